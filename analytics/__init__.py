@@ -1,0 +1,1 @@
+"""Statistics and geometry of landmarks: arrays in, frozen results out."""

@@ -1,0 +1,1 @@
+"""Find facial landmarks in scans: files and arrays in, landmarks out."""
