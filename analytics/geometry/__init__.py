@@ -1,0 +1,1 @@
+"""Superimposition of landmark configurations, and their anatomical frame."""

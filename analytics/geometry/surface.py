@@ -1,0 +1,81 @@
+"""Rays and closest points on a triangle mesh."""
+
+from dataclasses import dataclass
+
+import igl
+import numpy as np
+
+from analytics.arrays import BoolArray, FloatArray, IntArray
+
+
+@dataclass(frozen=True)
+class Hits:
+    """Where rays first meet a surface. Each array has the rays' shape in front."""
+
+    distance: FloatArray  # NaN for a miss
+    triangle: IntArray  # -1 for a miss
+    weights: FloatArray  # of the triangle's three corners
+
+    @property
+    def found(self) -> BoolArray:
+        return self.triangle >= 0
+
+
+class Surface:
+    """A mesh with a search tree. Its indices must be valid: the native code does not check them."""
+
+    def __init__(self, vertices: FloatArray, triangles: IntArray) -> None:
+        self.vertices = np.ascontiguousarray(vertices, dtype=np.float64)
+        self.triangles = np.ascontiguousarray(triangles, dtype=np.int64)
+        self._tree = igl.AABB()
+        self._tree.init(self.vertices, self.triangles)
+
+    def cast(self, origins: FloatArray, directions: FloatArray) -> Hits:
+        """origins: (..., 3); directions: unit vectors that broadcast to them."""
+        shape = origins.shape[:-1]
+        triangle, distance, uv = self._tree.intersect_ray_first(
+            self.vertices, self.triangles, _rows(origins), _rows(np.broadcast_to(directions, origins.shape))
+        )
+        uv[triangle < 0] = 0
+        weights = np.column_stack([1 - uv[:, 0] - uv[:, 1], uv])
+        return Hits(distance.reshape(shape), triangle.reshape(shape), weights.reshape(*shape, 3))
+
+    def closest(self, points: FloatArray) -> tuple[FloatArray, IntArray]:
+        """Return the nearest surface point to each of (n, 3) finite points, and its triangle."""
+        _, triangle, nearest = self._tree.squared_distance(self.vertices, self.triangles, _rows(points))
+        return nearest, triangle
+
+    def weights_at(self, points: FloatArray, triangle: IntArray) -> FloatArray:
+        """Return the barycentric coordinates of points that lie in the given triangles."""
+        corners = self.vertices[self.triangles[triangle]]
+        weights: FloatArray = igl.barycentric_coordinates(_rows(points), *(_rows(corners[:, k]) for k in range(3)))
+        return weights
+
+
+def interpolate(values: FloatArray, corners: IntArray, weights: FloatArray) -> FloatArray:
+    """Blend (n_vertices, k) values at places given by (..., 3) vertex indices and their weights."""
+    blended: FloatArray = np.einsum("...c,...ck->...k", weights, values[corners])
+    return blended
+
+
+def unit(vectors: FloatArray) -> FloatArray:
+    """Scale (..., 3) vectors to length 1. Zero vectors stay zero."""
+    lengths: FloatArray = np.sqrt(np.einsum("...k,...k->...", vectors, vectors))
+    return vectors / np.maximum(lengths, 1e-300)[..., None]
+
+
+def area_vectors(vertices: FloatArray, triangles: IntArray) -> FloatArray:
+    """Return each triangle's normal, as long as its area."""
+    first = vertices[triangles[:, 0]]
+    return np.cross(vertices[triangles[:, 1]] - first, vertices[triangles[:, 2]] - first) / 2
+
+
+def vertex_normals(vertices: FloatArray, triangles: IntArray) -> FloatArray:
+    """Return unit normals, weighted by the area of the triangles around each vertex."""
+    vectors = area_vectors(vertices, triangles)
+    sums = [np.bincount(triangles.ravel(), np.repeat(axis, 3), len(vertices)) for axis in vectors.T]
+    return unit(np.column_stack(sums))
+
+
+def _rows(points: FloatArray) -> FloatArray:
+    return np.ascontiguousarray(points, dtype=np.float64).reshape(-1, 3)

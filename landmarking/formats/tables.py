@@ -1,0 +1,350 @@
+"""Read the CSV and Excel tables that users bring, and write CSV that is safe to open in a spreadsheet.
+
+Every cell is read as text, so subject 007 keeps its zeros. The caller then asks for a column as text, numbers or dates.
+Rows are numbered as a spreadsheet shows them.
+"""
+
+import csv
+import io
+import re
+import zipfile
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from itertools import islice
+from typing import Any, Literal
+
+import charset_normalizer
+import numpy as np
+import pandas as pd
+from dateutil.parser import parse as parse_date
+from numpy.typing import NDArray
+from python_calamine import CalamineError, CalamineWorkbook
+
+from analytics.arrays import FloatArray, IntArray
+from landmarking.errors import UnreadableFile
+
+MAX_BYTES = 500_000_000
+MAX_COLUMNS = 2_000
+HEADER_SEARCH_ROWS = 50
+MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", ".", "-"})
+
+DateOrder = Literal["dmy", "mdy"]
+TextArray = NDArray[np.object_]
+
+_PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ",."}
+_TIME = r"(?:[T ]\s*\d{1,2}:\d{2}.*)?"
+_YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d{{1,2}})[-/.](\d{{1,2}}){_TIME}")
+_YEAR_LAST = re.compile(rf"(\d{{1,2}})[-/.](\d{{1,2}})[-/.](\d{{4}}){_TIME}")
+_NAMED_MONTH = re.compile(r"\d{1,2}[-. ]+[A-Za-z]{3,9}[-., ]+\d{4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}")
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    row: int
+    message: str
+
+    def __str__(self) -> str:
+        return f"row {self.row}: {self.message}"
+
+
+class BadRows(UnreadableFile):
+    """Some rows cannot be used. `problems` lists every one; the message shows the first few."""
+
+    def __init__(self, name: str, problems: Iterable[Problem]) -> None:
+        self.problems = sorted(problems)
+        shown = "; ".join(map(str, self.problems[:5]))
+        more = f"; and {len(self.problems) - 5} more" if len(self.problems) > 5 else ""
+        super().__init__(f"{name}, {shown}{more}.")
+
+
+class AmbiguousDates(UnreadableFile):
+    """Nothing in a column says whether the day or the month comes first."""
+
+
+def column_key(heading: str) -> str:
+    """Return the name by which a column is asked for: 'Subject ID ' becomes 'subject_id'."""
+    return re.sub(r"[\W_]+", "_", heading.casefold()).strip("_")
+
+
+@dataclass(frozen=True)
+class Table:
+    """`headings` maps each column's key to its heading as typed.
+
+    `numbers` and `dates` raise BadRows, or add to `problems` where that is given, so that a dry run lists every row.
+    """
+
+    name: str
+    headings: dict[str, str]
+    row_numbers: IntArray
+    cells: dict[str, TextArray]
+    comma_is_decimal: bool
+
+    def __len__(self) -> int:
+        return len(self.row_numbers)
+
+    @property
+    def columns(self) -> list[str]:
+        return list(self.headings)
+
+    def find(self, *keys: str) -> str | None:
+        """Return the first of these columns that the table has."""
+        return next((key for key in keys if key in self.headings), None)
+
+    def require(self, *keys: str) -> str:
+        if key := self.find(*keys):
+            return key
+        found = ", ".join(islice(self.headings.values(), 20))
+        raise UnreadableFile(f"{self.name} has no column named {' or '.join(keys)}. Its columns are: {found}.")
+
+    def levels(self, column: str) -> tuple[IntArray, list[str]]:
+        """Return a code for each row, and the column's distinct texts in order of appearance."""
+        codes, raw = pd.factorize(self.cells[self.require(column)])
+        merged, texts = pd.factorize(np.array([_tidy(cell) for cell in raw], dtype=object))
+        return merged[codes], list(texts)
+
+    def text(self, column: str) -> list[str]:
+        codes, texts = self.levels(column)
+        return [texts[code] for code in codes.tolist()]
+
+    def rows(self) -> Iterator[tuple[int, dict[str, str]]]:
+        for number, *cells in zip(self.row_numbers.tolist(), *map(self.text, self.headings), strict=True):
+            yield number, dict(zip(self.headings, cells, strict=True))
+
+    def numbers(self, column: str, *, problems: list[Problem] | None = None) -> FloatArray:
+        """Return a column as floats, NaN where a cell is empty or says NA."""
+        cells = self.cells[self.require(column)]
+        values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=float)
+        plain = np.isfinite(values)
+        # to_numeric is quick but can be one bit off; float() is exact.
+        values[plain] = cells[plain].astype(float)
+        odd = {int(index): _tidy(cells[index]).replace("\u2212", "-") for index in np.flatnonzero(~plain)}
+        commas = [cell for cell in odd.values() if "," in cell]
+        marks = {_decimal_mark(cell) for cell in commas}
+        dotted = [int(i) for i in np.flatnonzero(plain) if "." in cells[i]] if commas else []
+        marks |= {_decimal_mark(cells[index].strip()) for index in dotted}
+        marks.discard(None)
+        if not marks and self.comma_is_decimal and not dotted:
+            marks = {","}
+        mark = "." if not commas else marks.pop() if len(marks) == 1 else None
+        if mark == ",":
+            odd |= {index: cells[index].strip() for index in dotted}
+        found = []
+        for index, cell in odd.items():
+            values[index], fault = _number(cell, mark)
+            if fault:
+                found.append(self._problem(index, column, fault))
+        self._report(found, problems)
+        return values
+
+    def dates(
+        self, column: str, *, order: DateOrder | None = None, problems: list[Problem] | None = None
+    ) -> list[date | None]:
+        """Return a column as dates. `order` is needed only where the column itself does not settle it."""
+        cells = self.text(column)
+        short = {cell: match for cell in cells if (match := _YEAR_LAST.fullmatch(cell))}
+        if order is None:
+            day_first = any(int(match[1]) > 12 >= int(match[2]) for match in short.values())
+            month_first = any(int(match[2]) > 12 >= int(match[1]) for match in short.values())
+            open_cells = [c for c, m in short.items() if int(m[1]) != int(m[2]) and max(int(m[1]), int(m[2])) <= 12]
+            if day_first == month_first and open_cells:
+                raise AmbiguousDates(
+                    f"{self.name}, row {self.row_numbers[cells.index(open_cells[0])]}: {self.headings[column]} "
+                    f"'{open_cells[0]}' could have the day or the month first. Say which, or write dates as 2020-04-03."
+                )
+            order = "mdy" if month_first and not day_first else "dmy"
+        values: list[date | None] = []
+        found = []
+        for index, cell in enumerate(cells):
+            try:
+                values.append(_date(cell, order))
+            except (ValueError, OverflowError):
+                values.append(None)
+                found.append(self._problem(index, column, "is not a date; write it as 2020-04-03"))
+        self._report(found, problems)
+        return values
+
+    def _problem(self, index: int, column: str, fault: str) -> Problem:
+        cell = _tidy(self.cells[column][index])[:40]
+        return Problem(int(self.row_numbers[index]), f"{self.headings[column]} '{cell}' {fault}")
+
+    def _report(self, found: list[Problem], problems: list[Problem] | None) -> None:
+        if problems is not None:
+            problems.extend(found)
+        elif found:
+            raise BadRows(self.name, found)
+
+
+def read_table(name: str, data: bytes, *, expect: Collection[str] = ()) -> Table:
+    """Read a CSV, TSV or Excel file.
+
+    expect: keys of columns that the table may have. They tell the header from a title above it, and choose the sheet.
+    """
+    if len(data) > MAX_BYTES:
+        raise UnreadableFile(f"{name} is larger than {MAX_BYTES // 10**6} MB. Split it.")
+    is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    grid, separator = (_workbook_grid(name, data, expect), "") if is_workbook else _text_grid(name, data, expect)
+    filled = grid != ""
+    if not filled.any():
+        raise UnreadableFile(f"{name} is empty.")
+    header = _header_row(grid[:HEADER_SEARCH_ROWS].tolist(), expect)[1]
+    named = {position: _tidy(cell) for position, cell in enumerate(grid[header]) if column_key(cell)}
+    if not named:
+        raise UnreadableFile(f"{name} has no header row.")
+    keys = [column_key(heading) for heading in named.values()]
+    if twice := [key for key, count in Counter(keys).items() if count > 1]:
+        raise UnreadableFile(f"{name} has two columns named {twice[0]}. Rename or remove one.")
+    # Files that were joined end to end repeat their header.
+    rows = np.flatnonzero(filled.any(axis=1) & (grid != grid[header]).any(axis=1))
+    rows = rows[rows > header]
+    if (spilled := rows[filled[rows, max(named) + 1 :].any(axis=1)]).size:
+        hint = ". A decimal comma or a comma in text needs quotes around its cell" if separator == "," else ""
+        raise BadRows(name, [Problem(row + 1, f"has more cells than the header{hint}") for row in spilled.tolist()])
+    if not rows.size:
+        raise UnreadableFile(f"{name} has a header but no rows.")
+    return Table(
+        name=name,
+        headings=dict(zip(keys, named.values(), strict=True)),
+        row_numbers=rows + 1,
+        cells={key: grid[rows, position] for key, position in zip(keys, named, strict=True)},
+        comma_is_decimal=separator == ";",
+    )
+
+
+def safe_cell(value: Any) -> Any:
+    """Return a value that a spreadsheet will not run as a formula. Missing values become empty cells."""
+    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
+        return ""
+    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
+        return value if _PLAIN_NUMBER.fullmatch(value) else f"'{value}"
+    return value
+
+
+def csv_lines(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Iterator[str]:
+    """Yield a CSV file in pieces, for streaming."""
+    remaining = iter(rows)
+    batch: list[Iterable[Any]] = [header]
+    while batch:
+        text = io.StringIO()
+        csv.writer(text).writerows([safe_cell(value) for value in row] for row in batch)
+        yield text.getvalue()
+        batch = list(islice(remaining, 1_000))
+
+
+def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
+    return "".join(csv_lines(header, rows)).encode()
+
+
+def _tidy(cell: str) -> str:
+    cell = cell.strip().strip("\u200b\ufeff")
+    # Undo `safe_cell`, so that our own exports read back as they were.
+    return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
+
+
+def _header_row(head: Sequence[Sequence[str]], expect: Collection[str]) -> tuple[int, int]:
+    """Return how many expected columns the header has, and its position."""
+    hits = [len({column_key(cell) for cell in row} & set(expect)) for row in head]
+    widths = [sum(bool(cell.strip()) for cell in row) for row in head]
+    if any(hits):
+        best = max(range(len(head)), key=lambda row: (hits[row], widths[row]))
+        return hits[best], best
+    return 0, next((row for row, width in enumerate(widths) if 2 * width > max(widths)), 0)
+
+
+def _text_grid(name: str, data: bytes, expect: Collection[str]) -> tuple[TextArray, str]:
+    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if decoded is None or "\0" in (text := str(decoded)):
+        raise UnreadableFile(f"{name} is not a table that can be read. Save it as 'CSV UTF-8' or as xlsx.")
+    lines = list(islice(io.StringIO(text[:2_000_000], newline=None), HEADER_SEARCH_ROWS))
+    try:
+        heads = {separator: list(csv.reader(lines, delimiter=separator)) for separator in "\t;,|"}
+        separator = max(
+            heads, key=lambda mark: (_header_row(heads[mark], expect)[0], sum(len(row) > 1 for row in heads[mark]))
+        )
+        width = max(map(len, heads[separator]), default=0)
+        if width > MAX_COLUMNS:
+            raise UnreadableFile(f"{name} has more than {MAX_COLUMNS} columns.")
+        frame = pd.read_csv(
+            io.StringIO(text),
+            sep=separator,
+            names=range(width + 1),
+            dtype=object,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except (csv.Error, pd.errors.ParserError) as error:
+        cause = str(error).removeprefix("Error tokenizing data. C error: ").strip()
+        raise UnreadableFile(f"{name} has an unclosed quote or a row with too many cells ({cause}).") from error
+    return frame.to_numpy(dtype=object), separator
+
+
+def _workbook_grid(name: str, data: bytes, expect: Collection[str]) -> TextArray:
+    try:
+        if data.startswith(b"PK") and sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_BYTES:
+            raise UnreadableFile(f"{name} unpacks to more than {MAX_BYTES // 10**6} MB. Split it, or save it as CSV.")
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        sheets = {}
+        for title in workbook.sheet_names:
+            rows = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            if grid := [[_cell_text(value) for value in row] for row in rows]:
+                sheets[title] = grid
+    except (CalamineError, zipfile.BadZipFile) as error:
+        raise UnreadableFile(f"{name} is not an Excel workbook that can be read ({error}).") from error
+    hits = {title: _header_row(grid[:HEADER_SEARCH_ROWS], expect)[0] for title, grid in sheets.items()}
+    best = [title for title in sheets if hits[title] == max(hits.values())]
+    if len(best) > 1:
+        raise UnreadableFile(f"{name} has tables on several sheets ({', '.join(best)}). Save one sheet at a time.")
+    return np.array(sheets[best[0]] if best else [[""]], dtype=object)
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    if isinstance(value, datetime) and value.time() == time():
+        return value.date().isoformat()
+    return str(value).strip()
+
+
+def _decimal_mark(cell: str) -> str | None:
+    """Return the mark that this cell proves to be the decimal one. '1,234' and '1.234' prove nothing."""
+    if "," in cell and "." in cell:
+        return max(",.", key=cell.rfind)
+    mark, other = (",", ".") if "," in cell else (".", ",")
+    if _GROUPED[mark].fullmatch(cell):
+        return other if cell.count(mark) > 1 else None
+    return mark if _PLAIN_NUMBER.fullmatch(cell.replace(",", ".")) else None
+
+
+def _number(cell: str, mark: str | None) -> tuple[float, str]:
+    """Return a cell's value, or NaN and what is wrong with it."""
+    if cell.casefold() in MISSING:
+        return np.nan, ""
+    if mark:
+        group = "." if mark == "," else ","
+        whole, point, fraction = cell.partition(mark)
+        if _GROUPED[group].fullmatch(whole) and (point or group == ","):
+            cell = whole.replace(group, "") + point + fraction
+        elif group in cell:
+            mark = None
+        cell = cell.replace(mark, ".") if mark else cell
+    if mark is None and ("," in cell or "." in cell) and _PLAIN_NUMBER.fullmatch(cell.replace(",", ".")):
+        return np.nan, "could have a decimal or a thousands mark; use one decimal mark and no thousands mark"
+    if _PLAIN_NUMBER.fullmatch(cell) and np.isfinite(float(cell)):
+        return float(cell), ""
+    return np.nan, "is not a number"
+
+
+def _date(cell: str, order: DateOrder) -> date | None:
+    if cell.casefold() in MISSING:
+        return None
+    if match := _YEAR_FIRST.fullmatch(cell):
+        return date(int(match[1]), int(match[2]), int(match[3]))
+    if match := _YEAR_LAST.fullmatch(cell):
+        day, month = (match[1], match[2]) if order == "dmy" else (match[2], match[1])
+        return date(int(match[3]), int(month), int(day))
+    if _NAMED_MONTH.fullmatch(cell):
+        return parse_date(cell).date()
+    raise ValueError(cell)
