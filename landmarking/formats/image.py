@@ -1,0 +1,72 @@
+"""Photographs and radiographs: JPEG, PNG and TIFF, turned upright by their EXIF orientation."""
+
+import io
+from dataclasses import dataclass
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+
+from analytics.arrays import ByteArray
+from landmarking.errors import UnreadableFile
+from landmarking.formats.polygons import check_count
+
+MAX_IMAGE_BYTES = 300_000_000
+MAX_PIXELS = 80_000_000
+
+
+@dataclass(frozen=True)
+class Preview:
+    """What browsers get: the upright pixels at full size, so that points fit, and nothing else of the file."""
+
+    data: bytes
+    content_type: str
+    width: int
+    height: int
+
+
+def read_image(data: bytes) -> ByteArray:
+    """The upright image: (height, width) if it is grey, else (height, width, 3)."""
+    return np.asarray(_upright(data))
+
+
+def preview_image(data: bytes) -> Preview:
+    image = _upright(data)
+    image.info.clear()
+    out = io.BytesIO()
+    # Radiographs are viewed with their contrast stretched, which would show a JPEG's blocks.
+    if image.mode == "L":
+        image.save(out, "PNG", compress_level=3)
+        return Preview(out.getvalue(), "image/png", *image.size)
+    image.save(out, "JPEG", quality=92, subsampling=0)
+    return Preview(out.getvalue(), "image/jpeg", *image.size)
+
+
+def _upright(data: bytes) -> Image.Image:
+    check_count(len(data), MAX_IMAGE_BYTES, "bytes")
+    try:
+        image: Image.Image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF"))
+        check_count(image.width * image.height, MAX_PIXELS, "pixels")
+        image.load()
+        ImageOps.exif_transpose(image, in_place=True)
+        return _eight_bits(image)
+    except UnreadableFile:
+        raise
+    except UnidentifiedImageError:
+        raise UnreadableFile("It is not a JPEG, PNG or TIFF image.") from None
+    except Image.DecompressionBombError:
+        raise UnreadableFile(f"It has more than {MAX_PIXELS:,} pixels, which is the limit.") from None
+    except (OSError, ValueError, SyntaxError, TypeError) as error:
+        raise UnreadableFile("It is damaged or cut short.") from error
+
+
+def _eight_bits(image: Image.Image) -> Image.Image:
+    if image.mode.startswith(("I", "F")):
+        # Detectors fill 10, 12 or 14 of the 16 bits, so the range comes from the values.
+        values = np.nan_to_num(np.asarray(image, np.float32), posinf=0, neginf=0)
+        low, span = values.min(), np.ptp(values) or 1
+        return Image.fromarray(np.rint((values - low) * (255 / span)).astype(np.uint8))
+    mode = "L" if image.mode in ("1", "L", "LA") else "RGB"
+    if image.has_transparency_data:
+        # What is transparent may have been erased on purpose, so it must not show through.
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert(mode)
