@@ -1,0 +1,3 @@
+from facedb.cli import main
+
+raise SystemExit(main())

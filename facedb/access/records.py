@@ -1,0 +1,110 @@
+"""Who may see which records.
+
+"Visible" is the pseudonymous record, for coordinators and statisticians. "Viewable" is the face itself, which
+identifies, so it is for coordinators alone. "Managed" is what a coordinator may change.
+"""
+
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
+from facedb.access.roles import data_centres, led_studies, managed_centres, within_reach
+from facedb.access.sessions import blind_scans
+from facedb.models import (
+    Annotation,
+    Consent,
+    DenseFit,
+    Job,
+    Membership,
+    ModelVersion,
+    Purpose,
+    Quality,
+    Scan,
+    Source,
+    SourceKind,
+    Subject,
+    Upload,
+    User,
+    Visit,
+)
+
+
+def visible_memberships(user: User) -> QuerySet[Membership]:
+    """Those that the user may add and remove."""
+    return Membership.objects.filter(Q(study__in=led_studies(user)) | Q(centre__in=managed_centres(user)))
+
+
+def visible_subjects(user: User) -> QuerySet[Subject]:
+    return Subject.objects.filter(centre__in=data_centres(user))
+
+
+def managed_subjects(user: User) -> QuerySet[Subject]:
+    return Subject.objects.filter(centre__in=managed_centres(user))
+
+
+def consenting(purpose: Purpose) -> QuerySet[Subject]:
+    """The subjects whose latest word on the purpose is a grant. Silence is not consent."""
+    later = Consent.objects.filter(subject=OuterRef("subject"), purpose=purpose, pk__gt=OuterRef("pk"))
+    in_force = Consent.objects.filter(~Exists(later), subject=OuterRef("pk"), purpose=purpose, granted=True)
+    return Subject.objects.filter(Exists(in_force))
+
+
+def visible_visits(user: User) -> QuerySet[Visit]:
+    return Visit.objects.filter(subject__centre__in=data_centres(user))
+
+
+def visible_scans(user: User) -> QuerySet[Scan]:
+    return Scan.objects.filter(visit__subject__centre__in=data_centres(user))
+
+
+def managed_scans(user: User) -> QuerySet[Scan]:
+    return Scan.objects.filter(visit__subject__centre__in=managed_centres(user))
+
+
+def viewable_scans(user: User) -> QuerySet[Scan]:
+    return managed_scans(user).exclude(sha256="")
+
+
+def viewable_dense_fits(user: User) -> QuerySet[DenseFit]:
+    return DenseFit.objects.filter(scan__in=viewable_scans(user)).exclude(scan__in=blind_scans(user))
+
+
+def visible_annotations(user: User) -> QuerySet[Annotation]:
+    # Annotators are left out even for their own work: seeing a first attempt would bias the repeat.
+    at_centres = Annotation.objects.filter(scan__visit__subject__centre__in=data_centres(user))
+    # So is anyone else, on the scans that they have still to annotate blind.
+    return at_centres.exclude(scan__in=blind_scans(user))
+
+
+def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[Annotation]:
+    """What analyses and downloads may use: current annotations of consenting subjects, on scans not rejected.
+
+    A model's points are left out where it doubted them or a reviewer discarded them. An analysis of that model's
+    own accuracy must count them, and asks for them with `with_doubted`.
+    """
+    usable = (
+        visible_annotations(user)
+        .filter(superseded_by=None, scan__visit__subject__in=consenting(Purpose.ANALYSIS))
+        .exclude(scan__quality=Quality.REJECTED)
+    )
+    if with_doubted:
+        return usable
+    doubted = (Quality.DOUBTFUL, Quality.FAILED, Quality.MANUAL)
+    return usable.exclude(source__kind=SourceKind.MODEL, scan__quality__in=doubted)
+
+
+def visible_sources(user: User) -> QuerySet[Source]:
+    return Source.objects.filter(Exists(visible_annotations(user).filter(source=OuterRef("pk"))))
+
+
+def visible_model_versions(user: User) -> QuerySet[ModelVersion]:
+    if not data_centres(user).exists():
+        return ModelVersion.objects.none()
+    return ModelVersion.objects.filter(Q(study=None) | Q(study__in=data_centres(user).values("study")))
+
+
+def visible_jobs(user: User) -> QuerySet[Job]:
+    return within_reach(Job.objects.all(), user)
+
+
+def visible_uploads(user: User) -> QuerySet[Upload]:
+    # They hold original file names, which often hold more than a pseudonym.
+    return Upload.objects.filter(centre__in=managed_centres(user))

@@ -1,0 +1,62 @@
+"""Centre separation. Every other rule is built on `centres_where`."""
+
+from typing import TypeVar
+
+from django.core.exceptions import PermissionDenied
+from django.db.models import Model, Q, QuerySet
+
+from facedb.models import Centre, Membership, Role, Study, User
+
+M = TypeVar("M", bound=Model)
+
+
+def _memberships(user: User, roles: tuple[Role, ...]) -> QuerySet[Membership]:
+    # By id, so that an anonymous or deactivated user simply has none.
+    return Membership.objects.filter(user_id=user.pk if user.is_active else None, role__in=roles or Role.values)
+
+
+def centres_where(user: User, *roles: Role) -> QuerySet[Centre]:
+    """The centres at which the user has one of the roles, or any role if none is named."""
+    held = _memberships(user, roles)
+    return Centre.objects.filter(
+        Q(pk__in=held.exclude(centre=None).values("centre")) | Q(study__in=held.filter(centre=None).values("study"))
+    )
+
+
+def managed_centres(user: User) -> QuerySet[Centre]:
+    return centres_where(user, Role.COORDINATOR)
+
+
+def data_centres(user: User) -> QuerySet[Centre]:
+    """The centres whose records the user may read."""
+    return centres_where(user, Role.COORDINATOR, Role.STATISTICIAN)
+
+
+def studies_where(user: User, *roles: Role) -> QuerySet[Study]:
+    return Study.objects.filter(pk__in=_memberships(user, roles).values("study"))
+
+
+def visible_studies(user: User) -> QuerySet[Study]:
+    return studies_where(user)
+
+
+def led_studies(user: User) -> QuerySet[Study]:
+    """Where the user coordinates all centres, and so may change what they share: centres, protocols, models."""
+    return Study.objects.filter(pk__in=_memberships(user, (Role.COORDINATOR,)).filter(centre=None).values("study"))
+
+
+def roles_in(user: User, study: Study) -> set[str]:
+    return set(_memberships(user, ()).filter(study=study).values_list("role", flat=True))
+
+
+def within_reach(rows: QuerySet[M], user: User) -> QuerySet[M]:
+    """Of rows with a `study` and many `centres`, those all of whose centres the user may read."""
+    studies = studies_where(user, Role.COORDINATOR, Role.STATISTICIAN)
+    beyond = Centre.objects.filter(study__in=studies).exclude(pk__in=data_centres(user))
+    return rows.filter(study__in=studies).exclude(centres__in=beyond)
+
+
+def require(allowed: QuerySet[M], row: M) -> None:
+    """Stop an action unless `row` is among those that a rule allows."""
+    if not allowed.filter(pk=row.pk).exists():
+        raise PermissionDenied("Your role does not allow this.")

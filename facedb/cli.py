@@ -1,0 +1,59 @@
+"""The `facedb` command. Each branch imports only what it runs, so that help and the file tools start at once."""
+
+import os
+import sys
+
+from facedb import __version__
+from facedb.locations import default_data_dir
+
+HELP = """\
+usage: facedb COMMAND [options]      (facedb COMMAND --help says more)
+
+Run the system
+  demo              start a simulated study, with an account for each role
+  serve             start a real installation: the web server and its workers
+  workers           start workers alone, to add a machine to an installation
+
+Work on files, with no database
+  landmark          find the landmarks of 3D scans, and write them as CSV
+  analyse           run a statistical method on a table
+
+Work on a study
+  ingest            add scans from files, folders or zips
+  import-landmarks  add a table of landmarks as annotations
+  export-cohort     write a cohort's coordinates and covariates as CSV
+  changepassword    set an account's password
+
+Data lives in FACEDB_DATA_DIR. Django's own commands (migrate, check, shell) work too.
+"""
+
+
+def main(argv: list[str] | None = None) -> int:
+    command, *arguments = (sys.argv[1:] if argv is None else argv) or ["--help"]
+    if command in ("-h", "--help", "help"):
+        print(HELP, end="")
+        return 0
+    if command == "--version":
+        print(f"facedb {__version__}")
+        return 0
+    if command == "landmark":
+        from landmarking.cli import main as landmark
+
+        return landmark(arguments)
+    if command == "analyse":
+        from facedb.analyses_cli import main as analyse
+
+        return analyse(arguments)
+    if command == "test":
+        print("The tests are not installed. In a clone of the project, run: python3 manage.py test", file=sys.stderr)
+        return 2
+    if command == "demo":
+        # Simulated data must not land in the real installation by default.
+        os.environ.setdefault("FACEDB_DATA_DIR", f"{default_data_dir()}-demo")
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "facedb.settings"
+    from django.core.management import execute_from_command_line
+
+    name = command.replace("-", "_")
+    execute_from_command_line(["facedb", name, *arguments])
+    return 0

@@ -1,0 +1,56 @@
+"""Stored files, addressed by their SHA-256. Only views that check access serve them."""
+
+import hashlib
+import os
+import tempfile
+from pathlib import Path
+from typing import IO
+
+from django.core.files import File
+from django.core.files.base import ContentFile
+from django.core.files.storage import FileSystemStorage, default_storage
+
+
+class AtomicFileStorage(FileSystemStorage):
+    """A file appears whole or not at all: a worker killed while writing must not leave half a scan under its hash."""
+
+    def get_available_name(self, name: str, max_length: int | None = None) -> str:
+        return name
+
+    def _save(self, name: str, content: File) -> str:
+        path = Path(self.path(name))
+        Path(self.location).mkdir(mode=0o700, exist_ok=True)
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=self.location, prefix="writing-") as folder:
+            draft = Path(folder, "draft")
+            with draft.open("wb") as stream:
+                stream.writelines(content.chunks())
+                stream.flush()
+                os.fsync(stream.fileno())
+            draft.replace(path)
+        return name
+
+
+def _name(sha256: str) -> str:
+    return f"{sha256[:2]}/{sha256}"
+
+
+def put(data: bytes) -> str:
+    """Store the bytes, once however often they come, and return their SHA-256."""
+    sha256 = hashlib.sha256(data).hexdigest()
+    if not default_storage.exists(_name(sha256)):
+        default_storage.save(_name(sha256), ContentFile(data))
+    return sha256
+
+
+def stream(sha256: str) -> IO[bytes]:
+    return default_storage.open(_name(sha256))
+
+
+def read(sha256: str) -> bytes:
+    with stream(sha256) as file:
+        return file.read()
+
+
+def delete(sha256: str) -> None:
+    default_storage.delete(_name(sha256))

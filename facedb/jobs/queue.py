@@ -1,0 +1,54 @@
+"""Put work on the books, and back on them when its worker died."""
+
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.db import transaction
+from django.utils import timezone
+from django_q.tasks import async_task
+
+from facedb import audit
+from facedb.models import Centre, Job, JobState, Study, User
+
+MAX_ATTEMPTS = 3
+MISSED_HEARTBEATS = 6
+
+
+@transaction.atomic
+def enqueue(
+    kind: str, title: str, parameters: dict[str, Any], *, study: Study, centres: Iterable[Centre], by: User | None
+) -> Job:
+    """Create a job and its ticket together. The caller has authorised it. The title must name no subject."""
+    job = Job.objects.create(study=study, kind=kind, title=title, parameters=parameters, created_by=by)
+    job.centres.set(centres)
+    send(job)
+    audit.record("job.queued", job, by=by)
+    return job
+
+
+def send(job: Job) -> None:
+    """A second ticket for a job is harmless: only one can claim it."""
+    async_task("facedb.jobs.runner.run", str(job.pk))
+
+
+def silence_limit() -> timedelta:
+    return timedelta(seconds=settings.JOB_HEARTBEAT_SECONDS * MISSED_HEARTBEATS)
+
+
+def recover() -> int:
+    """Requeue each running job whose heartbeat stopped, or fail it after its last attempt. Return how many."""
+    now = timezone.now()
+    silent = Job.objects.filter(state=JobState.RUNNING, heartbeat_at__lt=now - silence_limit())
+    n_recovered = 0
+    for job in silent.only("attempt"):
+        with transaction.atomic():
+            still = silent.filter(pk=job.pk, attempt=job.attempt)
+            if job.attempt >= MAX_ATTEMPTS:
+                message = f"Its worker stopped {MAX_ATTEMPTS} times. What it had finished is kept."
+                n_recovered += still.update(state=JobState.FAILED, finished_at=now, message=message)
+            elif still.update(state=JobState.QUEUED, heartbeat_at=now):
+                send(job)
+                n_recovered += 1
+    return n_recovered

@@ -1,0 +1,124 @@
+"""Run a job so that a worker may die at any moment, and nothing is lost or committed twice."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from typing import Any
+
+from django.conf import settings
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from facedb.errors import Refused
+from facedb.models import Job, JobState
+
+log = logging.getLogger(__name__)
+
+
+class Superseded(BaseException):
+    """The job was cancelled, or given to another worker. Not an Exception, so that no handler swallows it."""
+
+
+class Attempt:
+    """One worker's hold on a job. A handler writes only inside `commit` or `finish`."""
+
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.finished = False
+        self._reported_at = 0.0
+
+    def _held(self) -> QuerySet[Job]:
+        return Job.objects.filter(pk=self.job.pk, state=JobState.RUNNING, attempt=self.job.attempt)
+
+    def _update(self, **fields: Any) -> None:
+        if not self._held().update(heartbeat_at=timezone.now(), **fields):
+            raise Superseded
+
+    def progress(self, n_done: int, n_total: int) -> None:
+        """Report progress, and stop here if the job was cancelled. It is cheap to call often."""
+        if n_done in (0, n_total) or time.monotonic() - self._reported_at > 0.25:
+            self._update(n_done=n_done, n_total=n_total)
+            self._reported_at = time.monotonic()
+
+    @contextmanager
+    def commit(self) -> Iterator[None]:
+        """A transaction that happens only while this attempt holds the job. A later attempt must skip its work."""
+        with transaction.atomic():
+            self._update()  # also locks the row, so the job cannot be requeued before this commits
+            yield
+
+    @contextmanager
+    def finish(self, message: str = "", result: dict[str, Any] | None = None) -> Iterator[None]:
+        """As `commit`, and the job is done in the same transaction: its contents happen exactly once."""
+        with self.commit():
+            yield
+            done = {"state": JobState.DONE, "finished_at": timezone.now(), "n_done": F("n_total")}
+            self._update(**done, message=message, result=result or {})
+        self.finished = True
+
+    def fail(self, message: str) -> None:
+        self._held().update(state=JobState.FAILED, finished_at=timezone.now(), message=message)
+
+    @contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        stop = threading.Event()
+
+        def beat() -> None:
+            while not stop.wait(settings.JOB_HEARTBEAT_SECONDS):
+                try:
+                    self._held().update(heartbeat_at=timezone.now())
+                except (DatabaseError, InterfaceError):
+                    log.warning("Job %s missed a heartbeat.", self.job.pk)
+                finally:
+                    connection.close()
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            stop.set()
+            thread.join()
+
+
+def claim(job_id: str) -> Attempt | None:
+    now = timezone.now()
+    with transaction.atomic():
+        queued = Job.objects.filter(pk=job_id, state=JobState.QUEUED)
+        if not queued.update(state=JobState.RUNNING, attempt=F("attempt") + 1, started_at=now, heartbeat_at=now):
+            return None
+        return Attempt(Job.objects.select_related("study", "created_by").get(pk=job_id))
+
+
+def run(job_id: str) -> None:
+    """Claim the job and call `handle(attempt)` of the module in this package that its kind names."""
+    attempt = claim(job_id)
+    if attempt is None:
+        return
+    try:
+        with attempt.heartbeat():
+            import_module(f"facedb.jobs.{attempt.job.kind}").handle(attempt)
+            if not attempt.finished:
+                with attempt.finish():
+                    pass
+    except Superseded:
+        pass
+    except Refused as refusal:
+        attempt.fail(str(refusal))
+    except (OperationalError, InterfaceError):
+        # The database went away or was busy. The heartbeat has stopped, so the job will be tried again.
+        log.exception("Job %s lost the database.", job_id)
+    except Exception as error:
+        log.exception("Job %s failed.", job_id)
+        # The error's own text could hold a subject's details, so it stays out of what users see.
+        attempt.fail(f"An unexpected error ({type(error).__name__}) stopped it. The server's log has the details.")
+
+
+def run_queued() -> None:
+    """Work through the queue in this process, for commands that should not depend on a running server."""
+    while job := Job.objects.filter(state=JobState.QUEUED).order_by("created_at").first():
+        run(str(job.pk))

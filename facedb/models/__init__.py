@@ -1,0 +1,16 @@
+"""The entities: structure and constraints only. Writes are in `facedb.actions`."""
+
+from facedb.models.analyses import *  # noqa: F403
+from facedb.models.annotations import Annotation, PointStatus, Rating, Source, SourceKind
+from facedb.models.base import Entity, Guard
+from facedb.models.datasets import Dataset, DatasetMember, Export
+from facedb.models.history import AuditEvent, Erasure
+from facedb.models.jobs import Job, JobState
+from facedb.models.model_versions import DenseFit, ModelVersion, Verdict
+from facedb.models.people import ApiToken, User
+from facedb.models.protocols import ProtocolVersion
+from facedb.models.scans import Quality, Scale, ScaleBasis, Scan, ScanFile, ScanKind
+from facedb.models.sessions import *  # noqa: F403
+from facedb.models.studies import Centre, Membership, Role, Study
+from facedb.models.subjects import Consent, Covariate, Purpose, Subject, Visit
+from facedb.models.uploads import Upload, UploadFile, UploadOutcome

@@ -1,0 +1,55 @@
+from django.db import models
+from django.utils import timezone
+
+from facedb.models.base import Entity, Guard, changed, fixed, one_of
+from facedb.models.studies import Centre, Study
+
+
+class JobState(models.TextChoices):
+    QUEUED = "queued"
+    RUNNING = "running"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+UNFINISHED = (JobState.QUEUED, JobState.RUNNING)
+
+
+class Job(Entity):
+    """Work that is owed. This row is the truth; the queue only carries its id."""
+
+    guards = (
+        fixed("study_id", "kind", "parameters"),
+        Guard("UPDATE", "NEW.attempt < OLD.attempt", "attempts only count up"),
+        Guard(
+            "UPDATE",
+            f"OLD.state NOT IN ('queued', 'running') AND {changed('state', 'attempt', 'result')}",
+            "a finished job cannot change",
+        ),
+    )
+
+    study = models.ForeignKey(Study, models.PROTECT, related_name="jobs")
+    # The centres whose data it reads. Only people who may see them all see the job.
+    centres = models.ManyToManyField(Centre, related_name="jobs")
+    kind = models.CharField(max_length=50)
+    title = models.CharField(max_length=200)
+    parameters = models.JSONField(default=dict)
+    state = models.CharField(max_length=10, choices=JobState, default=JobState.QUEUED, db_index=True)
+    attempt = models.PositiveIntegerField(default=0)
+    n_done = models.PositiveIntegerField(default=0)
+    n_total = models.PositiveIntegerField(default=0)
+    message = models.TextField(blank=True)
+    result = models.JSONField(default=dict)
+    # When it was last queued, or last showed life.
+    heartbeat_at = models.DateTimeField(default=timezone.now)
+    started_at = models.DateTimeField(null=True)
+    finished_at = models.DateTimeField(null=True)
+
+    class Meta:
+        ordering = ["-created_at", "id"]
+        constraints = [one_of("state", JobState)]
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state not in UNFINISHED

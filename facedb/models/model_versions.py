@@ -1,0 +1,63 @@
+from django.db import models
+
+from facedb.models.base import FROZEN, NEVER_DELETED, NEVER_UPDATED, Entity
+from facedb.models.protocols import ProtocolVersion
+from facedb.models.scans import Scan
+from facedb.models.studies import Study
+
+
+class ModelVersion(Entity):
+    guards = (NEVER_UPDATED, NEVER_DELETED)
+
+    # A built-in model belongs to no study, and serves every protocol that is defined on the template.
+    study = models.ForeignKey(Study, models.PROTECT, null=True, blank=True, related_name="model_versions")
+    protocol_version = models.ForeignKey(ProtocolVersion, models.PROTECT, null=True, blank=True, related_name="+")
+    dataset = models.ForeignKey("Dataset", models.PROTECT, null=True, blank=True, related_name="model_versions")
+    engine = models.CharField(max_length=50)
+    version = models.CharField(max_length=50)
+    weights_sha256 = models.CharField(max_length=64)
+    parameters = models.JSONField(default=dict, blank=True)
+    seed = models.BigIntegerField(null=True, blank=True)
+    code_version = models.CharField(max_length=50)
+    card = models.TextField(blank=True)
+    evaluation = models.JSONField(default=dict, blank=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(
+                fields=["engine", "version", "weights_sha256"], condition=models.Q(study=None), name="builtin_once"
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.engine} {self.version} ({self.weights_sha256[:7]})"
+
+
+class Verdict(Entity):
+    """What a model version made of a scan."""
+
+    guards = FROZEN
+
+    scan = models.ForeignKey(Scan, models.CASCADE, related_name="verdicts")
+    model_version = models.ForeignKey(ModelVersion, models.PROTECT, related_name="verdicts")
+    # At 1 or more a person should look. Empty: the model gave no landmarks.
+    doubt = models.FloatField(null=True)
+    reasons = models.JSONField(default=list)
+    # {"origin": [x, y, z], "axes": three rows}: (point - origin) @ axes.T is in the head frame.
+    head_frame = models.JSONField(null=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scan", "model_version"], name="one_verdict_a_model")]
+
+
+class DenseFit(Entity):
+    """The mask fitted to a scan, in the scan's own frame and unit. It shows the face, so it identifies."""
+
+    guards = FROZEN
+
+    scan = models.ForeignKey(Scan, models.CASCADE, related_name="dense_fits")
+    model_version = models.ForeignKey(ModelVersion, models.PROTECT, related_name="dense_fits")
+    sha256 = models.CharField(max_length=64, db_index=True)  # a stored .npz: points, seen, triangles
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["scan", "model_version"], name="one_fit_a_model")]

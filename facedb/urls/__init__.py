@@ -1,0 +1,3 @@
+from django.urls import include, path
+
+urlpatterns = [path("", include(f"facedb.urls.{part}")) for part in ("core", "api", "analyses", "sessions")]

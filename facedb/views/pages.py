@@ -1,0 +1,63 @@
+"""What the pages of a study share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from django.contrib import messages
+from django.core.paginator import Page, Paginator
+from django.db.models import QuerySet
+from django.forms import BaseForm
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, render
+from django_htmx.middleware import HtmxDetails
+
+from facedb import access
+from facedb.errors import Refused
+from facedb.models import Role, Study, User
+
+PAGE_SIZE = 50
+
+
+class Request(HttpRequest):
+    """A request as views get it: the middleware has already sent anyone not signed in to the sign-in page."""
+
+    user: User
+    htmx: HtmxDetails
+
+
+def study_or_404(request: Request, study_id: UUID, *roles: Role) -> Study:
+    return get_object_or_404(access.studies_where(request.user, *roles), pk=study_id)
+
+
+def study_page(
+    request: Request, study: Study, template: str, context: dict[str, Any], status: int = 200
+) -> HttpResponse:
+    """Render a page inside the study's navigation."""
+    roles = access.roles_in(request.user, study)
+    navigation = {
+        "study": study,
+        "is_coordinator": Role.COORDINATOR in roles,
+        "is_annotator": Role.ANNOTATOR in roles,
+        "is_statistician": Role.STATISTICIAN in roles,
+        "reads_data": bool(roles & {Role.COORDINATOR, Role.STATISTICIAN}),
+        "leads_study": access.led_studies(request.user).filter(pk=study.pk).exists,
+    }
+    return render(request, template, navigation | context, status=status)
+
+
+def paged(request: Request, rows: QuerySet[Any]) -> Page[Any]:
+    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+
+
+@contextmanager
+def refusals_shown(where: BaseForm | HttpRequest) -> Iterator[None]:
+    """Turn an action's refusal into an error on the form, or a message on the next page."""
+    try:
+        yield
+    except Refused as refusal:
+        if isinstance(where, BaseForm):
+            where.add_error(None, str(refusal))
+        else:
+            messages.error(where, str(refusal))

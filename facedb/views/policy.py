@@ -1,0 +1,37 @@
+"""Headers that every response carries."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+
+# Textures reach three.js as blob: addresses, and Bootstrap draws its controls with data: images.
+POLICY = (
+    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; connect-src 'self' blob:; "
+    "font-src 'self'; worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+)
+
+
+class PolicyMiddleware:
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponseBase]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponseBase:
+        response = self.get_response(request)
+        response.headers.setdefault("Content-Security-Policy", POLICY)
+        # Hospital computers are shared: nothing stays in the browser's cache unless a view says so.
+        response.headers.setdefault("Cache-Control", "no-store")
+        return response
+
+
+def inline_styles(view: Callable[..., Any]) -> Callable[..., Any]:
+    """Allow inline styles, and still no inline script, on a page whose library writes them (Plotly, Swagger UI)."""
+
+    @wraps(view)
+    def relaxed(*args: Any, **kwargs: Any) -> Any:
+        response = view(*args, **kwargs)
+        response["Content-Security-Policy"] = POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
+        return response
+
+    return relaxed
