@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import igl
 import numpy as np
+from scipy import sparse
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
 
@@ -75,6 +76,14 @@ def vertex_normals(vertices: FloatArray, triangles: IntArray) -> FloatArray:
     vectors = area_vectors(vertices, triangles)
     sums = [np.bincount(triangles.ravel(), np.repeat(axis, 3), len(vertices)) for axis in vectors.T]
     return unit(np.column_stack(sums))
+
+
+def neighbour_average(triangles: IntArray) -> sparse.csr_array:
+    """Return the matrix that replaces each vertex's value by the mean of its neighbours'. Every vertex must be used."""
+    starts, ends = triangles.ravel(), np.roll(triangles, 1, axis=1).ravel()
+    edges = sparse.csr_array((np.ones(len(starts)), (starts, ends)))
+    linked = (edges + edges.T).sign()
+    return sparse.csr_array(sparse.diags_array(1 / linked.sum(axis=1)) @ linked)
 
 
 def _rows(points: FloatArray) -> FloatArray:
