@@ -1,7 +1,7 @@
 """Stated limits on what may be sent. Each lies well above what scanners and studies produce."""
 
 MAX_FILE_BYTES = 2 * 1024**3  # one uploaded file, a zip included
-MAX_SCAN_BYTES = 1024**3  # one scan with its materials and textures
+MAX_SCAN_BYTES = 1024**3  # one mesh, texture or image
 MAX_UNPACKED_BYTES = 50 * 1024**3  # the contents of one zip
 MAX_FILES = 10_000  # in one upload, counting those inside zips
-MAX_TABLE_BYTES = 500 * 1024**2
+MAX_TABLE_BYTES = 500 * 10**6

@@ -1,5 +1,6 @@
 """A fixed cast of people in a study with centres A and B, and quick ways to give it records."""
 
+import gzip
 from uuid import uuid4
 
 import numpy as np
@@ -20,6 +21,8 @@ from facedb.models import (
     User,
     Visit,
 )
+from landmarking.formats.ply import ply_bytes
+from landmarking.formats.preview import preview_glb
 from landmarking.protocols import load_protocol
 
 PASSWORD = "a long test password"
@@ -70,12 +73,10 @@ class Cast:
         if not isinstance(subject, Subject):
             subject = self.subject(subject, centre)
         if mesh is not None:
-            from landmarking.formats.glb import preview_glb
-            from landmarking.formats.ply import ply_bytes
-
             original = ply_bytes(mesh)
             fields |= {"file_name": "scan.ply", "sha256": files.put(original), "n_vertices": len(mesh.vertices)}
-            fields |= {"preview_sha256": files.put(preview_glb(mesh)), "preview_type": "model/gltf-binary"}
+            preview = gzip.compress(preview_glb(mesh), 1, mtime=0)
+            fields |= {"preview_sha256": files.put(preview), "preview_type": "model/gltf-binary"}
         scan = Scan.objects.create(visit=Visit.objects.get_or_create(subject=subject, label=visit)[0], **fields)
         if mesh is not None:
             ScanFile.objects.create(scan=scan, name="scan.ply", sha256=scan.sha256, n_bytes=len(original))

@@ -1,6 +1,7 @@
 """Every rule on who may see or do what. Rules return querysets, and request code starts from them."""
 
 from facedb.access.records import (
+    cancellable_jobs,
     consenting,
     managed_scans,
     managed_subjects,

@@ -23,8 +23,10 @@ from facedb.models import (
     Subject,
     Upload,
     User,
+    Verdict,
     Visit,
 )
+from facedb.models.uploads import Contents
 
 
 def visible_memberships(user: User) -> QuerySet[Membership]:
@@ -87,8 +89,12 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
     )
     if with_doubted:
         return usable
-    doubted = (Quality.DOUBTFUL, Quality.FAILED, Quality.MANUAL)
-    return usable.exclude(source__kind=SourceKind.MODEL, scan__quality__in=doubted)
+    doubted = Verdict.objects.filter(
+        scan=OuterRef("scan"), model_version=OuterRef("source__model_version"), doubt__gte=1
+    )
+    return usable.filter(~Exists(doubted) | Q(scan__quality=Quality.ACCEPTED)).exclude(
+        source__kind=SourceKind.MODEL, scan__quality__in=(Quality.DOUBTFUL, Quality.MANUAL)
+    )
 
 
 def visible_sources(user: User) -> QuerySet[Source]:
@@ -105,6 +111,13 @@ def visible_jobs(user: User) -> QuerySet[Job]:
     return within_reach(Job.objects.all(), user)
 
 
+def cancellable_jobs(user: User) -> QuerySet[Job]:
+    unmanaged = data_centres(user).exclude(pk__in=managed_centres(user))
+    return visible_jobs(user).filter(Q(created_by=user.pk) | ~Q(centres__in=unmanaged))
+
+
 def visible_uploads(user: User) -> QuerySet[Upload]:
     # They hold original file names, which often hold more than a pseudonym.
-    return Upload.objects.filter(centre__in=managed_centres(user))
+    at_centres = Upload.objects.filter(centre__in=managed_centres(user))
+    # A landmark table may span centres, so it stays with whoever brought it.
+    return at_centres.filter(Q(contents=Contents.SCANS) | Q(created_by=user.pk))

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
@@ -43,6 +43,17 @@ class Attempt:
         if n_done in (0, n_total) or time.monotonic() - self._reported_at > 0.25:
             self._update(n_done=n_done, n_total=n_total)
             self._reported_at = time.monotonic()
+
+    def each(self, keys: Sequence[str], *, n_total: int) -> Iterator[tuple[str, bool]]:
+        """Go through the items that are still owed, with progress, and say of each whether it is safe to try.
+
+        One that two workers in a row died on is not: it is taken to crash its reader, and should be set aside.
+        """
+        fatal = self.job.result
+        for n_done, key in enumerate(keys, start=n_total - len(keys)):
+            n_deaths = fatal["n_deaths"] + 1 if key == fatal.get("at") else 0
+            self._update(n_done=n_done, n_total=n_total, result={"at": key, "n_deaths": n_deaths})
+            yield key, n_deaths < 2
 
     @contextmanager
     def commit(self) -> Iterator[None]:

@@ -5,6 +5,8 @@ from django.db import models
 from facedb.models.base import FROZEN, ONLY_ERASED, Entity, Guard, changed, fixed, one_of
 from facedb.models.subjects import Visit
 
+UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
+
 
 class ScanKind(models.TextChoices):
     MESH = "mesh", "3D scan"
@@ -36,6 +38,7 @@ class Scan(Entity):
     visit = models.ForeignKey(Visit, models.CASCADE, related_name="scans")
     kind = models.CharField(max_length=20, choices=ScanKind, default=ScanKind.MESH)
     expression = models.CharField(max_length=50, default="rest")
+    label = models.CharField(max_length=500, blank=True)  # what an imported table called it
     device = models.CharField(max_length=100, blank=True)
     quality = models.CharField(max_length=10, choices=Quality, default=Quality.UNCHECKED)
     quality_reason = models.TextField(blank=True)
@@ -67,12 +70,16 @@ class Scan(Entity):
         return self.visit.study_id
 
     @property
+    def main_name(self) -> str:
+        return self.file_name.rpartition("/")[2]
+
+    @property
     def n_dimensions(self) -> int:
         return 3 if self.kind == ScanKind.MESH else 2
 
 
 class ScanFile(Entity):
-    """An original, byte for byte, under the name it was uploaded with."""
+    """An original, byte for byte, named by its path from the folder of the scan's main file."""
 
     guards = FROZEN
 

@@ -1,5 +1,6 @@
 from uuid import UUID
 
+from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
@@ -106,7 +107,7 @@ class Visit(Entity):
     subject = models.ForeignKey(Subject, models.CASCADE, related_name="visits")
     label = models.CharField(max_length=50, default="1")
     date = models.DateField(null=True, blank=True)
-    age_years = models.FloatField(null=True, blank=True)
+    age_years = models.FloatField(null=True, blank=True, validators=[MinValueValidator(0), MaxValueValidator(130)])
     covariates = models.JSONField(default=dict, blank=True)
 
     class Meta:

@@ -47,7 +47,6 @@ class UploadFile(Entity):
 
 
 class Outcome(models.TextChoices):
-    READING = "reading"  # left standing only by a file that crashed its reader
     ADDED = "added"
     DUPLICATE = "duplicate"
     REFUSED = "refused"
@@ -60,6 +59,8 @@ class UploadOutcome(Entity):
     outcome = models.CharField(max_length=10, choices=Outcome)
     message = models.TextField(blank=True)
     scan = models.ForeignKey(Scan, models.CASCADE, null=True, related_name="upload_outcomes")
+    # The identical scan of another subject. It may be at another centre, so it is named only to those who see both.
+    twin = models.ForeignKey(Scan, models.CASCADE, null=True, related_name="twin_outcomes")
 
     class Meta:
         ordering = ["name"]

@@ -13,7 +13,7 @@ TONES = {
     "success": ("good", "accepted", "done", "added"),
     "warning": ("doubtful", "manual", "duplicate"),
     "danger": ("failed", "rejected", "refused"),
-    "primary": ("running", "reading"),
+    "primary": ("running",),
 }
 
 

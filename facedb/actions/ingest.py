@@ -1,0 +1,103 @@
+"""File one read scan under its subject and visit."""
+
+import numpy as np
+from django.db import transaction
+
+from facedb import access, audit, files
+from facedb.actions.scans import record_scale
+from facedb.actions.subjects import grant_where_unrecorded
+from facedb.actions.validation import save_valid
+from facedb.intake.details import fill_in
+from facedb.intake.naming import Filing
+from facedb.intake.reading import ReadScan
+from facedb.models import ScaleBasis, Scan, ScanFile, ScanKind, Study, Subject, Upload, UploadOutcome, User, Visit
+from facedb.models.scans import UNITS
+from facedb.models.uploads import Outcome
+
+
+@transaction.atomic
+def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> UploadOutcome:
+    """Return what became of the file, unsaved. Raises Refused."""
+    centre, options = upload.centre, upload.options
+    access.require(access.managed_centres(by), centre)
+    # Two uploads of one file must not both find it new.
+    Study.objects.select_for_update(no_key=True).get(pk=centre.study_id)
+    outcome = UploadOutcome(upload=upload, name=read.name, outcome=Outcome.DUPLICATE)
+    same = Scan.objects.filter(sha256=read.sha256, visit__subject__centre__study=centre.study_id).first()
+    if same and (same.visit.subject.centre, same.visit.subject.pseudonym) != (centre, filing.subject):
+        outcome.outcome, outcome.twin = Outcome.REFUSED, same
+        outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."
+        return outcome
+    if same and same.visit.label != filing.visit:
+        outcome.scan, outcome.message = same, f"It is already stored, at visit {same.visit.label}."
+        return outcome
+
+    visit = _visit(upload, filing, by)
+    if same:
+        outcome.scan, outcome.message = same, "It is already stored."
+        if read.fields.get("is_textured") and not same.is_textured:
+            _store(same, read, by)
+            outcome.message = "It was already stored, and now has its texture."
+        return outcome
+
+    siblings = list(visit.scans.filter(kind=options["kind"], expression=filing.expression))
+    notes = ["Its texture is missing or damaged, so it is untextured."] if read.lacks_texture else []
+    if scan := next((sibling for sibling in siblings if not sibling.sha256 and _carries(read, sibling)), None):
+        notes.append("It joined the landmarks that were imported before it.")
+    else:
+        scan = Scan(visit=visit, kind=options["kind"], expression=filing.expression, created_by=by)
+        if siblings:
+            notes.append("This subject already had a scan at this visit. Both are kept.")
+    scan.file_name, scan.sha256 = read.name, read.sha256
+    scan.device = filing.details["scan"].get("device", options["device"]) or scan.device
+    _store(scan, read, by)
+    if options["unit"] and scan.kind == ScanKind.MESH:
+        record_scale(scan, UNITS[options["unit"]], ScaleBasis.DECLARED, by=by)
+    outcome.outcome, outcome.scan, outcome.message = Outcome.ADDED, scan, " ".join(notes)
+    return outcome
+
+
+def _visit(upload: Upload, filing: Filing, by: User) -> Visit:
+    key = {"centre": upload.centre, "pseudonym": filing.subject}
+    subject = Subject.objects.filter(**key).first() or Subject(**key, created_by=by)
+    _update(subject, filing, by)
+    grant_where_unrecorded([subject], upload.options["consent"], by=by)
+    visit = subject.visits.filter(label=filing.visit).first() or Visit(
+        subject=subject, label=filing.visit, created_by=by
+    )
+    _update(visit, filing, by)
+    return visit
+
+
+def _update(row: Subject | Visit, filing: Filing, by: User) -> None:
+    entity, is_new = str(row._meta.model_name), row._state.adding
+    if fill_in(row, filing.details[entity]) or is_new:
+        save_valid(row)
+        audit.record(f"{entity}.{'created' if is_new else 'changed'}", row, by=by)
+
+
+def _store(scan: Scan, read: ReadScan, by: User) -> None:
+    verb = "scan.created" if scan._state.adding else "scan.files_added"
+    save_valid(scan, **read.fields)
+    held = {(file.name, file.sha256) for file in scan.files.all()}
+    for name, data in read.originals.items():
+        sha256 = files.put(data)
+        if not any(name == held_name or (sha256 == held_hash == scan.sha256) for held_name, held_hash in held):
+            ScanFile.objects.create(scan=scan, name=name, sha256=sha256, n_bytes=len(data), created_by=by)
+    scan.preview_sha256 = files.put(read.preview)
+    scan.save(update_fields=["preview_sha256"])
+    audit.record(verb, scan, by=by)
+
+
+def _carries(read: ReadScan, scan: Scan) -> bool:
+    """Whether points that were imported without a file lie on this one, and so were placed on it."""
+    annotation = scan.annotations.first()
+    if annotation is None:
+        return False
+    points = annotation.point_array[np.isfinite(annotation.point_array).all(axis=1)]
+    if len(points) < 3:
+        return False
+    if read.mesh is None:
+        return bool(((points >= -1) & (points <= (read.fields["width_px"], read.fields["height_px"]))).all())
+    gaps = [np.linalg.norm(read.mesh.vertices - point, axis=1).min() for point in points[:30]]
+    return bool(np.median(gaps) < 0.02 * np.linalg.norm(np.ptp(points, axis=0)))

@@ -1,0 +1,49 @@
+"""Decisions about a scan: its scale and its quality."""
+
+from django.db import transaction
+
+from facedb import access, audit
+from facedb.errors import Refused
+from facedb.models import Quality, Scale, ScaleBasis, Scan, SourceKind, User
+
+DECISIONS = (Quality.ACCEPTED, Quality.MANUAL, Quality.REJECTED)
+
+
+@transaction.atomic
+def record_scale(scan: Scan, mm_per_unit: float, basis: str, *, by: User | None) -> Scale:
+    """Put a scale in force. The caller has authorised it."""
+    if not 1e-9 < mm_per_unit < 1e9:
+        raise Refused("The scale must be a positive number of millimetres.")
+    scan.scale = scale = Scale.objects.create(scan=scan, mm_per_unit=mm_per_unit, basis=basis, created_by=by)
+    scan.save(update_fields=["scale"])
+    audit.record("scan.scaled", scan, by=by)
+    return scale
+
+
+def set_scale(scan: Scan, mm_per_unit: float, basis: str = ScaleBasis.DECLARED, *, by: User) -> Scale:
+    access.require(access.managed_scans(by), scan)
+    return record_scale(scan, mm_per_unit, basis, by=by)
+
+
+@transaction.atomic
+def record_quality(scan: Scan, quality: str, reason: str, *, by: User | None) -> None:
+    """The caller has authorised it. The reason stays with the scan, since free text may say too much for the trail."""
+    scan.quality, scan.quality_reason = quality, reason
+    scan.save(update_fields=["quality", "quality_reason"])
+    audit.record(f"scan.marked_{quality}", scan, by=by)
+
+
+def review(scan: Scan, decision: str, reason: str = "", *, by: User) -> None:
+    """Accept the model's landmarks, discard them and keep the scan, or reject the scan."""
+    access.require(access.managed_scans(by), scan)
+    if decision not in DECISIONS:
+        raise Refused(f"The decision must be one of {', '.join(DECISIONS)}.")
+    if decision == Quality.REJECTED and not reason.strip():
+        raise Refused("Give the reason for rejecting this scan.")
+    if decision == Quality.ACCEPTED:
+        by_model = scan.annotations.filter(source__kind=SourceKind.MODEL)
+        if scan.quality == Quality.FAILED and not by_model.exists():
+            raise Refused("The model gave no landmarks to accept. Have the scan landmarked by hand, or reject it.")
+        if by_model.exists() and not access.visible_annotations(by).filter(scan=scan).exists():
+            raise Refused("You cannot judge landmarks on a scan that you have still to annotate blind.")
+    record_quality(scan, decision, reason.strip(), by=by)

@@ -1,0 +1,71 @@
+"""Files as HTTP responses, for pages and API alike. Each is audited, and all but the preview check access."""
+
+import io
+import zipfile
+from typing import Any
+
+from django.http import FileResponse, Http404, HttpResponseBase, StreamingHttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils.http import content_disposition_header
+
+from facedb import access, audit, files
+from facedb.models import Scan, ScanKind, User
+from facedb.queries.cohort import Cohort
+from facedb.queries.scans import dense_arrays
+from landmarking.formats.ply import ply_bytes
+from landmarking.mesh import Mesh
+
+BYTES = "application/octet-stream"
+
+
+def preview_response(scan: Scan) -> FileResponse:
+    """The scan as a browser shows it, with nothing that tells which scan it is. The caller checks access."""
+    response = FileResponse(files.stream(scan.preview_sha256), content_type=scan.preview_type)
+    del response["Content-Disposition"]
+    if scan.kind == ScanKind.MESH:
+        response["Content-Encoding"] = "gzip"
+    return response
+
+
+def preview(scan_id: Any, *, by: User) -> FileResponse:
+    scan = get_object_or_404(access.viewable_scans(by), pk=scan_id)
+    audit.record("view.scan", scan, by=by)
+    return preview_response(scan)
+
+
+def original(scan_id: Any, *, by: User) -> FileResponse:
+    """A mesh as it was uploaded; a zip where it has several files.
+
+    A photograph's original is kept but never served, since its metadata may hold a name or a place.
+    """
+    scan = get_object_or_404(access.viewable_scans(by).filter(kind=ScanKind.MESH), pk=scan_id)
+    audit.record("download.original", scan, by=by)
+    originals = list(scan.files.order_by("name"))
+    if len(originals) == 1:
+        return FileResponse(files.stream(scan.sha256), as_attachment=True, filename=scan.main_name, content_type=BYTES)
+    archive = io.BytesIO()
+    with zipfile.ZipFile(archive, "w") as zipped:
+        for file in originals:
+            zipped.writestr(file.name.replace("../", ""), files.read(file.sha256))
+    archive.seek(0)
+    return FileResponse(archive, as_attachment=True, filename=f"{scan.main_name}.zip")
+
+
+def dense_fit(scan_id: Any, *, by: User) -> FileResponse:
+    """The newest dense fit as PLY, in the scan's own frame and unit, with the template's vertex order."""
+    fit = access.viewable_dense_fits(by).filter(scan=scan_id).order_by("created_at").last()
+    if fit is None:
+        raise Http404
+    audit.record("download.dense_fit", fit.scan, by=by)
+    points, _, triangles = dense_arrays(fit)
+    name = f"dense-fit-{fit.scan_id}.ply"
+    return FileResponse(
+        io.BytesIO(ply_bytes(Mesh(points, triangles))), as_attachment=True, filename=name, content_type=BYTES
+    )
+
+
+def cohort_csv(cohort: Cohort) -> HttpResponseBase:
+    audit.record("download.cohort", cohort.study, by=cohort.user)
+    name = "cohort-simulated.csv" if cohort.study.is_simulated else "cohort.csv"
+    headers = {"Content-Disposition": content_disposition_header(True, name)}
+    return StreamingHttpResponse(cohort.csv(), content_type="text/csv; charset=utf-8", headers=headers)

@@ -1,0 +1,88 @@
+"""What a table's row says of a subject and a visit."""
+
+import math
+from typing import Any
+
+from facedb.errors import Refused
+from facedb.models import Study, Subject, Visit
+from facedb.models.subjects import CovariateType, Sex, Side, Zygosity
+from landmarking.formats.tables import MISSING, DateOrder, Problem, Table
+
+# For each of "subject", "visit" and "scan", its values by field or covariate. Empty cells are left out.
+Details = dict[str, dict[str, Any]]
+
+SPELLINGS = {
+    "sex": {**{sex: sex for sex in Sex.values}, "f": "female", "m": "male", "woman": "female", "man": "male"},
+    "affected_side": {**{side: side for side in Side.values}, "l": "left", "r": "right", "bilateral": "both"},
+    "zygosity": {**{kind: kind for kind in Zygosity.values}, "monozygotic": "mz", "dizygotic": "dz"},
+}
+# field: (whose it is, its type, the headings it goes by)
+FIELDS = {
+    "sex": ("subject", "text", ("sex",)),
+    "ancestry": ("subject", "text", ("ancestry",)),
+    "diagnosis": ("subject", "text", ("diagnosis",)),
+    "affected_side": ("subject", "text", ("affected_side",)),
+    "family": ("subject", "text", ("family", "family_id")),
+    "zygosity": ("subject", "text", ("zygosity",)),
+    "date": ("visit", "date", ("date", "visit_date", "scan_date")),
+    "age_years": ("visit", "number", ("age_years", "age")),
+    "expression": ("scan", "text", ("expression",)),
+    "device": ("scan", "text", ("device",)),
+}
+
+
+def read_details(
+    table: Table, study: Study, problems: list[Problem], date_order: DateOrder | None = None
+) -> tuple[list[Details], set[str]]:
+    """Return each row's details, and the columns used. Others are never stored: they could hold a name."""
+    fields = FIELDS | {
+        covariate.name: ("visit" if covariate.per_visit else "subject", covariate.type, (covariate.name,))
+        for covariate in study.covariates.all()
+    }
+    rows: list[Details] = [{"subject": {}, "visit": {}, "scan": {}} for _ in range(len(table))]
+    used = set()
+    for name, (owner, kind, headings) in fields.items():
+        if (column := table.find(*headings)) is None:
+            continue
+        used.add(column)
+        values: list[Any]
+        if kind == CovariateType.NUMBER:
+            values = [None if math.isnan(n) else n for n in table.numbers(column, problems=problems).tolist()]
+        elif kind == "date":
+            values = [day and day.isoformat() for day in table.dates(column, order=date_order, problems=problems)]
+        else:
+            values = [None if text.casefold() in MISSING else text for text in table.text(column)]
+        for number, row, value in zip(table.row_numbers.tolist(), rows, values, strict=True):
+            if value is None:
+                continue
+            if fault := _fault(name, value):
+                problems.append(Problem(number, f"{table.headings[column]} '{str(value)[:40]}' {fault}"))
+            else:
+                row[owner][name] = SPELLINGS[name][value.casefold()] if name in SPELLINGS else value
+    return rows, used
+
+
+def _fault(name: str, value: Any) -> str:
+    if name in SPELLINGS and value.casefold() not in SPELLINGS[name]:
+        return f"is not one of {', '.join(dict.fromkeys(SPELLINGS[name].values()))}"
+    if name == "age_years" and not 0 <= value <= 130:
+        return "is not an age in years"
+    longest = {"expression": 50, "ancestry": 100, "family": 100, "device": 100}.get(name, 200)
+    return f"is longer than {longest} characters" if isinstance(value, str) and len(value) > longest else ""
+
+
+def fill_in(row: Subject | Visit, values: dict[str, Any]) -> bool:
+    """Fill the row's blanks, and say whether any were. A value that contradicts the record is refused."""
+    filled = False
+    for name, value in values.items():
+        held = getattr(row, name) if name in FIELDS else row.covariates.get(name)
+        if held in (None, ""):
+            filled = True
+            if name in FIELDS:
+                setattr(row, name, value)
+            else:
+                row.covariates[name] = value
+        elif held != value and str(held) != value:
+            whose = "subject" if isinstance(row, Subject) else "visit"
+            raise Refused(f"The table gives this {whose}'s {name} as {value}, but it is already {held}. Correct one.")
+    return filled

@@ -1,0 +1,146 @@
+"""Which subject and visit a file belongs to, from a table or from its name."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import PurePosixPath
+from typing import Any
+
+from facedb.errors import Refused
+from facedb.intake.details import Details, read_details
+from facedb.models import ScanKind, Study
+from landmarking.errors import UnreadableFile
+from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
+from landmarking.formats.tables import BadRows, DateOrder, Problem, read_table
+
+DEFAULT_PATTERN = "{subject}"
+PARTS = ("subject", "visit", "expression")
+FILE_COLUMNS = ("file", "file_name", "filename", "path", "scan")
+SUBJECT_COLUMNS = ("subject", "subject_id", "pseudonym", "record_id", "id")
+MAX_WILDCARDS = 4  # each more multiplies the time that a name which does not match can take
+
+
+@dataclass(frozen=True)
+class Filing:
+    subject: str
+    visit: str = "1"
+    details: Details = field(default_factory=lambda: {"subject": {}, "visit": {}, "scan": {}})
+
+    @property
+    def expression(self) -> str:
+        return self.details["scan"].get("expression", "rest")
+
+
+def suffixes(kind: str) -> tuple[str, ...]:
+    return MESH_SUFFIXES if kind == ScanKind.MESH else IMAGE_SUFFIXES
+
+
+def clean_path(name: str) -> str:
+    """One spelling of a relative path, whichever system wrote it."""
+    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
+    return "/".join(part for part in parts if part not in ("", ".", ".."))
+
+
+def is_clutter(name: str) -> bool:
+    """What operating systems leave in folders."""
+    return any(part.startswith(".") or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in name.split("/"))
+
+
+def stem(name: str) -> str:
+    path = PurePosixPath(name)
+    return name[: -len(path.suffix)] if path.suffix.lower() in MESH_SUFFIXES + IMAGE_SUFFIXES else name
+
+
+def tails(name: str) -> list[str]:
+    """The ways a table may call a file, from its whole path down to its bare name."""
+    parts = clean_path(name).casefold().split("/")
+    return [
+        form for start in range(len(parts)) for form in dict.fromkeys([path := "/".join(parts[start:]), stem(path)])
+    ]
+
+
+def compile_pattern(pattern: str) -> re.Pattern[str]:
+    """`{subject}`, `{visit}` and `{expression}` stand for parts of the end of a path, and `*` for any other part."""
+    pieces = re.split(r"(\{[^{}]*\}|\*+)", stem(clean_path(pattern)))
+    names = [piece[1:-1].strip().lower() for piece in pieces[1::2] if piece[0] == "{"]
+    if "subject" not in names or len(set(names)) < len(names) or not set(names) <= set(PARTS):
+        raise Refused("The pattern needs {subject}, and may hold {visit} and {expression}, each once.")
+    if len(pieces) // 2 > MAX_WILDCARDS:
+        raise Refused(f"The pattern may have at most {MAX_WILDCARDS} placeholders and stars.")
+    if "" in pieces[2:-1:2]:
+        raise Refused("Put what separates the parts of a name, such as _ or /, between the pattern's placeholders.")
+    expression = re.escape(pieces[0])
+    for wildcard, literal in zip(pieces[1::2], pieces[2::2], strict=True):
+        # The subject takes any extra separators: MM_118_2 is visit 2 of MM_118.
+        name = wildcard[1:-1].strip().lower()
+        greed = "" if name == "subject" else "?"
+        expression += ("[^/]*?" if wildcard[0] == "*" else f"(?P<{name}>[^/]{{1,100}}{greed})") + re.escape(literal)
+    return re.compile(rf"(?:^|/){expression}$", re.IGNORECASE)
+
+
+def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder | None = None) -> dict[str, Any]:
+    """Read a table of files and their subjects into {"rows": by file, "unused": the columns that are not stored}."""
+    try:
+        table = read_table(name, data, expect={*FILE_COLUMNS, *SUBJECT_COLUMNS, "visit"})
+        file, subject = table.require(*FILE_COLUMNS), table.require(*SUBJECT_COLUMNS)
+        problems: list[Problem] = []
+        details, used = read_details(table, study, problems, date_order)
+        rows = {}
+        for (number, cells), row_details in zip(table.rows(), details, strict=True):
+            key = clean_path(cells[file]).casefold()
+            if not key or not cells[subject]:
+                problems.append(Problem(number, "lacks its file or its subject"))
+            elif key in rows:
+                problems.append(Problem(number, f"names the file {cells[file]} a second time"))
+            visit = cells.get("visit") or row_details["visit"].get("date", "1")
+            rows[key] = {"subject": cells[subject], "visit": visit, "details": row_details}
+        if problems:
+            raise BadRows(name, problems)
+    except BadRows as error:
+        raise Refused("\n".join([f"{name} has rows that cannot be used:", *map(str, error.problems[:200])])) from error
+    except UnreadableFile as error:
+        raise Refused(str(error)) from error
+    unused = [heading for key, heading in table.headings.items() if key not in {file, subject, "visit", *used}]
+    return {"rows": rows, "unused": unused}
+
+
+def file_names(names: Sequence[str], pattern: str, table: dict[str, Any] | None) -> dict[str, Filing | str]:
+    """For each file, its filing or the reason that it has none."""
+    expression = compile_pattern(pattern)
+    rows = table["rows"] if table else {}
+    # A table may give longer paths than the upload has, so its rows answer to their tails as well.
+    by_tail = defaultdict(list)
+    for key in rows:
+        for tail in tails(key):
+            by_tail[tail].append(key)
+    filings: dict[str, Filing | str] = {}
+    for name in names:
+        if table:
+            keys = [tail for tail in tails(name) if tail in rows][:1] or by_tail[tails(name)[0]]
+            filings[name] = (
+                Filing(**rows[keys[0]]) if len(keys) == 1 else f"{len(keys) or 'No'} rows of the table name it."
+            )
+        elif match := expression.search(stem(name)):
+            parts = {part: text.strip() for part, text in match.groupdict().items()}
+            scan = {"expression": parts.pop("expression").lower()} if "expression" in parts else {}
+            filings[name] = Filing(**parts, details={"subject": {}, "visit": {}, "scan": scan})
+        else:
+            filings[name] = f"Its name does not fit the pattern {pattern}."
+
+    # Scanners call every capture the same, in a folder per person. Those must not become one subject.
+    namesakes = defaultdict(list)
+    for name, filing in filings.items():
+        if isinstance(filing, Filing):
+            namesakes[PurePosixPath(name).name.casefold(), filing.subject, filing.visit, filing.expression].append(name)
+    for group in namesakes.values():
+        rows_apart = table and len({next((tail for tail in tails(name) if tail in rows), "") for name in group}) > 1
+        if len(group) > 1 and not rows_apart:
+            advice = (
+                "Give their folders in the table." if table else "If the folder names the subject, use {subject}/*."
+            )
+            filings |= dict.fromkeys(
+                group, f"{len(group)} files of this name would be filed as the same scan. {advice}"
+            )
+    return filings

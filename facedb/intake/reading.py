@@ -1,0 +1,51 @@
+"""Read one scan of an upload into all that is stored of it."""
+
+import gzip
+import hashlib
+import posixpath
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from facedb.models import ScanKind
+from landmarking.formats import companions, read_mesh_files
+from landmarking.formats.image import preview_image
+from landmarking.formats.preview import preview_glb
+from landmarking.mesh import Mesh
+
+
+@dataclass(frozen=True)
+class ReadScan:
+    name: str
+    sha256: str
+    originals: dict[str, bytes]  # by path from the main file's folder
+    preview: bytes
+    fields: dict[str, Any]  # of the Scan
+    mesh: Mesh | None = None
+
+    @property
+    def lacks_texture(self) -> bool:
+        """It names materials or a texture, and has no colour."""
+        head = self.originals[posixpath.basename(self.name)][:100_000]
+        return (
+            self.mesh is not None and not self.fields["is_textured"] and (b"mtllib" in head or b"TextureFile" in head)
+        )
+
+
+def read_scan(name: str, staged: Mapping[str, bytes], kind: str) -> ReadScan:
+    """Raises UnreadableFile."""
+    folder, main = posixpath.split(name)
+    originals = {main: staged[name]}
+    sha256 = hashlib.sha256(originals[main]).hexdigest()
+    if kind != ScanKind.MESH:
+        image = preview_image(originals[main])
+        size = {"preview_type": image.content_type, "width_px": image.width, "height_px": image.height}
+        return ReadScan(name, sha256, originals, image.data, size)
+    originals |= {posixpath.relpath(f"/{other}", f"/{folder}"): staged[other] for other in companions(name, staged)}
+    mesh = read_mesh_files(main, originals)
+    fields = {
+        "preview_type": "model/gltf-binary",
+        "n_vertices": len(mesh.vertices),
+        "is_textured": mesh.texture is not None or mesh.colours is not None,
+    }
+    return ReadScan(name, sha256, originals, gzip.compress(preview_glb(mesh), 6, mtime=0), fields, mesh)

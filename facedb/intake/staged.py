@@ -1,0 +1,83 @@
+"""The files of an upload, with its zips opened in place. Nothing is unpacked to disk."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
+from functools import partial
+
+from django.core.files.storage import default_storage
+
+from facedb import limits
+from facedb.intake.naming import clean_path, is_clutter
+from facedb.models import Upload
+from landmarking.errors import UnreadableFile
+
+ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError)
+
+
+class StagedFiles(Mapping[str, bytes]):
+    """Files by path, read when asked for. A zip stands for a folder of its name. `faults` has those that won't open."""
+
+    def __init__(self, upload: Upload, stack: ExitStack) -> None:
+        self._readers: dict[str, tuple[int, Callable[[], bytes]]] = {}
+        self.faults: dict[str, str] = {}
+        for file in upload.files.order_by("name"):
+            if not file.name.lower().endswith(".zip"):
+                self._add(file.name, default_storage.size(file.storage_name), partial(_read, file.storage_name))
+                continue
+            try:
+                archive = zipfile.ZipFile(stack.enter_context(default_storage.open(file.storage_name)))
+            except ZIP_FAULTS:
+                self.faults[file.name] = "It is not a zip that can be opened. It may be cut short."
+            else:
+                self._add_archive(file.name, archive)
+
+    def _add_archive(self, name: str, archive: zipfile.ZipFile) -> None:
+        members = [member for member in archive.infolist() if not member.is_dir()]
+        if len(members) + len(self) > limits.MAX_FILES:
+            self.faults[name] = f"An upload may hold {limits.MAX_FILES:,} files. Split it."
+        elif sum(member.file_size for member in members) > limits.MAX_UNPACKED_BYTES:
+            self.faults[name] = f"It unpacks to more than {limits.MAX_UNPACKED_BYTES // 1024**3} GB. Split it."
+        else:
+            for member in members:
+                path = clean_path(f"{name[:-4]}/{member.filename}")
+                self._add(path, member.file_size, partial(_unzip, archive, member))
+
+    def _add(self, name: str, n_bytes: int, read: Callable[[], bytes]) -> None:
+        if is_clutter(name):
+            return
+        if len(name) > 500:
+            self.faults[name[:500]] = "Its path is longer than 500 characters."
+        elif name in self._readers:
+            self.faults[f"{name} (again)"] = "Another file in this upload has the same path."
+        else:
+            self._readers[name] = n_bytes, read
+
+    def __getitem__(self, name: str) -> bytes:
+        n_bytes, read = self._readers[name]
+        if n_bytes > limits.MAX_SCAN_BYTES:
+            raise UnreadableFile(f"{name} is larger than {limits.MAX_SCAN_BYTES // 1024**3} GB, which is the limit.")
+        return read()
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._readers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._readers)
+
+    def __len__(self) -> int:
+        return len(self._readers)
+
+
+def _read(storage_name: str) -> bytes:
+    with default_storage.open(storage_name) as file:
+        return file.read()
+
+
+def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
+    try:
+        with archive.open(member) as file:
+            return file.read(member.file_size + 1)  # a size that the zip lies about must not fill the memory
+    except ZIP_FAULTS as error:
+        raise UnreadableFile("It cannot be unpacked: the zip is damaged, or has a password.") from error

@@ -1,0 +1,78 @@
+"""Read an upload's scans, one by one. A bad file gets its reason and never stops the rest."""
+
+import logging
+import posixpath
+from collections import Counter
+from contextlib import ExitStack
+
+from facedb.actions.ingest import file_scan
+from facedb.actions.landmarking import queue_at
+from facedb.actions.uploads import clear_staging
+from facedb.errors import Refused
+from facedb.intake import naming
+from facedb.intake.reading import ReadScan, read_scan
+from facedb.intake.staged import StagedFiles
+from facedb.jobs.runner import Attempt
+from facedb.models import ScanKind, Upload, UploadOutcome
+from facedb.models.uploads import Outcome
+from landmarking.errors import UnreadableFile
+
+log = logging.getLogger(__name__)
+
+
+def handle(attempt: Attempt) -> None:
+    upload, by = attempt.job.upload, attempt.job.created_by
+    assert by is not None
+    kind = upload.options["kind"]
+    with ExitStack() as stack:
+        staged = StagedFiles(upload, stack)
+        names = [name for name in staged if name.lower().endswith(naming.suffixes(kind))]
+        filings = naming.file_names(names, upload.options["pattern"], upload.options.get("table"))
+        done = set(upload.outcomes.values_list("name", flat=True))
+        for name, is_safe in attempt.each([name for name in names if name not in done], n_total=len(names)):
+            filing = filings[name]
+            try:
+                if isinstance(filing, str):
+                    raise Refused(filing)
+                read = _read(name, staged, kind, is_safe)
+                with attempt.commit():
+                    file_scan(upload, read, filing, by=by).save()
+            except (Refused, UnreadableFile) as refusal:
+                with attempt.commit():
+                    upload.outcomes.create(name=name, outcome=Outcome.REFUSED, message=str(refusal))
+        rest = [UploadOutcome(name=name, outcome=Outcome.REFUSED, message=why) for name, why in staged.faults.items()]
+        rest += _unused(upload, staged, names)
+
+    counts = Counter([*upload.outcomes.values_list("outcome", flat=True), *(outcome.outcome for outcome in rest)])
+    summary = ", ".join(f"{counts[outcome]} {outcome}" for outcome in Outcome if counts[outcome]) or "No files"
+    with attempt.finish(f"{summary}.", {f"n_{outcome}": counts[outcome] for outcome in Outcome}):
+        for outcome in rest:
+            outcome.upload = upload
+        UploadOutcome.objects.bulk_create(rest, ignore_conflicts=True)
+        clear_staging(upload)
+        if kind == ScanKind.MESH:
+            queue_at([upload.centre], by=by)
+
+
+def _read(name: str, staged: StagedFiles, kind: str, is_safe: bool) -> ReadScan:
+    if not is_safe:
+        raise UnreadableFile("Reading it stopped the worker twice. It may be damaged, or too large for this machine.")
+    try:
+        return read_scan(name, staged, kind)
+    except (UnreadableFile, OSError):
+        raise
+    except Exception as error:
+        log.exception("A reader failed.")
+        raise UnreadableFile(f"Reading it failed unexpectedly ({type(error).__name__}). It may be damaged.") from error
+
+
+def _unused(upload: Upload, staged: StagedFiles, names: list[str]) -> list[UploadOutcome]:
+    """The files that are neither a scan nor part of one that is stored, so that nothing is dropped in silence."""
+    used = set(names)
+    for name, part in upload.outcomes.exclude(scan=None).values_list("name", "scan__files__name"):
+        used.add(posixpath.normpath(posixpath.join(posixpath.dirname(name), part)))
+    if upload.options["kind"] == ScanKind.MESH:
+        why = "It is not an OBJ, PLY, STL or GLB mesh, nor a material or texture of one that is stored."
+    else:
+        why = "It is not a JPEG, PNG or TIFF image."
+    return [UploadOutcome(name=name, outcome=Outcome.IGNORED, message=why) for name in staged if name not in used]
