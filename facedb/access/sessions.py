@@ -1,10 +1,94 @@
 """Who may see or do what in annotation sessions."""
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
+from django.utils import timezone
 
-from facedb.models import Scan, User
+from facedb.access.roles import centres_where, managed_centres
+from facedb.models import Centre, Purpose, Quality, Role, Scan, User
+from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Turn
+
+CENTRE = "case__scan__visit__subject__centre"
+
+
+def blind_assignments() -> QuerySet[Assignment]:
+    """Everyone's assignments that keep their annotator from seeing any points on the scan."""
+    # A blind round lasts until it is closed. Were it lifted scan by scan, those that stayed blind would be the repeats.
+    blind = Q(case__session__mode=Mode.BLIND) | Q(case__session__mode=Mode.QUALIFICATION, submitted_at=None)
+    live = Assignment.objects.filter(cancelled_at=None, case__session__closed_at=None)
+    return live.filter(blind).exclude(turn=Turn.ADJUDICATION)
 
 
 def blind_scans(user: User) -> QuerySet[Scan]:
-    """The scans that the user has still to annotate blind."""
-    return Scan.objects.none()
+    """The scans on which the user may see nobody's points, their own included."""
+    return Scan.objects.filter(pk__in=blind_assignments().filter(annotator_id=user.pk).values("case__scan"))
+
+
+def workable_scans() -> QuerySet[Scan]:
+    """The scans that may be shown for annotation: their subject consents, and nobody has rejected them."""
+    from facedb.access.records import consenting  # which imports this module for `blind_scans`
+
+    scans = Scan.objects.filter(visit__subject__in=consenting(Purpose.ANALYSIS))
+    return scans.exclude(preview_sha256="").exclude(quality=Quality.REJECTED)
+
+
+def own_assignments(user: User) -> QuerySet[Assignment]:
+    """The user's work, open or submitted. A repeat does not exist for them before its day."""
+    as_annotator = Q(**{f"{CENTRE}__in": centres_where(user, Role.ANNOTATOR)})
+    as_adjudicator = Q(turn=Turn.ADJUDICATION, **{f"{CENTRE}__in": managed_centres(user)})
+    shows_points = Q(turn=Turn.ADJUDICATION) | Q(case__session__mode=Mode.ASSISTED)
+    return (
+        Assignment.objects.filter(as_annotator | as_adjudicator, annotator_id=user.pk, cancelled_at=None)
+        .filter(Q(redoes=None) | Q(redoes__submitted_at__isnull=False), available_at__lte=timezone.now())
+        .filter(case__scan__in=workable_scans())
+        .exclude(shows_points & Q(case__scan__in=blind_scans(user)))
+    )
+
+
+def open_assignments(user: User) -> QuerySet[Assignment]:
+    """The user's queue, in order."""
+    return own_assignments(user).filter(submitted_at=None).order_by("case__session__created_at", "position", "id")
+
+
+def practised_assignments(user: User) -> QuerySet[Assignment]:
+    """The qualification cases whose answer the user may now see."""
+    submitted = own_assignments(user).filter(case__session__mode=Mode.QUALIFICATION, submitted_at__isnull=False)
+    return submitted.exclude(case__scan__in=blind_scans(user))
+
+
+def reviewable_assignments(user: User) -> QuerySet[Assignment]:
+    """The work on which the user may see their own bias and repeatability: that of closed rounds."""
+    submitted = own_assignments(user).filter(case__session__closed_at__isnull=False, submitted_at__isnull=False)
+    measured = submitted.exclude(annotation=None).exclude(turn=Turn.ADJUDICATION)
+    return measured.exclude(case__scan__in=blind_scans(user))
+
+
+def visible_sessions(user: User) -> QuerySet[AnnotationSession]:
+    at_centres = AnnotationSession.centres.through.objects.filter(centre__in=managed_centres(user))
+    return AnnotationSession.objects.filter(pk__in=at_centres.values("annotationsession"))
+
+
+def managed_sessions(user: User) -> QuerySet[AnnotationSession]:
+    """Those that the user may close or redo, because they coordinate all of their centres."""
+    return visible_sessions(user).exclude(centres__in=Centre.objects.exclude(pk__in=managed_centres(user)))
+
+
+def counted_assignments(user: User) -> QuerySet[Assignment]:
+    """What the user's progress board may count. Only `managed_assignments` may be listed."""
+    return Assignment.objects.filter(**{f"{CENTRE}__in": managed_centres(user)}, cancelled_at=None)
+
+
+def managed_cases(user: User) -> QuerySet[Case]:
+    # A case tells who repeats it, and where its annotators differ.
+    at_centres = Case.objects.filter(scan__visit__subject__centre__in=managed_centres(user))
+    return at_centres.exclude(scan__in=blind_scans(user))
+
+
+def managed_assignments(user: User) -> QuerySet[Assignment]:
+    return counted_assignments(user).exclude(case__scan__in=blind_scans(user))
+
+
+def staff_at(centres: QuerySet[Centre], *roles: Role) -> QuerySet[User]:
+    """The active accounts that hold one of the roles at any of the centres."""
+    everywhere = Q(memberships__centre=None, memberships__study__in=centres.values("study"))
+    held = (Q(memberships__centre__in=centres) | everywhere) & Q(memberships__role__in=roles)
+    return User.objects.filter(pk__in=User.objects.filter(held, is_active=True).values("pk")).order_by("username")

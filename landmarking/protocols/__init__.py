@@ -1,12 +1,22 @@
 """Landmark sets, as data. The built-in ones are the JSON files in this folder."""
 
 import json
+import math
+import re
+from collections import Counter
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
+import numpy as np
+
+from analytics.arrays import FloatArray
+from analytics.measurements import Measurement
+
 FOLDER = Path(__file__).parent
+MAX_LANDMARKS = 500
+MAX_MEASUREMENTS = 500
 
 
 @dataclass(frozen=True)
@@ -15,7 +25,9 @@ class Landmark:
     label: str
     definition: str
     # Its place on the mask's template, in mm. That is all a mesh landmark needs to be found on every scan.
+    # For images it is a place on the protocol's drawing: x to the right, y up, z zero.
     template_point: tuple[float, float, float] | None = None
+    has_radius: bool = False  # the centre of a circle, such as an iris
 
 
 @dataclass(frozen=True)
@@ -24,6 +36,9 @@ class Protocol:
     scan_kinds: tuple[str, ...]
     landmarks: tuple[Landmark, ...]
     pairs: tuple[tuple[str, str], ...]  # (left, right)
+    measurements: tuple[Measurement, ...] = ()
+    contours: tuple[tuple[str, ...], ...] = ()  # landmarks that are drawn joined by a smooth curve
+    drawing: tuple[tuple[tuple[float, float], ...], ...] = ()  # curves that make the template of an image protocol
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -35,6 +50,52 @@ class Protocol:
         twins = dict(self.pairs) | {right: left for left, right in self.pairs}
         return [self.names.index(twins.get(name, name)) for name in self.names]
 
+    @property
+    def template(self) -> FloatArray:
+        """A typical face in mm, with the axes of the protocol's scans: (n, 3) for meshes, (n, 2) with y down for images."""
+        points = np.array([landmark.template_point or (np.nan,) * 3 for landmark in self.landmarks], dtype=float)
+        return points if "mesh" in self.scan_kinds else points[:, :2] * [1, -1]
+
+    def changed_since(self, earlier: "Protocol") -> list[str]:
+        """The landmarks that are new or mean something else now. A new label alone changes no meaning."""
+        before = {old.name: (old.definition, old.template_point, old.has_radius) for old in earlier.landmarks}
+        return [
+            new.name
+            for new in self.landmarks
+            if before.get(new.name) != (new.definition, new.template_point, new.has_radius)
+        ]
+
+    def check(self) -> None:
+        """Raise ValueError, with words for the person who edits the protocol, if it is not consistent."""
+        if not 3 <= len(self.landmarks) <= MAX_LANDMARKS or len(self.measurements) > MAX_MEASUREMENTS:
+            raise ValueError(
+                f"A protocol has 3 to {MAX_LANDMARKS} landmarks, and up to {MAX_MEASUREMENTS} measurements."
+            )
+        for landmark in self.landmarks:
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_]{0,29}", landmark.name):
+                raise ValueError(f"'{landmark.name}' is no name for a landmark: use up to 30 letters, digits and _.")
+            if not landmark.label.strip() or not landmark.definition.strip():
+                raise ValueError(f"Landmark '{landmark.name}' needs a label and a definition.")
+            point = landmark.template_point
+            if not point or len(point) != 3 or not all(math.isfinite(value) and abs(value) < 1000 for value in point):
+                raise ValueError(f"Landmark '{landmark.name}' needs a place on the template.")
+        paired = [name for pair in self.pairs for name in pair]
+        for what, names in (
+            ("names two landmarks", self.names),
+            ("is paired twice", paired),
+            ("names two measurements", [measurement.name for measurement in self.measurements]),
+        ):
+            if repeated := [name for name, count in Counter(names).items() if count > 1]:
+                raise ValueError(f"'{repeated[0]}' {what}.")
+        users = [("A pair", paired), *(("A contour", contour) for contour in self.contours)]
+        for user, used in [*users, *((f"Measurement '{m.name}'", m.landmarks) for m in self.measurements)]:
+            if unknown := set(used) - set(self.names):
+                raise ValueError(f"{user} uses '{min(unknown)}', which is not a landmark of the protocol.")
+        x = dict(zip(self.names, self.template[:, 0], strict=True))
+        for left, right in self.pairs:
+            if x[left] <= x[right]:
+                raise ValueError(f"'{left}' is the left of its pair, but lies to the subject's right of '{right}'.")
+
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)
 
@@ -44,8 +105,15 @@ class Protocol:
         for entry in data["landmarks"]:
             point = entry.get("template_point")
             landmarks.append(Landmark(**entry | {"template_point": point and tuple(point)}))
-        pairs = tuple((left, right) for left, right in data["pairs"])
-        return cls(data["name"], tuple(data["scan_kinds"]), tuple(landmarks), pairs)
+        return cls(
+            data["name"],
+            tuple(data["scan_kinds"]),
+            tuple(landmarks),
+            tuple((left, right) for left, right in data["pairs"]),
+            tuple(Measurement(m["name"], m["kind"], tuple(m["landmarks"])) for m in data.get("measurements", ())),
+            tuple(tuple(contour) for contour in data.get("contours", ())),
+            tuple(tuple((x, y) for x, y in curve) for curve in data.get("drawing", ())),
+        )
 
 
 def builtin_protocols() -> list[str]:
