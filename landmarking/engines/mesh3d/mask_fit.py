@@ -1,0 +1,141 @@
+"""Stage 2: fit the mask to a registered scan, first within its shape model and then freely.
+
+Everything here is in the template's frame and millimetres.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
+
+from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.geometry.procrustes import Transform
+from analytics.geometry.surface import neighbour_average, vertex_normals
+from landmarking.engines.mesh3d.views import Subject
+from landmarking.mask import Mask
+
+# How far the shape model is expected to miss a real face: off its surface, and at a landmark.
+SURFACE_SD_MM, MISFIT_SD_MM, MISFIT_REACH_MM = 0.8, 0.7, 6
+# Each round of the free fit: the distance at which a match counts half, and the passes of smoothing. The first is
+# wide, so that a swelling or a dent that the shape model rejected is still followed.
+FREE_ROUNDS = ((14, 24), (6, 8), (3, 2))
+ON_SURFACE_MM = 2.0
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """Where some of the mask's vertices were seen on the scan."""
+
+    vertices: IntArray
+    points: FloatArray
+    covariance: FloatArray  # (n, 3, 3)
+
+
+@dataclass(frozen=True)
+class DenseFit:
+    points: FloatArray
+    seen: BoolArray
+
+
+class MaskFitter:
+    def __init__(self, mask: Mask) -> None:
+        self.mask = mask
+        centred = mask.vertices - mask.vertices.mean(axis=0)
+        # The pose is nearly right already, so a small turn, shift and growth can be modes like any other.
+        moves = [0.1 * np.cross(axis, centred) for axis in np.eye(3)] + [0.1 * centred]
+        moves += [np.broadcast_to(10 * axis, centred.shape) for axis in np.eye(3)]
+        self._modes = np.concatenate([mask.identity, mask.variation, np.array(moves, dtype=np.float32)])
+        self._average = neighbour_average(mask.triangles)
+        self._index = KDTree(mask.vertices)
+        # The template's vertices are ordered so that any leading run of them is evenly spread.
+        half = np.flatnonzero(mask.vertices[:, 0] > 0)[150:850]
+        self._sample = np.concatenate([half, mask.mirror[half], np.flatnonzero(mask.vertices[:, 0] == 0)[::2]])
+        self._sample_modes = np.ascontiguousarray(self._modes[:, self._sample].transpose(1, 2, 0))
+        self._sample_normals = vertex_normals(mask.vertices, mask.triangles)[self._sample]
+
+    def vertices_at(self, template_points: FloatArray) -> IntArray:
+        nearest: IntArray = self._index.query(template_points)[1]
+        return nearest
+
+    def shape(self, weights: FloatArray) -> FloatArray:
+        return self.mask.vertices + np.tensordot(weights.astype(np.float32), self._modes, 1)
+
+    def fit_shape(
+        self,
+        subject: Subject,
+        pose: Transform,
+        anchors: Anchors,
+        tolerances_mm: tuple[float, ...],
+        start: FloatArray | None = None,
+    ) -> FloatArray:
+        """Return the most probable weights of the modes, by point-to-plane ICP with one round per tolerance."""
+        whiten = np.linalg.inv(np.linalg.cholesky(anchors.covariance + MISFIT_SD_MM**2 * np.eye(3)))
+        anchor_rows = whiten @ self._modes[:, anchors.vertices].transpose(1, 2, 0)
+        anchor_goal = np.einsum("nij,nj->ni", whiten, anchors.points - self.mask.vertices[anchors.vertices])
+        prior = np.eye(len(self._modes))
+
+        def solve(
+            surface_matrix: FloatArray | float, surface_goal: FloatArray | float, trust: FloatArray
+        ) -> FloatArray:
+            rows = (anchor_rows * trust[:, None, None]).reshape(-1, len(prior))
+            goal = (anchor_goal * trust[:, None]).ravel()
+            return np.linalg.solve(prior + rows.T @ rows + surface_matrix, rows.T @ goal + surface_goal)
+
+        weights = solve(0, 0, np.ones(len(whiten))) if start is None else start
+        rest = self.mask.vertices[self._sample]
+        for tolerance_mm in tolerances_mm:
+            points = rest + self._sample_modes @ weights.astype(np.float32)
+            found, normals = subject.nearest(points, pose)
+            root = np.sqrt(_inliers(found - points, normals, self._sample_normals, tolerance_mm)) / SURFACE_SD_MM
+            rows = ((normals * root[:, None]).astype(np.float32)[:, None] @ self._sample_modes)[:, 0]
+            goal = np.einsum("nk,nk->n", normals, found - rest) * root
+            miss = np.linalg.norm(anchor_rows @ weights - anchor_goal, axis=1)
+            weights = solve(rows.T @ rows, goal @ rows, (1 + (miss / 4) ** 2) ** -0.5)
+        return weights
+
+    def pull(self, points: FloatArray, anchors: Anchors) -> FloatArray:
+        """Bend a fitted shape towards the anchors, by a Gaussian process on what the shape model missed."""
+        miss = anchors.points - points[anchors.vertices]
+        distance = cdist(self.mask.vertices, self.mask.vertices[anchors.vertices]) / MISFIT_REACH_MM
+        kernel = (1 + distance) * np.exp(-distance)
+        between = kernel[anchors.vertices]
+        # A large miss at a sure anchor means an unusual face, so it is followed nearly all the way.
+        excess = np.maximum((miss**2).sum(axis=1) - np.einsum("nkk->n", anchors.covariance), 0)
+        prior = np.kron(MISFIT_SD_MM**2 * between + np.diag(excess), np.eye(3))
+        shift = prior @ np.linalg.solve(prior + block_diag(*anchors.covariance), miss.ravel())
+        bent: FloatArray = points + kernel @ np.linalg.solve(between + 1e-6 * np.eye(len(miss)), shift.reshape(-1, 3))
+        return bent
+
+    def conform(self, subject: Subject, pose: Transform, start: FloatArray, pinned: IntArray) -> DenseFit:
+        """Bring a shape onto the surface, free of the shape model. Pinned vertices go straight to it."""
+        points, facing = start, vertex_normals(start, self.mask.triangles)
+        for tolerance_mm, n_passes in FREE_ROUNDS:
+            found, normals = subject.nearest(points, pose)
+            weights = _inliers(found - points, normals, facing, tolerance_mm)[:, None]
+            field = np.hstack([weights * (found - points), weights])
+            for _ in range(n_passes):
+                field = self._average @ field
+            points = points + field[:, :3] / (field[:, 3:] + 0.02)
+        points[pinned] = start[pinned]
+        found, normals = subject.nearest(points, pose)
+        seen = (np.linalg.norm(found - points, axis=1) < ON_SURFACE_MM) & (_within_edge(found - points, normals) > 0.3)
+        return DenseFit(np.where(seen[:, None], found, points), seen)
+
+
+def _inliers(gap: FloatArray, normals: FloatArray, facing: FloatArray, tolerance_mm: float) -> FloatArray:
+    """Weigh each match from 0 to 1, by its distance, its slope, and whether it fell on the scan's edge."""
+    agreement = np.einsum("nk,nk->n", normals, facing) ** 2
+    weights: FloatArray = (
+        agreement * _within_edge(gap, normals) / (1 + (np.linalg.norm(gap, axis=1) / tolerance_mm) ** 4)
+    )
+    return weights
+
+
+def _within_edge(gap: FloatArray, normals: FloatArray) -> FloatArray:
+    # Above the surface the way to it runs along its normal; past an edge it runs sideways. This needs no topology.
+    square = np.einsum("nk,nk->n", gap, gap)
+    sideways = square - np.einsum("nk,nk->n", gap, normals) ** 2
+    within: FloatArray = np.exp(-sideways / (0.4 + 0.25 * square))
+    return within

@@ -1,0 +1,111 @@
+"""The four stages as one engine. Each is a method, so that it can also run alone."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from threadpoolctl import ThreadpoolController
+
+from analytics.arrays import FloatArray
+from analytics.geometry.procrustes import fit
+from landmarking.engines.base import Engine, Prediction
+from landmarking.engines.mesh3d import verdict
+from landmarking.engines.mesh3d.mask_fit import Anchors, DenseFit, MaskFitter
+from landmarking.engines.mesh3d.networks import Finder, Refiner, load
+from landmarking.engines.mesh3d.refinement import PIXEL_MM, REFINED, Patches
+from landmarking.engines.mesh3d.registration import KEYPOINTS, TEMPLATE_KEYPOINTS, Registration, register
+from landmarking.engines.mesh3d.views import Subject
+from landmarking.mask import load_mask
+from landmarking.mesh import Mesh
+from landmarking.protocols import Protocol
+
+KEYPOINT_SD_MM = 1.5
+FIRST_LOOK, SECOND_LOOKS = np.zeros((1, 3)), np.array([(9, 7, 5), (-9, -7, -5)])
+
+
+class MeshPipeline(Engine):
+    name = "mesh3d"
+    scan_kinds = ("mesh",)
+
+    def __init__(self, folder: Path) -> None:
+        """The networks load on first use, since each is trained on the output of those before it."""
+        self._folder = folder
+        self.mask = load_mask(folder)
+        self.fitter = MaskFitter(self.mask)
+        self.patches = Patches(self.mask)
+        self.refined_vertices = self.fitter.vertices_at(REFINED.template)
+        self._threads = ThreadpoolController()
+
+    @cached_property
+    def finder(self) -> Finder:
+        return load(Finder(len(KEYPOINTS)), self._folder / "finder.safetensors")
+
+    @cached_property
+    def refiner(self) -> Refiner:
+        return load(Refiner(len(PIXEL_MM)), self._folder / "refiner.safetensors")
+
+    @cached_property
+    def calibration(self) -> verdict.Calibration:
+        return verdict.Calibration(**json.loads((self._folder / "calibration.json").read_text(encoding="utf-8")))
+
+    def predict(self, scan: Mesh, protocol: Protocol, *, colour: bool = True) -> Prediction:
+        if "mesh" not in protocol.scan_kinds:
+            raise ValueError(f"Protocol '{protocol.name}' is not for 3D scans.")
+        # The arrays are small: more threads cost CPU time and gain nothing.
+        with self._threads.limit(limits=1), torch.inference_mode():
+            subject = Subject(scan)
+            found = self.register(subject)
+            dense, covariance = self.refine(subject, found, self.fit_shape(subject, found), colour=colour)
+            return self.report(found, dense, covariance, protocol)
+
+    def register(self, subject: Subject) -> Registration:
+        return register(subject, self.finder)
+
+    def fit_shape(self, subject: Subject, found: Registration) -> FloatArray:
+        """Return the weights of the mask's modes."""
+        return self.fitter.fit_shape(subject, found.pose, self._keypoints(found), (10, 5, 3, 2, 1.5))
+
+    def fit_mask(self, subject: Subject, found: Registration, weights: FloatArray) -> DenseFit:
+        """Finish the mask's fit without the patch network."""
+        return self.fitter.conform(subject, found.pose, self.fitter.shape(weights), self.refined_vertices)
+
+    def refine(
+        self, subject: Subject, found: Registration, weights: FloatArray, *, colour: bool = True
+    ) -> tuple[DenseFit, FloatArray]:
+        """Let the patch network and the mask correct each other. Returns the fit, and the landmarks' covariances."""
+        shape = self.fitter.shape(weights)
+        for angles in (FIRST_LOOK, SECOND_LOOKS):
+            start = shape[self.refined_vertices]
+            points, covariance = self.patches.refine(subject, found.pose, self.refiner, start, angles, colour=colour)
+            anchors = Anchors(self.refined_vertices, points, covariance)
+            weights = self.fitter.fit_shape(subject, found.pose, anchors, (2, 1.5), weights)
+            shape = self.fitter.pull(self.fitter.shape(weights), anchors)
+        return self.fitter.conform(subject, found.pose, shape, self.refined_vertices), covariance
+
+    def report(self, found: Registration, dense: DenseFit, covariance: FloatArray, protocol: Protocol) -> Prediction:
+        in_scan = found.pose.apply(dense.points)
+        head = fit(self.mask.vertices, in_scan, weights=dense.seen * 1.0, scale=True)
+        points = self.mask.transfer(in_scan, dense.seen, protocol.template)
+        radii_mm = np.hypot(self.calibration.radii_mm(covariance, protocol.template), verdict.DEFINITION_RADIUS_MM)
+        radii_mm[np.isnan(points[:, 0])] = np.nan
+        doubt, reasons = verdict.judge(self.mask, found.confidence, dense.seen, protocol.names, radii_mm)
+        return Prediction(
+            names=protocol.names,
+            points=points,
+            radius95=radii_mm * found.pose.scale,
+            mm_per_unit=verdict.mm_per_unit(float(head.scale)),
+            head_axes=head.rotation,
+            origin=head.shift,
+            doubt=doubt,
+            reasons=reasons,
+            dense=in_scan,
+            dense_seen=dense.seen,
+        )
+
+    def _keypoints(self, found: Registration) -> Anchors:
+        variance = KEYPOINT_SD_MM**2 / (found.weights**2 + 1e-4)
+        return Anchors(
+            self.fitter.vertices_at(TEMPLATE_KEYPOINTS), found.keypoints, variance[:, None, None] * np.eye(3)
+        )
