@@ -144,11 +144,13 @@ SPECTACULAR_SETTINGS = {
     "TITLE": "FaceDB API",
     "DESCRIPTION": "Make a token on your account page, and send it as `Authorization: Bearer TOKEN`.",
     "VERSION": __version__,
-    "SERVE_INCLUDE_SCHEMA": False,
     "SERVE_PERMISSIONS": ["rest_framework.permissions.IsAuthenticated"],
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
     "COMPONENT_SPLIT_REQUEST": True,
+    "SCHEMA_PATH_PREFIX": "/api/v1",
+    # Enumerations stay inline: fields of the same name would otherwise clash.
+    "POSTPROCESSING_HOOKS": [],
 }
 
 # django-q2 only carries a job's id. Attempts, retries and time limits are kept on our own Job rows.

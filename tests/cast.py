@@ -74,7 +74,7 @@ class Cast:
             subject = self.subject(subject, centre)
         if mesh is not None:
             original = ply_bytes(mesh)
-            fields |= {"file_name": "scan.ply", "sha256": files.put(original), "n_vertices": len(mesh.vertices)}
+            fields = {"file_name": "scan.ply", "sha256": files.put(original), "n_vertices": len(mesh.vertices)} | fields
             preview = gzip.compress(preview_glb(mesh), 1, mtime=0)
             fields |= {"preview_sha256": files.put(preview), "preview_type": "model/gltf-binary"}
         scan = Scan.objects.create(visit=Visit.objects.get_or_create(subject=subject, label=visit)[0], **fields)

@@ -83,6 +83,16 @@ def run_jobs(db):
 
 
 @pytest.fixture
+def engine(monkeypatch):
+    """Jobs use a stand-in for the built-in model."""
+    from tests.faces import PlantedEngine
+
+    planted = PlantedEngine()
+    monkeypatch.setattr("landmarking.engines.builtin_engine", lambda: planted)
+    return planted
+
+
+@pytest.fixture
 def worker(transactional_db):
     """Jobs run in the background, as they do behind a real server."""
     from django.db import connection

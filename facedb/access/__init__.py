@@ -5,6 +5,7 @@ from facedb.access.records import (
     consenting,
     managed_scans,
     managed_subjects,
+    readable_annotations,
     usable_annotations,
     viewable_dense_fits,
     viewable_scans,
@@ -15,6 +16,7 @@ from facedb.access.records import (
     visible_scans,
     visible_sources,
     visible_subjects,
+    visible_twins,
     visible_uploads,
     visible_visits,
 )

@@ -22,6 +22,7 @@ from facedb.models import (
     SourceKind,
     Subject,
     Upload,
+    UploadOutcome,
     User,
     Verdict,
     Visit,
@@ -76,6 +77,15 @@ def visible_annotations(user: User) -> QuerySet[Annotation]:
     return at_centres.exclude(scan__in=blind_scans(user))
 
 
+def readable_annotations(user: User) -> QuerySet[Annotation]:
+    """Single annotations on a page or in the API. Without consent to analysis, they are for coordinators alone."""
+    subject = "scan__visit__subject"
+    allowed = Q(**{f"{subject}__centre__in": managed_centres(user)}) | Q(
+        **{f"{subject}__in": consenting(Purpose.ANALYSIS)}
+    )
+    return visible_annotations(user).filter(allowed)
+
+
 def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[Annotation]:
     """What analyses and downloads may use: current annotations of consenting subjects, on scans not rejected.
 
@@ -121,3 +131,8 @@ def visible_uploads(user: User) -> QuerySet[Upload]:
     at_centres = Upload.objects.filter(centre__in=managed_centres(user))
     # A landmark table may span centres, so it stays with whoever brought it.
     return at_centres.filter(Q(contents=Contents.SCANS) | Q(created_by=user.pk))
+
+
+def visible_twins(user: User) -> QuerySet[UploadOutcome]:
+    """Files that were sent for one subject and already belong to another, where the user may see both."""
+    return UploadOutcome.objects.filter(upload__in=visible_uploads(user), twin__in=managed_scans(user))

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from facedb import audit
 from facedb.errors import Refused
+from facedb.intake.raters import check_free
 from facedb.models import Annotation, ModelVersion, PointStatus, ProtocolVersion, Scan, Source, SourceKind, Study, User
 from facedb.models.annotations import pack
 
@@ -32,9 +33,7 @@ def source_of(study: Study, maker: User | ModelVersion) -> Source:
 def named_source(study: Study, name: str, kind: SourceKind, *, by: User | None) -> Source:
     """The source of a person without an account, another tool, a consensus or a transfer."""
     source, _ = Source.objects.get_or_create(study=study, name=name, defaults={"kind": kind, "created_by": by})
-    if source.kind != kind or source.user_id:
-        taken = "an account" if source.user_id else f"a {source.kind}"
-        raise Refused(f"'{name}' already names {taken} in this study. Give this {kind} another name.")
+    check_free(source, kind)
     return source
 
 

@@ -2,6 +2,7 @@
 
 import numpy as np
 from django.db import transaction
+from django.db.models import Q
 
 from facedb import access, audit, files
 from facedb.actions.scans import record_scale
@@ -10,7 +11,19 @@ from facedb.actions.validation import save_valid
 from facedb.intake.details import fill_in
 from facedb.intake.naming import Filing
 from facedb.intake.reading import ReadScan
-from facedb.models import ScaleBasis, Scan, ScanFile, ScanKind, Study, Subject, Upload, UploadOutcome, User, Visit
+from facedb.models import (
+    Quality,
+    ScaleBasis,
+    Scan,
+    ScanFile,
+    ScanKind,
+    Study,
+    Subject,
+    Upload,
+    UploadOutcome,
+    User,
+    Visit,
+)
 from facedb.models.scans import UNITS
 from facedb.models.uploads import Outcome
 
@@ -23,7 +36,11 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
     # Two uploads of one file must not both find it new.
     Study.objects.select_for_update(no_key=True).get(pk=centre.study_id)
     outcome = UploadOutcome(upload=upload, name=read.name, outcome=Outcome.DUPLICATE)
-    same = Scan.objects.filter(sha256=read.sha256, visit__subject__centre__study=centre.study_id).first()
+    copies = Scan.objects.filter(sha256=read.sha256, visit__subject__centre__study=centre.study_id)
+    # A scan that was rejected for being filed under the wrong subject must not block the right one.
+    same = copies.filter(
+        ~Q(quality=Quality.REJECTED) | Q(visit__subject__centre=centre, visit__subject__pseudonym=filing.subject)
+    ).first()
     if same and (same.visit.subject.centre, same.visit.subject.pseudonym) != (centre, filing.subject):
         outcome.outcome, outcome.twin = Outcome.REFUSED, same
         outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."

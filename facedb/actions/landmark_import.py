@@ -29,9 +29,9 @@ def plan_file(centre: Centre, table: File, choices: Choices, *, by: User) -> Pla
 
 
 @transaction.atomic
-def stage_table(centre: Centre, table: File, *, by: User) -> Upload:
+def stage_table(centre: Centre, table: File, choices: Choices, *, by: User) -> Upload:
     access.require(access.managed_centres(by), centre)
-    upload = Upload.objects.create(centre=centre, contents=Contents.LANDMARKS, created_by=by)
+    upload = Upload.objects.create(centre=centre, contents=Contents.LANDMARKS, options=asdict(choices), created_by=by)
     audit.record("upload.opened", upload, by=by)
     uploads.stage(upload, (table.name or "").rpartition("/")[2], table, by=by)
     return upload

@@ -1,10 +1,12 @@
 """Decisions about a scan: its scale and its quality."""
 
+import math
+
 from django.db import transaction
 
 from facedb import access, audit
 from facedb.errors import Refused
-from facedb.models import Quality, Scale, ScaleBasis, Scan, SourceKind, User
+from facedb.models import Annotation, Quality, Scale, ScaleBasis, Scan, SourceKind, UploadOutcome, User
 
 DECISIONS = (Quality.ACCEPTED, Quality.MANUAL, Quality.REJECTED)
 
@@ -25,6 +27,15 @@ def set_scale(scan: Scan, mm_per_unit: float, basis: str = ScaleBasis.DECLARED, 
     return record_scale(scan, mm_per_unit, basis, by=by)
 
 
+def measure_scale(annotation: Annotation, start: str, end: str, distance_mm: float, *, by: User) -> Scale:
+    """Set the scale from the known distance between two of an annotation's landmarks."""
+    access.require(access.visible_annotations(by), annotation)
+    points = dict(zip(annotation.protocol_version.protocol.names, annotation.point_array, strict=True))
+    if not {start, end} <= points.keys() or not (length := math.dist(points[start], points[end])) > 0:
+        raise Refused("Choose two different landmarks that are both placed.")
+    return set_scale(annotation.scan, distance_mm / length, ScaleBasis.MEASURED, by=by)
+
+
 @transaction.atomic
 def record_quality(scan: Scan, quality: str, reason: str, *, by: User | None) -> None:
     """The caller has authorised it. The reason stays with the scan, since free text may say too much for the trail."""
@@ -38,6 +49,8 @@ def review(scan: Scan, decision: str, reason: str = "", *, by: User) -> None:
     access.require(access.managed_scans(by), scan)
     if decision not in DECISIONS:
         raise Refused(f"The decision must be one of {', '.join(DECISIONS)}.")
+    if len(reason) > 500 or "\0" in reason:
+        raise Refused("The reason must be plain text of at most 500 characters.")
     if decision == Quality.REJECTED and not reason.strip():
         raise Refused("Give the reason for rejecting this scan.")
     if decision == Quality.ACCEPTED:
@@ -47,3 +60,12 @@ def review(scan: Scan, decision: str, reason: str = "", *, by: User) -> None:
         if by_model.exists() and not access.visible_annotations(by).filter(scan=scan).exists():
             raise Refused("You cannot judge landmarks on a scan that you have still to annotate blind.")
     record_quality(scan, decision, reason.strip(), by=by)
+
+
+@transaction.atomic
+def dismiss_twin(outcome: UploadOutcome, *, by: User) -> None:
+    """Take a file that was sent for two subjects off the review list."""
+    access.require(access.visible_twins(by), outcome)
+    outcome.twin = None
+    outcome.save(update_fields=["twin"])
+    audit.record("upload.twin_dismissed", outcome.upload, by=by)

@@ -69,9 +69,12 @@ def record_consent(subjects: QuerySet[Subject], purposes: Iterable[str], granted
     return len(rows)
 
 
+@transaction.atomic
 def grant_where_unrecorded(subjects: Collection[Subject], purposes: Iterable[str], *, by: User) -> None:
-    """Consent that comes with an upload. It never overrules what is on record, least of all a withdrawal."""
+    """Consent for a batch. It never overrules what is on record, least of all a withdrawal."""
     centres = {subject.centre_id for subject in subjects}
+    if not centres <= set(access.managed_centres(by).values_list("pk", flat=True)):
+        raise PermissionDenied("Your role does not allow this.")
     narrow = {"subject__in": subjects} if len(subjects) < 500 else {"subject__centre__in": centres}
     for purpose in purposes:
         on_record = set(Consent.objects.filter(purpose=purpose, **narrow).values_list("subject", flat=True))

@@ -15,7 +15,7 @@ from facedb import access, audit, limits
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.jobs.queue import enqueue
-from facedb.models import Centre, Job, Purpose, ScanKind, Upload, UploadFile, User
+from facedb.models import Centre, Job, Purpose, ScanKind, Study, Upload, UploadFile, User
 from facedb.models.uploads import Contents
 from landmarking.formats.tables import DateOrder
 
@@ -28,6 +28,10 @@ def read_whole(file: File) -> bytes:
         raise Refused(f"A table may be {limits.MAX_TABLE_BYTES // 10**6} MB at most. Split it.")
     file.seek(0)
     return file.read()
+
+
+def read_file_table(table: File, study: Study, date_order: DateOrder | None) -> dict[str, Any]:
+    return naming.read_file_table(table.name or "", read_whole(table), study, date_order or None)
 
 
 @transaction.atomic
@@ -50,7 +54,7 @@ def open_upload(
     options: dict[str, Any] = {"kind": kind, "pattern": pattern, "unit": unit, "device": device}
     options["consent"] = [Purpose(purpose).value for purpose in consent]
     if table is not None:
-        options["table"] = naming.read_file_table(table.name or "", read_whole(table), centre.study, date_order or None)
+        options["table"] = read_file_table(table, centre.study, date_order)
     upload = Upload.objects.create(centre=centre, options=options, created_by=by)
     audit.record("upload.opened", upload, by=by)
     return upload

@@ -1,6 +1,7 @@
 """The dry run of a landmark table: what importing it would do, and what must be decided first."""
 
 from collections import Counter
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -13,7 +14,8 @@ from facedb import access
 from facedb.errors import Refused
 from facedb.intake.details import read_details
 from facedb.intake.placements import Matcher
-from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, SourceKind, Study, User
+from facedb.intake.raters import check_free, likely_kind, repeat_numbers
+from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, Study, User
 from facedb.models.scans import UNITS
 from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
@@ -21,7 +23,6 @@ from landmarking.formats.landmark_table import IDENTIFIERS, LandmarkTable, landm
 from landmarking.formats.tables import BadRows, DateOrder, Problem, Table, read_table
 from landmarking.protocols import Landmark, builtin_protocols, load_protocol
 
-KNOWN_TOOLS = ("meshmonk", "cliniface", "emotrics", "dlib", "mediapipe", "alpaca", "facedb", "model", "auto")
 SIDES = {
     "swap": "Swap left and right: the table names sides as the viewer sees them",
     "flip": "Negate x: the names are right, but one axis is reversed",
@@ -80,7 +81,7 @@ class Plan:
         self.absent = [name for name in self.version.protocol.names if name not in self.names]
 
         self.rater_names = [rater or choices.rater or "Imported" for rater in table.raters]
-        self.repeats = _repeat_numbers(table.repeats)
+        self.repeats = repeat_numbers(table.repeats)
         self.matcher = Matcher(centre, self.version.scan_kind, user)
         self.scans: dict[int, Scan] = {}  # by placement
         seen = set()
@@ -101,6 +102,14 @@ class Plan:
         self.problems.sort()
         self.hands = handedness(table.points, self.names)
 
+    def choosing(self, **answers: Any) -> "Plan":
+        """The same table under other answers, without reading it again. The rater and the date order are fixed."""
+        plan = copy(self)
+        plan.choices = replace(self.choices, **answers)
+        for name in ("raters", "points", "effects"):
+            vars(plan).pop(name, None)
+        return plan
+
     @cached_property
     def raters(self) -> list[Rater]:
         known = dict(access.visible_sources(self.user).filter(study=self.study).values_list("name", "kind"))
@@ -108,8 +117,7 @@ class Plan:
         n_mirrored = Counter(self.rater_names[index] for index in self.scans if self.hands[index] < 0)
         raters = []
         for name, n in n_placements.items():
-            guess = SourceKind.TOOL if name.casefold().startswith(KNOWN_TOOLS) else SourceKind.PERSON
-            kind = self.choices.kinds.get(name) or known.get(name) or guess
+            kind = self.choices.kinds.get(name) or known.get(name) or likely_kind(name)
             raters.append(Rater(name, str(kind), name in known, n, n_mirrored[name]))
         return raters
 
@@ -179,7 +187,10 @@ class Plan:
         standing = Annotation.objects.filter(
             source__study=self.study, source__name__in=set(self.rater_names), superseded_by=None
         ).filter(scan__visit__subject__centre__in=self.centres)
-        by_key = {(row.scan_id, row.source.name, row.repeat): row for row in standing.select_related("source")}
+        by_key = {
+            (row.scan_id, row.source.name, row.repeat): row
+            for row in standing.select_related("source").order_by("created_at")
+        }
         keys = {index: (scan.pk, self.rater_names[index], self.repeats[index]) for index, scan in self.scans.items()}
         return {index: by_key[key] for index, key in keys.items() if key in by_key}
 
@@ -216,6 +227,9 @@ class Plan:
             raise Refused(f"The table has no rater {', '.join(sorted(strangers))}.")
         if any(len(rater.name) > 200 for rater in self.raters):
             raise Refused("A rater's name is longer than 200 characters.")
+        for rater in self.raters:
+            if source := self.study.sources.filter(name=rater.name).first():
+                check_free(source, rater.kind)
         if self.n_mirrored and not self.choices.sides:
             raise Refused(
                 f"{self.n_mirrored} of {len(self.scans)} placements are mirror-handed: their left is the subject's "
@@ -225,7 +239,8 @@ class Plan:
             raise Refused("An axis can be reversed only where all placements are mirrored and have no stored scan.")
         if self.unknown and not self.choices.unknown:
             raise Refused(
-                f"{self.version} lacks {', '.join(self.unknown[:50])}. Say what to do with these unknown landmarks: skip or add."
+                f"{self.version} lacks {', '.join(self.unknown[:50])}. "
+                "Say what to do with these unknown landmarks: skip or add."
             )
         if self.unknown and self.choices.unknown == "add":
             if not self.may_add_landmarks:
@@ -248,6 +263,7 @@ class Plan:
             "n_placements": len(self.scans),
             **{f"n_{effect}": effects[effect] for effect in ("new", "same", "extended", "changed")},
             "n_mirrored": self.n_mirrored,
+            "n_right_handed": int((self.hands > 0).sum()),
             "n_subjects": len({scan.visit.subject_id for scan in scans}),
             "n_new_subjects": len(new_subjects),
             "n_scans_with_files": sum(bool(scan.sha256) for scan in scans),
@@ -291,12 +307,3 @@ def _protocol_for(study: Study, table: LandmarkTable) -> ProtocolVersion:
     if n_dimensions == 3 and table.unit == "px":
         raise Refused("Points in 3D cannot be in pixels.")
     return max(versions, key=lambda version: len(names & {name.casefold() for name in version.protocol.names}))
-
-
-def _repeat_numbers(texts: list[str]) -> list[int]:
-    """Repeats as typed where they count from 1, and otherwise by their order: 0, 1, 2 or a, b, c."""
-    distinct = sorted(set(texts), key=lambda text: (len(text), text))
-    if all(text == "" or (text.isdecimal() and len(text) < 7 and int(text) > 0) for text in distinct):
-        return [int(text or 1) for text in texts]
-    rank = {text: number for number, text in enumerate(distinct, start=1)}
-    return [rank[text] for text in texts]

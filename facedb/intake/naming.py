@@ -56,9 +56,8 @@ def stem(name: str) -> str:
 def tails(name: str) -> list[str]:
     """The ways a table may call a file, from its whole path down to its bare name."""
     parts = clean_path(name).casefold().split("/")
-    return [
-        form for start in range(len(parts)) for form in dict.fromkeys([path := "/".join(parts[start:]), stem(path)])
-    ]
+    paths = ["/".join(parts[start:]) for start in range(len(parts))]
+    return list(dict.fromkeys(form for path in paths for form in (path, stem(path))))
 
 
 def compile_pattern(pattern: str) -> re.Pattern[str]:

@@ -113,3 +113,7 @@ class Scale(Entity):
                 condition=models.Q(mm_per_unit__gt=0, mm_per_unit__lt=1e9), name="scale_is_positive"
             ),
         ]
+
+    def __str__(self) -> str:
+        unit = next((unit for unit, mm in UNITS.items() if mm == self.mm_per_unit), None)
+        return f"{unit or f'{self.mm_per_unit:.4g} mm a unit'} ({self.basis})"

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 
 from facedb import access
 from facedb.models import Annotation, Centre, PointStatus, Purpose, Quality, ScanKind, Source, Study, User
@@ -49,6 +49,12 @@ class Cohort:
 
     def _chosen(self, annotations: QuerySet[Annotation]) -> QuerySet[Annotation]:
         chosen = annotations.filter(protocol_version__study=self.study, scan__kind=self.kind, superseded_by=None)
+        # Work that was brought up to a new protocol version counts once, in that version.
+        same_work = {name: OuterRef(name) for name in ("scan", "source", "repeat", "frame", "protocol_version__name")}
+        redone = Annotation.objects.filter(
+            **same_work, protocol_version__version__gt=OuterRef("protocol_version__version")
+        )
+        chosen = chosen.filter(~Exists(redone))
         if self.centres:
             chosen = chosen.filter(scan__visit__subject__centre__in=self.centres)
         return chosen.filter(source__in=self.sources) if self.sources else chosen

@@ -4,11 +4,12 @@ import io
 from typing import Any
 
 import numpy as np
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from facedb import access, files
-from facedb.models import DenseFit, Purpose, Quality, Scan, ScanKind, Study, UploadOutcome, User, Verdict
+from facedb.models import DenseFit, Quality, Scan, ScanKind, Study, UploadOutcome, User, Verdict
+from facedb.queries.subjects import with_consent
 from landmarking.formats import read_mesh_files
 from landmarking.mesh import Mesh
 
@@ -47,17 +48,14 @@ def review_queue(user: User, study: Study) -> QuerySet[Scan]:
 
 
 def twins(user: User, study: Study) -> QuerySet[UploadOutcome]:
-    """Files that were sent for one subject and already belong to another, where the user may see both."""
-    return UploadOutcome.objects.filter(
-        upload__in=access.visible_uploads(user), twin__in=in_study(access.managed_scans(user), study)
-    ).select_related("upload__centre", "twin__visit__subject__centre")
+    at_study = access.visible_twins(user).filter(upload__centre__study=study)
+    return at_study.select_related("upload__centre", "twin__visit__subject__centre")
 
 
 def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
     """How far each of the user's centres has come."""
     subjects = access.visible_subjects(user).filter(centre__study=study)
-    consenting = Exists(access.consenting(Purpose.ANALYSIS).filter(pk=OuterRef("pk")))
-    by_subject = subjects.values_list("centre").annotate(Count("pk"), n=Count("pk", filter=consenting))
+    by_subject = with_consent(subjects).values_list("centre", "consent_analysis").annotate(n=Count("pk"))
     mesh = Q(kind=ScanKind.MESH) & ~Q(sha256="")
     counts = {
         "n_scans": Count("pk"),
@@ -67,13 +65,17 @@ def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
         "n_unscaled": Count("pk", filter=lacks_scale()),
     }
     scans = in_study(access.visible_scans(user), study).values(centre=F("visit__subject__centre")).annotate(**counts)
-    n_subjects = {centre: {"n_subjects": n, "n_consenting": n_consenting} for centre, n, n_consenting in by_subject}
-    n_scans = {row["centre"]: row for row in scans}
-    zeros = dict.fromkeys([*counts, "n_subjects", "n_consenting"], 0)
-    return [
-        zeros | n_subjects.get(centre.pk, {}) | n_scans.get(centre.pk, {}) | {"centre": centre}
-        for centre in access.data_centres(user).filter(study=study)
-    ]
+    zeros = dict.fromkeys([*counts, "n_subjects", "n_consenting", "n_unrecorded"], 0)
+    rows: dict[Any, dict[str, Any]] = {
+        centre.pk: {**zeros, "centre": centre} for centre in access.data_centres(user).filter(study=study)
+    }
+    for row in scans:
+        rows[row.pop("centre")].update(row)
+    for centre, granted, n_subjects in by_subject:
+        rows[centre]["n_subjects"] += n_subjects
+        if granted is not False:
+            rows[centre]["n_consenting" if granted else "n_unrecorded"] += n_subjects
+    return list(rows.values())
 
 
 def lacks_scale() -> Q:

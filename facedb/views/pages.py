@@ -8,14 +8,14 @@ from uuid import UUID
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
-from django.forms import BaseForm
+from django.forms import BaseForm, ModelChoiceField
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
 from django_htmx.middleware import HtmxDetails
 
 from facedb import access
 from facedb.errors import Refused
-from facedb.models import Role, Study, User
+from facedb.models import Centre, Role, Study, User
 
 PAGE_SIZE = 50
 
@@ -45,6 +45,13 @@ def study_page(
         "leads_study": access.led_studies(request.user).filter(pk=study.pk).exists,
     }
     return render(request, template, navigation | context, status=status)
+
+
+def centre_field(centres: QuerySet[Centre], study: Study, *, required: bool = True) -> ModelChoiceField:
+    """A choice among the study's centres. Where one must be chosen, only a sole one is chosen already."""
+    centres = centres.filter(study=study)
+    empty_label = "All centres" if not required else None if centres.count() == 1 else "Choose…"
+    return ModelChoiceField(centres, required=required, empty_label=empty_label)
 
 
 def paged(request: Request, rows: QuerySet[Any]) -> Page[Any]:

@@ -6,13 +6,15 @@ from django import forms, template
 from django.forms.renderers import TemplatesSetting
 from django.urls import reverse
 from django.utils.html import format_html
+from django.utils.safestring import mark_safe
+from markdown_it import MarkdownIt
 
 register = template.Library()
 
 TONES = {
-    "success": ("good", "accepted", "done", "added"),
+    "success": ("good", "accepted", "done", "added", "granted"),
     "warning": ("doubtful", "manual", "duplicate"),
-    "danger": ("failed", "rejected", "refused"),
+    "danger": ("failed", "rejected", "refused", "withdrawn"),
     "primary": ("running",),
 }
 
@@ -35,10 +37,27 @@ def control(field: forms.BoundField) -> str:
     return field.as_widget(attrs={"class": f"{style} {invalid} {widget.attrs.get('class', '')}".strip()})
 
 
+@register.filter
+def items(mapping: dict[str, Any]) -> list[tuple[str, Any]]:
+    """In a template, `mapping.items` would find a key that a user named "items"."""
+    return sorted(mapping.items())
+
+
+@register.filter
+def markdown(text: str) -> str:
+    """Raw HTML in the text stays text."""
+    return mark_safe(MarkdownIt("js-default").render(text))
+
+
 @register.simple_tag
 def badge(value: str, label: str = "") -> str:
     tone = next((tone for tone, values in TONES.items() if value in values), "secondary")
     return format_html('<span class="badge bg-{0}-subtle text-{0}-emphasis">{1}</span>', tone, label or value.title())
+
+
+@register.simple_tag
+def consent_badge(granted: bool | None) -> str:
+    return badge("unrecorded", "Not recorded") if granted is None else badge("granted" if granted else "withdrawn")
 
 
 @register.simple_tag(takes_context=True)

@@ -27,3 +27,4 @@ class Route:
     args: Callable = field(default=lambda world: [])
     data: Callable = field(default=lambda world: {})
     query: Callable = field(default=lambda world: {})
+    multipart: bool = False

@@ -1,0 +1,75 @@
+"""What the resources share."""
+
+from collections.abc import Callable
+from typing import Any, cast
+
+from django.contrib.auth.models import AnonymousUser
+from django.db.models import QuerySet
+from django_filters import UUIDFilter
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import extend_schema_field
+from rest_framework import serializers, viewsets
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import JSONRenderer
+from rest_framework.response import Response
+
+from facedb.models import User
+
+UUID_PATTERN = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+Rule = Callable[[User], QuerySet[Any]]
+
+
+def file_of(media_type: str) -> dict[Any, Any]:
+    return {(200, media_type): OpenApiTypes.BINARY}
+
+
+def id_filter(path: str) -> UUIDFilter:
+    """By id and not by choice, so that another centre's id gives the same empty answer as one that does not exist."""
+    return UUIDFilter(field_name=path)
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    """Clients may ask for a file by its own type, such as text/csv. Everything else is JSON whatever they ask for."""
+
+    def select_renderer(self, request: Any, renderers: Any, format_suffix: str | None = None) -> Any:
+        return JSONRenderer(), JSONRenderer.media_type
+
+
+class Resource(viewsets.ReadOnlyModelViewSet):
+    """Lists and shows the rows that `rows` allows the user."""
+
+    lookup_value_regex = UUID_PATTERN
+    content_negotiation_class = AlwaysJson
+    http_method_names = ["get", "post", "patch", "delete"]
+    ordering = ("created_at", "pk")
+
+    def rows(self, user: User) -> QuerySet[Any]:
+        raise NotImplementedError
+
+    @property
+    def user(self) -> User:
+        # The schema is generated without anyone signed in, who then sees no rows.
+        return cast(User, getattr(self.request, "user", None) or AnonymousUser())
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return self.rows(self.user).order_by(*self.ordering)
+
+    def valid(self, serializer: type[serializers.Serializer], **options: Any) -> dict[str, Any]:
+        given = serializer(data=self.request.data, context=self.get_serializer_context(), **options)
+        given.is_valid(raise_exception=True)
+        return dict(given.validated_data)
+
+    def shown(self, row: Any, status: int = 200) -> Response:
+        return Response(self.get_serializer(self.rows(self.user).get(pk=row.pk)).data, status)
+
+
+@extend_schema_field(OpenApiTypes.UUID)
+class Reference(serializers.PrimaryKeyRelatedField):
+    """The id of a row that an access rule allows the user. Any other is answered as if it did not exist."""
+
+    def __init__(self, rule: Rule, **options: Any) -> None:
+        self.rule = rule
+        super().__init__(pk_field=serializers.UUIDField(), **options)
+
+    def get_queryset(self) -> QuerySet[Any]:
+        return self.rule(getattr(self.context.get("request"), "user", None) or cast(User, AnonymousUser()))

@@ -1,0 +1,206 @@
+"""Studies, centres, members, protocols, models and jobs."""
+
+from typing import Any
+
+from django.db.models import QuerySet
+from django.http import HttpResponseBase
+from django_filters import FilterSet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from facedb import access, downloads
+from facedb.actions import accounts, jobs, studies
+from facedb.actions.landmarking import queue_landmarking
+from facedb.api.resources import Reference, Resource, file_of, id_filter
+from facedb.models import Centre, Job, Membership, ModelVersion, ProtocolVersion, Role, ScanKind, Study, User
+from facedb.queries.cohort import Cohort
+from landmarking.protocols import builtin_protocols
+
+
+class StudyFilter(FilterSet):
+    study = id_filter("study")
+
+
+class StudySerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Study
+        fields = ("id", "name", "description", "is_simulated", "created_at")
+        read_only_fields = ("is_simulated",)
+
+
+class NewStudySerializer(StudySerializer):
+    centres = serializers.ListField(child=serializers.CharField(max_length=100), min_length=1, max_length=500)
+    protocol = serializers.ChoiceField(builtin_protocols(), default="face20")
+
+    class Meta(StudySerializer.Meta):
+        fields = ("name", "description", "centres", "protocol")
+
+
+class CohortQuery(serializers.Serializer):
+    centre = Reference(access.data_centres, many=True, required=False)
+    rater = Reference(access.visible_sources, many=True, required=False, help_text="Ids from /sources/.")
+    kind = serializers.ChoiceField(ScanKind.choices, default=ScanKind.MESH)
+
+
+class JobSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Job
+        fields = (
+            "id", "study", "centres", "kind", "title", "state", "attempt", "n_done", "n_total", "message",
+            "created_at", "started_at", "finished_at",
+        )  # fmt: skip
+
+
+class Studies(Resource):
+    serializer_class = StudySerializer
+    filterset_fields = ("name",)
+
+    def rows(self, user: User) -> QuerySet[Study]:
+        return access.visible_studies(user)
+
+    @extend_schema(request=NewStudySerializer)
+    def create(self, request: Request) -> Response:
+        """Administrators only. The creator becomes the coordinator of all its centres."""
+        return self.shown(studies.create_study(**self.valid(NewStudySerializer), by=self.user), 201)
+
+    def partial_update(self, request: Request, pk: str) -> Response:
+        study = self.get_object()
+        return self.shown(studies.update_study(study, **self.valid(StudySerializer, partial=True), by=self.user))
+
+    @extend_schema(parameters=[CohortQuery], responses=file_of("text/csv"))
+    @action(detail=True)
+    def cohort(self, request: Request, pk: str) -> HttpResponseBase:
+        """The coordinates and covariates of the subjects who consent to analysis, with a row for each landmark."""
+        study = self.get_object()
+        access.require(access.studies_where(self.user, Role.COORDINATOR, Role.STATISTICIAN), study)
+        query = CohortQuery(data=request.query_params, context=self.get_serializer_context())
+        query.is_valid(raise_exception=True)
+        chosen = query.validated_data
+        return downloads.cohort_csv(Cohort(self.user, study, chosen["centre"], chosen["rater"], chosen["kind"]))
+
+    @extend_schema(request=None, responses={202: JobSerializer(many=True)})
+    @action(detail=True, methods=["post"], pagination_class=None, filter_backends=[])
+    def landmark(self, request: Request, pk: str) -> Response:
+        """Run the model on every scan that it has not done yet. Uploads do this by themselves."""
+        return Response(JobSerializer(queue_landmarking(self.get_object(), by=self.user), many=True).data, 202)
+
+
+class CentreSerializer(serializers.Serializer):
+    id = serializers.UUIDField(read_only=True)
+    study = Reference(access.led_studies)
+    name = serializers.CharField(max_length=100)
+
+
+class CentreNameSerializer(serializers.Serializer):
+    name = serializers.CharField(max_length=100)
+
+
+class Centres(Resource):
+    serializer_class = CentreSerializer
+    filterset_class = StudyFilter
+
+    def rows(self, user: User) -> QuerySet[Centre]:
+        return access.centres_where(user)
+
+    def create(self, request: Request) -> Response:
+        given = self.valid(CentreSerializer)
+        return self.shown(studies.save_centre(Centre(study=given["study"]), given["name"], by=self.user), 201)
+
+    @extend_schema(request=CentreNameSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        return self.shown(
+            studies.save_centre(self.get_object(), self.valid(CentreNameSerializer)["name"], by=self.user)
+        )
+
+
+class MemberSerializer(serializers.Serializer):
+    id = serializers.UUIDField(read_only=True)
+    study = Reference(lambda user: access.studies_where(user, Role.COORDINATOR))
+    username = serializers.CharField(max_length=150, source="user.username")
+    role = serializers.ChoiceField(Role.choices)
+    centre = Reference(access.managed_centres, allow_null=True, help_text="Null: all centres.")
+    new_account = serializers.BooleanField(write_only=True, default=False)
+    invitation = serializers.SerializerMethodField(help_text="Where a new account sets its password.")
+
+    def get_invitation(self, membership: Membership) -> str | None:
+        request = self.context["request"]
+        path = accounts.invitation_path(membership, by=request.user)
+        return path and request.build_absolute_uri(path)
+
+
+class MemberFilter(StudyFilter):
+    centre = id_filter("centre")
+
+    class Meta:
+        model = Membership
+        fields = ("role",)
+
+
+class Members(Resource):
+    serializer_class = MemberSerializer
+    filterset_class = MemberFilter
+
+    def rows(self, user: User) -> QuerySet[Membership]:
+        return access.visible_memberships(user).select_related("user")
+
+    def create(self, request: Request) -> Response:
+        given = self.valid(MemberSerializer)
+        return self.shown(studies.add_member(username=given.pop("user")["username"], **given, by=self.user), 201)
+
+    def destroy(self, request: Request, pk: str) -> Response:
+        studies.remove_member(self.get_object(), by=self.user)
+        return Response(status=204)
+
+
+class ProtocolVersionSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = ProtocolVersion
+        fields = ("id", "study", "name", "version", "scan_kind", "definition", "created_at")
+
+
+class ProtocolVersions(Resource):
+    """For each kind of scan, the last in the list is in force."""
+
+    serializer_class = ProtocolVersionSerializer
+    filterset_class = StudyFilter
+
+    def rows(self, user: User) -> QuerySet[ProtocolVersion]:
+        return ProtocolVersion.objects.filter(study__in=access.visible_studies(user))
+
+
+class ModelVersionSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = ModelVersion
+        fields = ("id", "study", "engine", "version", "weights_sha256", "code_version", "card", "created_at")
+
+
+class ModelVersions(Resource):
+    serializer_class = ModelVersionSerializer
+    filterset_fields = ("engine",)
+
+    def rows(self, user: User) -> QuerySet[ModelVersion]:
+        return access.visible_model_versions(user)
+
+
+class JobFilter(StudyFilter):
+    class Meta:
+        model = Job
+        fields = ("state", "kind")
+
+
+class Jobs(Resource):
+    serializer_class = JobSerializer
+    filterset_class = JobFilter
+
+    def rows(self, user: User) -> QuerySet[Any]:
+        return access.visible_jobs(user).prefetch_related("centres")
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def cancel(self, request: Request, pk: str) -> Response:
+        job = self.get_object()
+        jobs.cancel(job, by=self.user)
+        return self.shown(job)

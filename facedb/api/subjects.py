@@ -1,0 +1,127 @@
+"""Subjects, visits and consent."""
+
+from typing import Any
+
+from django.db.models import Q, QuerySet
+from django_filters import FilterSet
+from drf_spectacular.utils import extend_schema
+from rest_framework import serializers
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from facedb import access
+from facedb.actions import subjects
+from facedb.api.resources import Reference, Resource, id_filter
+from facedb.models import Purpose, Subject, User, Visit
+from facedb.queries.subjects import with_consent
+
+
+class SubjectChangeSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Subject
+        fields: tuple[str, ...] = (
+            "pseudonym",
+            "sex",
+            "ancestry",
+            "diagnosis",
+            "affected_side",
+            "family",
+            "zygosity",
+            "covariates",
+        )
+        validators: list[object] = []  # the action checks that a pseudonym is free
+
+
+class SubjectSerializer(SubjectChangeSerializer):
+    centre = Reference(access.managed_centres)
+    consent_analysis = serializers.BooleanField(read_only=True, allow_null=True, help_text="Null: not recorded.")
+    consent_training = serializers.BooleanField(read_only=True, allow_null=True)
+    consent_sharing = serializers.BooleanField(read_only=True, allow_null=True)
+
+    class Meta(SubjectChangeSerializer.Meta):
+        fields = ("id", "centre", *SubjectChangeSerializer.Meta.fields, *(f"consent_{each}" for each in Purpose.values))
+
+
+class ConsentSerializer(serializers.Serializer):
+    purposes = serializers.ListField(child=serializers.ChoiceField(Purpose.choices), min_length=1, max_length=3)
+    granted = serializers.BooleanField()
+
+
+class SubjectFilter(FilterSet):
+    study = id_filter("centre__study")
+    centre = id_filter("centre")
+
+    class Meta:
+        model = Subject
+        fields = ("pseudonym", "sex", "diagnosis")
+
+
+class Subjects(Resource):
+    serializer_class = SubjectSerializer
+    filterset_class = SubjectFilter
+
+    def rows(self, user: User) -> QuerySet[Subject]:
+        return with_consent(access.visible_subjects(user))
+
+    def create(self, request: Request) -> Response:
+        given = self.valid(SubjectSerializer)
+        return self.shown(subjects.save_subject(Subject(centre=given.pop("centre")), **given, by=self.user), 201)
+
+    @extend_schema(request=SubjectChangeSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        subject = self.get_object()
+        return self.shown(
+            subjects.save_subject(subject, **self.valid(SubjectChangeSerializer, partial=True), by=self.user)
+        )
+
+    @extend_schema(request=ConsentSerializer)
+    @action(detail=True, methods=["post"])
+    def consent(self, request: Request, pk: str) -> Response:
+        """Record a grant or a withdrawal."""
+        subject = self.get_object()
+        subjects.record_consent(Subject.objects.filter(pk=subject.pk), **self.valid(ConsentSerializer), by=self.user)
+        return self.shown(subject)
+
+
+class VisitChangeSerializer(serializers.ModelSerializer):
+    class Meta:
+        model = Visit
+        fields: tuple[str, ...] = ("label", "date", "age_years", "covariates")
+        validators: list[object] = []
+
+
+class VisitSerializer(VisitChangeSerializer):
+    subject = Reference(access.managed_subjects)
+
+    class Meta(VisitChangeSerializer.Meta):
+        fields = ("id", "subject", *VisitChangeSerializer.Meta.fields)
+
+    def to_representation(self, visit: Any) -> dict[str, Any]:
+        # A date and an age together give a date of birth.
+        return super().to_representation(visit) | ({} if visit.is_managed else {"date": None})
+
+
+class VisitFilter(FilterSet):
+    study = id_filter("subject__centre__study")
+    centre = id_filter("subject__centre")
+    subject = id_filter("subject")
+
+
+class Visits(Resource):
+    """Only coordinators are given a visit's date."""
+
+    serializer_class = VisitSerializer
+    filterset_class = VisitFilter
+
+    def rows(self, user: User) -> QuerySet[Visit]:
+        return access.visible_visits(user).annotate(is_managed=Q(subject__centre__in=access.managed_centres(user)))
+
+    def create(self, request: Request) -> Response:
+        given = self.valid(VisitSerializer)
+        return self.shown(subjects.save_visit(Visit(subject=given.pop("subject")), **given, by=self.user), 201)
+
+    @extend_schema(request=VisitChangeSerializer)
+    def partial_update(self, request: Request, pk: str) -> Response:
+        visit = self.get_object()
+        return self.shown(subjects.save_visit(visit, **self.valid(VisitChangeSerializer, partial=True), by=self.user))

@@ -1,0 +1,149 @@
+"""Uploading scans. The page's script opens an upload, sends its files one by one, and starts it."""
+
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.db.models import Q
+from django.http import HttpResponse, JsonResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.http import require_GET, require_http_methods, require_POST
+
+from facedb import access, limits
+from facedb.actions import uploads
+from facedb.errors import Refused
+from facedb.intake import naming
+from facedb.models import Purpose, Role, Study, User
+from facedb.models.uploads import Contents
+from facedb.queries.uploads import outcomes
+from facedb.views.pages import Request, centre_field, refusals_shown, study_or_404, study_page
+
+UNIT_CHOICES = {"": "Tell from the size of the face", "mm": "Millimetres", "cm": "Centimetres", "m": "Metres"}
+DATE_ORDERS = {"": "Tell from the table", "dmy": "Day first", "mdy": "Month first"}
+
+
+def consent_field() -> forms.Field:
+    return forms.MultipleChoiceField(
+        choices=Purpose,
+        required=False,
+        widget=forms.CheckboxSelectMultiple({"class": "inline"}),
+        label="These subjects have consented to",
+        help_text="Dashboards and downloads use only subjects who consent to analysis. You can record it later. "
+        "A withdrawal on record is never overruled.",
+    )
+
+
+class NamingForm(forms.Form):
+    kind = forms.ChoiceField(choices=uploads.KINDS, label="Kind of scan")
+    pattern = forms.CharField(
+        max_length=200,
+        required=False,
+        initial=naming.DEFAULT_PATTERN,
+        label="File names follow",
+        help_text="Such as {subject}_{visit}, or {subject}/* for a folder per subject. Also {expression}.",
+    )
+    table = forms.FileField(
+        required=False,
+        label="Or a table says whose they are",
+        help_text="CSV or Excel with file and subject. It may add visit, date, age, sex, diagnosis and covariates.",
+    )
+    date_order = forms.ChoiceField(choices=DATE_ORDERS, required=False, label="Dates in the table")
+
+
+class UploadForm(NamingForm):
+    unit = forms.ChoiceField(choices=UNIT_CHOICES, required=False, label="Unit of 3D scans")
+    device = forms.CharField(max_length=100, required=False, label="Scanner or camera")
+    consent = consent_field()
+
+    def __init__(self, *args: Any, study: Study, user: User) -> None:
+        super().__init__(*args)
+        self.fields["centre"] = centre_field(access.managed_centres(user), study)
+
+
+@require_http_methods(["GET", "POST"])
+def new(request: Request, study_id: UUID) -> HttpResponse:
+    by, study = request.user, study_or_404(request, study_id, Role.COORDINATOR)
+    if request.method == "GET":
+        recent = access.visible_uploads(by).filter(centre__study=study, contents=Contents.SCANS).exclude(job=None)
+        context = {"form": UploadForm(study=study, user=by), "recent": recent.select_related("job", "centre")[:5]}
+        return study_page(request, study, "uploads/new.html", context | {"max_bytes": limits.MAX_FILE_BYTES})
+    form = UploadForm(request.POST, request.FILES, study=study, user=by)
+    if form.is_valid():
+        with refusals_shown(form):
+            upload = uploads.open_upload(**form.cleaned_data, by=by)
+            return JsonResponse({step: reverse(f"upload-{step}", args=[upload.pk]) for step in ("file", "start")})
+    faults = [
+        f"{form[name].label}: {error}" if name in form.fields else error
+        for name, errors in form.errors.items()
+        for error in errors
+    ]
+    return JsonResponse({"detail": "\n".join(map(str, faults))}, status=400)
+
+
+@require_POST
+def filing(request: Request, study_id: UUID) -> HttpResponse:
+    """Show whose the chosen files would be, before any is sent."""
+    study, form = study_or_404(request, study_id, Role.COORDINATOR), NamingForm(request.POST, request.FILES)
+    paths = [naming.clean_path(name)[:500] for name in request.POST.get("names", "").splitlines()[: limits.MAX_FILES]]
+    context: dict[str, Any] = {"form": form, "has_zip": any(path.lower().endswith(".zip") for path in paths)}
+    if form.is_valid():
+        with refusals_shown(form):
+            given = form.cleaned_data
+            table = given["table"] and uploads.read_file_table(given["table"], study, given["date_order"])
+            names = [path for path in paths if path.lower().endswith(naming.suffixes(given["kind"]))]
+            filings = naming.file_names(names, given["pattern"] or naming.DEFAULT_PATTERN, table)
+            filed = {name: each for name, each in filings.items() if isinstance(each, naming.Filing)}
+            context |= {
+                "n_scans": len(filed),
+                "n_subjects": len({each.subject for each in filed.values()}),
+                "filed": list(filed.items())[:5],
+                "unfiled": [(name, reason) for name, reason in filings.items() if name not in filed],
+                "unused": table and table["unused"],
+            }
+    return render(request, "uploads/filing.html", context)
+
+
+@require_POST
+def add_file(request: Request, upload_id: UUID) -> HttpResponse:
+    upload = get_object_or_404(access.visible_uploads(request.user), pk=upload_id, contents=Contents.SCANS)
+    try:
+        if "file" not in request.FILES:
+            raise Refused("No file arrived.")
+        uploads.stage(upload, request.POST.get("path", ""), request.FILES.getlist("file")[0], by=request.user)
+    except Refused as refusal:
+        return JsonResponse({"detail": str(refusal)}, status=400)
+    return JsonResponse({})
+
+
+@require_POST
+def start(request: Request, upload_id: UUID) -> HttpResponse:
+    upload = get_object_or_404(access.visible_uploads(request.user), pk=upload_id, contents=Contents.SCANS)
+    try:
+        uploads.start_ingest(upload, by=request.user)
+    except Refused as refusal:
+        return JsonResponse({"detail": str(refusal)}, status=400)
+    return JsonResponse({"page": reverse("upload", args=[upload.pk])})
+
+
+@require_GET
+def detail(request: Request, upload_id: UUID) -> HttpResponse:
+    by = request.user
+    upload = get_object_or_404(access.visible_uploads(by), pk=upload_id)
+    study, job = upload.centre.study, upload.job
+    if job is None:
+        return (
+            redirect("import-plan", upload.pk)
+            if upload.contents == Contents.LANDMARKS
+            else redirect("upload-new", study.pk)
+        )
+    since = Q(finished_at=None) | Q(finished_at__gte=job.finished_at or job.created_at)
+    landmarking = access.visible_jobs(by).filter(since, kind="landmarking", centres=upload.centre)
+    context = {
+        "upload": upload,
+        "job": job,
+        "landmarking": landmarking.order_by("created_at").first() if job.is_finished else None,
+        "outcomes": outcomes(upload, by),
+        "n_unrecorded": upload.centre.subjects.filter(consents=None).count(),
+    }
+    return study_page(request, study, "uploads/detail.html", context)

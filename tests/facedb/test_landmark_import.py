@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+from django.core.files.base import ContentFile
+
+from facedb.actions import landmark_import, scans
+from facedb.errors import Refused
+from facedb.intake.landmark_plan import Choices
+from facedb.jobs.runner import run_queued
+from facedb.models import Annotation, Scan, Source, Subject
+from facedb.queries.cohort import Cohort
+from facedb.queries.protocols import current_protocol
+from tests.faces import face, face_ply, triangle_obj, true_points, upload
+
+pytestmark = pytest.mark.usefixtures("engine")
+
+
+def table(header, *placements):
+    """Each placement is (leading cells, {landmark: point})."""
+    rows = [f"{cells},{name},{x},{y},{z}" for cells, points in placements for name, (x, y, z) in points.items()]
+    return "\n".join([f"{header},landmark,x,y,z", *rows])
+
+
+@pytest.fixture
+def truth(cast):
+    return dict(zip(cast.protocol.names, true_points(face(1), cast.protocol), strict=True))
+
+
+def as_array(points):
+    return np.array([*points.values()])
+
+
+def swapped(points):
+    twin = {"_l": "_r", "_r": "_l"}
+    return {name: points[name[:-2] + twin.get(name[-2:], name[-2:])] for name in points}
+
+
+@pytest.fixture
+def run(cast):
+    def imported(text, by=cast.coordinator, centre=cast.a, **choices):
+        file = ContentFile(text.encode(), name="points.csv")
+        plan = landmark_import.plan_file(centre, file, Choices(**choices), by=by)
+        job = landmark_import.start_import(landmark_import.stage_table(centre, file, plan.choices, by=by), plan, by=by)
+        run_queued()
+        job.refresh_from_db()
+        assert job.state == "done", job.message
+        return job.result
+
+    return imported
+
+
+def test_a_table_without_meshes_makes_subjects_scans_and_raters(run, truth):
+    run(table("subject,sex,rater,repeat", ("007,f,A,1", truth), ("007,f,A,2", truth), ("007,f,MeshMonk,1", truth)))
+
+    scan = Scan.objects.get()
+    assert (scan.visit.subject.pseudonym, scan.visit.subject.sex, scan.sha256) == ("007", "female", "")
+    assert (scan.scale.mm_per_unit, scan.scale.basis) == (1, "inferred")
+    assert dict(Source.objects.values_list("name", "kind")) == {"A": "person", "MeshMonk": "tool"}
+    assert scan.annotations.get(source__name="A", repeat=2).point_array == pytest.approx(as_array(truth), abs=1e-4)
+
+
+@pytest.mark.parametrize(("factor", "mm_per_unit"), [(0.1, 10), (0.001, 1000), (0.03, None)])
+def test_the_unit_comes_from_the_size_of_the_face_or_is_withheld(run, truth, factor, mm_per_unit):
+    run(table("subject", ("1", {name: point * factor for name, point in truth.items()})))
+    assert Scan.objects.values_list("scale__mm_per_unit", flat=True).get() == mm_per_unit
+
+
+def test_mirrored_placements_need_an_answer_and_only_they_are_swapped(run, truth):
+    text = table("subject,rater", ("1,viewer", swapped(truth)), ("1,anatomist", truth))
+    with pytest.raises(Refused, match="1 of 2 placements are mirror-handed"):
+        run(text)
+    with pytest.raises(Refused, match="only where all placements are mirrored"):
+        run(text, sides="flip")
+    assert not Subject.objects.exists()
+
+    run(text, sides="swap")
+    assert [each.point_array == pytest.approx(as_array(truth), abs=1e-4) for each in Annotation.objects.all()] == [
+        True
+    ] * 2
+
+
+def test_a_reversed_axis_can_be_set_right_without_exchanging_the_sides(run, truth):
+    run(table("subject", ("1", {name: point * [-1, 1, 1] for name, point in truth.items()})), sides="flip")
+    assert Annotation.objects.get().point_array == pytest.approx(as_array(truth), abs=1e-4)
+
+
+def test_unknown_landmarks_are_listed_then_left_out_or_added(cast, run, truth):
+    text = table("subject", ("1", truth | {"AC_L": truth["sbal_l"], "ac_r": truth["sbal_r"], "mole": (1, 2, 3)}))
+    with pytest.raises(Refused, match="lacks ac_l, ac_r, mole"):
+        run(text)
+    with pytest.raises(Refused, match="coordinator of all centres"):
+        run(text, unknown="add", by=cast.coordinator_a)
+
+    run(text, unknown="skip")
+    assert run(text, unknown="add")["n_extended"] == 1
+    protocol = current_protocol(cast.study).protocol
+    assert (protocol.names[20:], protocol.pairs[-1]) == (("ac_l", "ac_r", "mole"), ("ac_l", "ac_r"))
+    assert list(Annotation.objects.get(superseded_by=None).point_array[-1]) == [1, 2, 3]
+
+
+def test_importing_again_changes_nothing_and_a_correction_keeps_the_rest_and_the_original(run, truth):
+    run(table("subject", ("1", truth)))
+    assert run(table("subject", ("1", truth)))["n_same"] == 1
+
+    moved = truth | {"gn": truth["gn"] + 0.01}
+    with pytest.raises(Refused, match="differ from those already stored"):
+        run(table("subject", ("1", {"gn": moved["gn"]})))
+    run(table("subject", ("1", {"gn": moved["gn"]})), replace=True)
+    correction = Annotation.objects.get(superseded_by=None)
+    assert correction.point_array == pytest.approx(as_array(moved), abs=1e-4)
+    assert correction.supersedes.point_array == pytest.approx(as_array(truth), abs=1e-4)
+
+
+@pytest.mark.parametrize(("uploaded", "named"), [("a.ply", "site/a.ply"), ("batch/site/a.ply", "site\\A.ply")])
+def test_a_file_column_finds_its_scan_whatever_the_subject_is_called(cast, run, truth, uploaded, named):
+    scan = upload(cast.a, {uploaded: face_ply(1)}, table="file,subject\na.ply,P9\n", by=cast.coordinator)[uploaded].scan
+    run(table("file", (named, truth)), rater="Reference")
+    assert Annotation.objects.get(source__name="Reference").scan == scan
+
+
+def test_a_mesh_that_comes_later_joins_its_points_only_if_they_lie_on_it(cast, run, truth):
+    run(table("subject", ("1", truth), ("2", truth)))
+    upload(cast.a, {"1.ply": face_ply(1), "2.obj": triangle_obj(1)}, by=cast.coordinator)
+
+    assert Scan.objects.get(visit__subject__pseudonym="1").annotations.count() == 2
+    assert Scan.objects.filter(visit__subject__pseudonym="2").count() == 2
+
+
+def test_every_row_that_cannot_be_placed_is_listed_and_nothing_is_stored(cast, run, truth):
+    cast.scan("1", visit="before"), cast.scan("1", visit="after")
+    one = {"n": truth["n"]}
+    with pytest.raises(
+        Refused, match=r"(?s)row 2: It fits 2 scans; add a visit.*row 4: The centre 'B' is not one of yours \(A\)"
+    ):
+        run(table("centre,subject", ("A,1", one), ("A,2", one), ("B,3", one)), by=cast.coordinator_a)
+    assert not Annotation.objects.exists()
+
+
+def test_a_table_cannot_speak_for_an_account_or_turn_a_person_into_a_tool(cast, run, truth):
+    cast.annotation(cast.scan(), cast.annotator_a), cast.annotation(cast.scan(), "R1")
+    with pytest.raises(Refused, match="already names an account"):
+        run(table("subject,rater", ("1,annotator_a", truth)))
+    with pytest.raises(Refused, match="already names a person"):
+        run(table("subject,rater", ("1,R1", truth)), kinds={"R1": "tool"})
+
+
+def test_our_own_export_reads_back_as_what_is_stored(cast, run, truth):
+    scan = cast.scan("=007", mm_per_unit=None)
+    scans.set_scale(scan, 1000, by=cast.coordinator)
+    cast.annotation(scan, "R1", as_array(truth) / 1000)
+
+    exported = "".join(Cohort(cast.coordinator, cast.study).csv())
+    assert ",'=007," in exported
+    assert run(exported)["n_same"] == 1

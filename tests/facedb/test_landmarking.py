@@ -1,0 +1,150 @@
+import csv
+import io
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from facedb import access
+from facedb.actions import scans
+from facedb.actions.landmarking import queue_landmarking
+from facedb.actions.protocols import adopt_protocol
+from facedb.errors import Refused
+from facedb.models import Annotation, PointStatus, Scan
+from facedb.queries.cohort import Cohort
+from facedb.queries.scans import review_queue
+from landmarking.formats import read_mesh_files
+from landmarking.mask import load_mask
+from landmarking.protocols import Landmark
+from tests.faces import face, face_ply, triangle_obj, true_points, upload
+from tests.sessions.work import session_of
+
+
+@pytest.fixture
+def add(cast, engine):
+    def added(name, data, **options):
+        return upload(cast.a, {name: data}, consent=["analysis"], by=cast.coordinator, **options)[name].scan
+
+    return added
+
+
+def cohort_rows(cast):
+    return list(csv.DictReader(io.StringIO("".join(Cohort(cast.statistician, cast.study).csv()))))
+
+
+def millimetres(rows):
+    return np.array([[float(row[f"{axis}_mm"] or "nan") for axis in "xyz"] for row in rows])
+
+
+def test_a_scan_in_metres_keeps_its_unit_and_leaves_in_millimetres(cast, add):
+    scan = add("1.ply", face_ply(1, 0.001))
+
+    annotation, truth_mm = scan.annotations.get(), true_points(face(1), cast.protocol)
+    assert annotation.point_array == pytest.approx(truth_mm / 1000, abs=1e-6)
+    assert (scan.scale.mm_per_unit, scan.scale.basis, scan.quality) == (1000, "inferred", "good")
+    assert annotation.source.model_version == scan.verdicts.get().model_version
+    rows = cohort_rows(cast)
+    assert millimetres(rows) == pytest.approx(truth_mm, abs=1e-3)
+    assert {row["radius95_mm"] for row in rows} == {"1.5000"}
+
+
+def test_millimetres_are_withheld_until_someone_gives_the_scale(cast, add):
+    scan = add("1.ply", face_ply(1, 0.03))
+    assert scan.scale is None
+    assert np.isnan(millimetres(cohort_rows(cast))).all()
+    assert {row["status"] for row in cohort_rows(cast)} == {"no_scale"}
+
+    truth = dict(zip(cast.protocol.names, true_points(face(1), cast.protocol), strict=True))
+    width_mm = np.linalg.norm(truth["ex_l"] - truth["ex_r"])
+    scans.measure_scale(scan.annotations.get(), "ex_l", "ex_r", width_mm, by=cast.coordinator)
+    assert millimetres(cohort_rows(cast)) == pytest.approx(np.array([*truth.values()]), abs=1e-3)
+
+
+def test_a_declared_unit_that_the_face_contradicts_goes_to_review(add):
+    scan = add("1.ply", face_ply(1), unit="m")
+    assert (scan.quality, scan.scale.basis) == ("doubtful", "declared")
+    assert "suggests 1." in scan.quality_reason
+
+
+def test_the_queue_is_worst_first_and_only_accepted_points_reach_the_cohort(cast, engine, add):
+    engine.doubts = [1.2, 0.3, 4.0, 2.0]
+    mild, _, worst, middling = (add(f"{seed}.ply", face_ply(seed)) for seed in range(4))
+    failed = add("4.obj", triangle_obj(1))
+
+    assert list(review_queue(cast.coordinator, cast.study)) == [failed, worst, middling, mild]
+    assert {row["subject"] for row in cohort_rows(cast)} == {"1"}
+    with pytest.raises(Refused, match="no landmarks to accept"):
+        scans.review(failed, "accepted", by=cast.coordinator)
+
+    scans.review(mild, "accepted", by=cast.coordinator)
+    scans.review(middling, "manual", by=cast.coordinator)
+    scans.review(worst, "rejected", "The subject moved.", by=cast.coordinator)
+    cast.annotation(middling, "R1"), cast.annotation(worst, "R1")
+    assert list(review_queue(cast.coordinator, cast.study)) == [failed]
+    assert {(row["subject"], row["rater_kind"]) for row in cohort_rows(cast)} == {
+        ("0", "model"),
+        ("1", "model"),
+        ("3", "person"),
+    }
+
+
+def test_running_the_model_again_repeats_nothing(cast, engine, add, run_jobs):
+    add("1.ply", face_ply(1)), add("2.obj", triangle_obj(1))
+    queue_landmarking(cast.study, by=cast.coordinator)
+    run_jobs()
+    assert (engine.n_calls, Annotation.objects.count()) == (2, 1)
+
+
+def test_a_landmark_defined_on_the_template_reaches_old_and_new_scans_alike(cast, engine, add, run_jobs):
+    old = add("1.ply", face_ply(1))
+    before, vertex = old.annotations.get(), 1234
+    cheek = Landmark("cheek", "Cheek", "A study's own point.", tuple(load_mask().vertices[vertex]))
+    by_hand = Landmark("scar", "Scar", "Only a person can find it.")
+    extended = replace(cast.protocol, landmarks=(*cast.protocol.landmarks, cheek, by_hand))
+    adopt_protocol(cast.study, replace(extended, name="own"), by=cast.coordinator)
+    run_jobs()
+    assert engine.n_calls == 1  # the stored fit was enough
+    new = add("2.ply", face_ply(2))
+
+    for scan, seed in ((old, 1), (new, 2)):
+        points = scan.annotations.get(superseded_by=None).point_array
+        assert points[-2] == pytest.approx(face(seed).vertices[vertex], abs=1e-3)
+        assert np.isnan(points[-1]).all()
+    after = Annotation.objects.get(supersedes=before)
+    assert (after.point_array[:-2] == before.point_array).all()
+    assert set(after.status_array[:-2]) == {PointStatus.CARRIED}
+    assert len(cohort_rows(cast)) == 2 * 22
+
+
+def test_the_dense_fit_downloads_as_a_mesh_and_the_download_is_audited(cast, add, client_of):
+    scan = add("1.ply", face_ply(1))
+    data = client_of(cast.coordinator).get(f"/api/v1/scans/{scan.pk}/dense-fit/").getvalue()
+
+    mesh = read_mesh_files("fit.ply", {"fit.ply": data})
+    assert mesh.vertices == pytest.approx(face(1).vertices, abs=1e-4)
+    assert (mesh.triangles == load_mask().triangles).all()
+    assert cast.study.audit_events.filter(
+        verb="download.dense_fit", actor=cast.coordinator, target_id=str(scan.pk)
+    ).exists()
+
+
+def test_a_coordinator_who_annotates_blind_gets_no_points_of_that_scan_by_any_route(cast, add, client_of):
+    scan, other = add("1.ply", face_ply(1)), add("2.ply", face_ply(2))
+    cast.study.memberships.create(user=cast.coordinator_a, role="annotator", centre=cast.a)
+    session_of(cast, [scan], [cast.coordinator_a])
+    client = client_of(cast.coordinator_a)
+
+    assert list(access.visible_annotations(cast.coordinator_a).values_list("scan", flat=True)) == [other.pk]
+    assert str(scan.pk).encode() not in client.get(f"/studies/{cast.study.pk}/cohort.csv").getvalue()
+    assert client.get(f"/scans/{scan.pk}/dense-fit/").status_code == 404
+    assert client.get(f"/scans/{scan.pk}/?annotation={scan.annotations.get().pk}").context["viewer"]["sets"] == []
+    assert client.get(f"/scans/{other.pk}/").context["viewer"]["sets"]
+
+
+def test_an_unexpected_failure_costs_one_scan_which_is_tried_again(cast, engine, add, run_jobs, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "predict", lambda scan, protocol: 1 / 0)
+        assert add("1.ply", face_ply(1)).quality == "failed"
+    queue_landmarking(cast.study, by=cast.coordinator)
+    run_jobs()
+    assert Scan.objects.get().quality == "good"
