@@ -1,5 +1,113 @@
 """`facedb analyse`: statistics on a table, with no database."""
 
+import argparse
+import json
+import sys
+from datetime import UTC, datetime
+from pathlib import Path
+
+from analytics.analyses import analyses
+from analytics.analysis import Analysis
+from analytics.cohort import Cohort
+from analytics.errors import BadParameter
+from analytics.reports.text import result_text
+from analytics.results import Result
+from landmarking.cohorts import read_cohort, read_pairs
+from landmarking.errors import UnreadableFile
+
+EPILOG = """\
+A landmark table has subject, landmark, x and y, and may have z, rater, repeat, centre, visit and covariates.
+A table of ratings has subject, rater and value; or subject and a column for each of the raters or methods.
+The exit status is 2 for input that cannot be used, and 1 where nothing at all was estimable.
+"""
+
 
 def main(argv: list[str]) -> int:
-    raise NotImplementedError
+    arguments = _parser().parse_args(argv)
+    analysis = analyses()[arguments.method]
+    given = {p.name: value for p in analysis.parameters if (value := getattr(arguments, p.name)) is not None}
+    try:
+        analysis.options(given)
+        result = analysis.compute(Cohort.empty() if analysis.takes == "nothing" else _read(arguments), given)
+        if arguments.out:
+            _write(result, arguments.out, arguments.table.name if "table" in arguments else "FaceDB")
+    except (UnreadableFile, BadParameter) as error:
+        print(f"facedb analyse: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"facedb analyse: {error.filename}: {error.strerror}.", file=sys.stderr)
+        return 2
+    sys.stdout.write(_json(result) if arguments.json else result_text(result))
+    return int(all(section.not_estimable for section in result.sections))
+
+
+def _parser() -> argparse.ArgumentParser:
+    layout = {"epilog": EPILOG, "formatter_class": argparse.RawDescriptionHelpFormatter}
+    parser = argparse.ArgumentParser("facedb analyse", description="Run a statistical method on a table.", **layout)  # type: ignore[arg-type]
+    methods = parser.add_subparsers(dest="method", required=True, metavar="METHOD")
+    for analysis in analyses().values():
+        _add_arguments(
+            methods.add_parser(analysis.name, help=analysis.question, description=analysis.question), analysis
+        )
+    return parser
+
+
+def _add_arguments(parser: argparse.ArgumentParser, analysis: Analysis) -> None:
+    if analysis.takes != "nothing":
+        parser.add_argument("table", type=Path, metavar="TABLE.csv", help="a CSV or Excel file")
+        parser.add_argument(
+            "--pairs", type=Path, metavar="PAIRS.csv", help="columns left and right; default: _l and _r"
+        )
+        parser.add_argument("--swap-sides", action="store_true", help="left and right are named from the viewer's side")
+        parser.add_argument(
+            "--tool",
+            action="append",
+            metavar="RATER",
+            help="a rater that is software; repeat for several, or give '' for none; default: told from the names",
+        )
+    parser.add_argument("--json", action="store_true", help="print JSON, at full precision")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="write the report and the tables into this folder")
+    for parameter in analysis.parameters:
+        several = isinstance(parameter.default, tuple)
+        default = parameter.text(parameter.default)
+        parser.add_argument(
+            f"--{parameter.name}",
+            action="append" if several else "store",
+            choices=list(dict(parameter.choices)) or None,
+            help=" ".join(
+                [
+                    f"{parameter.label}. {parameter.help}",
+                    "Repeat for several." * several,
+                    default and f"Default: {default}.",
+                ]
+            ).replace("%", "%%"),
+        )
+
+
+def _read(arguments: argparse.Namespace) -> Cohort:
+    return read_cohort(
+        arguments.table.name,
+        arguments.table.read_bytes(),
+        pairs=arguments.pairs and read_pairs(arguments.pairs.name, arguments.pairs.read_bytes()),
+        tools=arguments.tool and [tool for tool in arguments.tool if tool],
+        swap_sides=arguments.swap_sides,
+        with_face=bool(arguments.out),
+    )
+
+
+def _json(result: Result) -> str:
+    return json.dumps(result.export(), indent=1, allow_nan=False) + "\n"
+
+
+def _write(result: Result, folder: Path, subject: str) -> None:
+    from facedb import analyses_files  # only this needs the spreadsheet library
+
+    (folder / "tables").mkdir(parents=True, exist_ok=True)
+    (folder / "report.html").write_bytes(analyses_files.report_html(result, subject=subject, made_at=datetime.now(UTC)))
+    (folder / "tables.xlsx").write_bytes(analyses_files.workbook(result))
+    (folder / "result.json").write_text(_json(result), encoding="utf-8")
+    for key, table in result.tables.items():
+        (folder / "tables" / f"{key}.csv").write_bytes(
+            analyses_files.table_csv(table, is_simulated=result.is_simulated)
+        )
+    print(f"Wrote {folder / 'report.html'}, and the tables beside it.", file=sys.stderr)

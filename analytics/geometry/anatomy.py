@@ -18,12 +18,24 @@ SKETCH = {
     "pi_l": (30, -11, -14), "al_l": (17, -45, 2), "ac_l": (18, -47, -6), "sbal_l": (12, -52, 0), "cph_l": (6, -65, 9),
     "ch_l": (24, -74, -8), "zy_l": (66, -22, -55), "go_l": (54, -85, -80), "t_l": (72, -22, -95),
 }  # fmt: skip
+# The bones of a lateral radiograph beneath that face, as (forward, up), with the Frankfort plane level.
+SKULL_SKETCH = {
+    "S": (-75, -5), "N": (-7, 3), "Or": (-19, -24), "Po": (-98, -24), "A": (-8, -57), "B": (-13, -94),
+    "Pog": (-12, -107), "Gn": (-14, -112), "Me": (-19, -114), "Go": (-83, -82), "ANS": (-4, -50), "PNS": (-56, -49),
+    "Ar": (-91, -36), "U1": (-4, -78), "L1": (-7, -76),
+}  # fmt: skip
 
 
 def sketch(landmarks: Sequence[str]) -> FloatArray:
     """Return (n_landmarks, 3) rough positions in the head frame; NaN for a name that is not a usual one."""
     known = SKETCH | {name[:-1] + "r": (-x, y, z) for name, (x, y, z) in SKETCH.items() if name.endswith("_l")}
     return np.array([known.get(name.casefold(), (np.nan,) * 3) for name in landmarks], dtype=float)
+
+
+def lateral_sketch(landmarks: Sequence[str]) -> FloatArray:
+    """Return (n_landmarks, 2) rough positions seen from the side, as (forward, up)."""
+    soft = sketch([name if name.casefold() in SKETCH else f"{name}_l" for name in landmarks])[:, [2, 1]]
+    return np.array([SKULL_SKETCH.get(name, place) for name, place in zip(landmarks, soft, strict=True)], dtype=float)
 
 
 def pairs_by_suffix(landmarks: Sequence[str]) -> list[tuple[int, int]]:
@@ -52,10 +64,17 @@ def handedness(points: FloatArray, landmarks: Sequence[str], *, reference: Float
     """
     if points.shape[-1] != 3:
         return np.zeros(points.shape[:-2], dtype=int)
-    face = sketch(landmarks) if reference is None else reference
+    return matching_side(points, sketch(landmarks) if reference is None else reference)
+
+
+def mirror(points: FloatArray) -> FloatArray:
+    return points * np.array([-1, 1, 1][: points.shape[-1]])
+
+
+def matching_side(points: FloatArray, face: FloatArray) -> IntArray:
+    """Return +1 where points clearly fit a face in mm better than their mirror image does, -1 where worse, else 0."""
     direct, mirrored = (
-        np.nansum((align(points * np.array([side, 1, 1]), face, scale=True) - face) ** 2, axis=(-2, -1))
-        for side in (1, -1)
+        np.nansum((align(each, face, scale=True) - face) ** 2, axis=(-2, -1)) for each in (points, mirror(points))
     )
     # Points near one plane fit a face and its mirror image about equally well.
     margin = np.isfinite(points.sum(axis=-1) + face.sum(axis=-1)).sum(axis=-1)

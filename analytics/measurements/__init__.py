@@ -28,7 +28,7 @@ class Measurement:
         return {"distance": length_unit, "ratio": ""}.get(self.kind, "°")
 
     def of(self, points: FloatArray, landmarks: Sequence[str]) -> FloatArray:
-        """Return the value for each of (..., n_landmarks, n_dimensions) configurations; NaN where a point is missing."""
+        """Return the value for (..., n_landmarks, n_dimensions) configurations; NaN where one lacks a point."""
         at = [np.asarray(points[..., landmarks.index(name), :], dtype=float) for name in self.landmarks]
         match self.kind:
             case "distance":

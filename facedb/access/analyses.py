@@ -1,1 +1,30 @@
-"""Who may see or run which analyses."""
+"""Who may see which results."""
+
+import hashlib
+
+from django.db.models import Q, QuerySet
+
+from facedb.access.roles import studies_where, within_reach
+from facedb.access.sessions import blind_scans
+from facedb.models import Consent, Erasure, Purpose, Role, Study, User
+from facedb.models.analyses import AnalysisRun
+
+
+def clearance(user: User, study: Study) -> str:
+    """A digest of what a result must have left out for this user to see it now.
+
+    That is the scans that they have still to annotate blind, and every subject who withdrew or was erased. A result
+    lists its worst scans by name, so one from before a withdrawal is not merely stale: it is never shown again.
+    """
+    blind = blind_scans(user).filter(visit__subject__centre__study=study).order_by("pk").values_list("pk", flat=True)
+    withdrawals = Consent.objects.filter(subject__centre__study=study, purpose=Purpose.ANALYSIS, granted=False)
+    erasures = Erasure.objects.filter(centre__study=study)
+    return hashlib.sha256(f"{withdrawals.count()} {erasures.count()} {[pk.hex for pk in blind]}".encode()).hexdigest()
+
+
+def visible_runs(user: User, study: Study | None = None) -> QuerySet[AnalysisRun]:
+    """The runs whose centres the user may all read, and that hold nothing which is withheld from them."""
+    cleared = Q(pk=None)
+    for each in [study] if study else studies_where(user, Role.COORDINATOR, Role.STATISTICIAN):
+        cleared |= Q(study=each, clearance=clearance(user, each))
+    return within_reach(AnalysisRun.objects.filter(cleared), user)

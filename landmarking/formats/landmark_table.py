@@ -1,5 +1,6 @@
 """Read a long table with a row per landmark (subject, rater, repeat, landmark, x, y, z) into arrays."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,98 +19,110 @@ IDENTIFIERS = {
     "rater": ("rater", "annotator", "observer", "source"),
     "repeat": ("repeat", "replicate"),
 }
+COLUMNS = frozenset({"landmark", "x", "y", "z", *(key for keys in IDENTIFIERS.values() for key in keys)})
 UNITS = ("mm", "px")
+MAX_VALUE = 10**9
 MAX_COORDINATES = 100_000_000
 
 
 @dataclass(frozen=True)
-class LandmarkTable:
-    """A placement is one rater's set of points on one scan. All but `landmarks` and `unit` have an entry for each.
+class Placements:
+    """A placement is one rater's set of points on one scan. The lists and `rows` have an entry for each.
 
-    points: (n_placements, n_landmarks, 2 or 3), NaN where the table has no row or empty cells.
     raters, repeats, centres, visits, scans: texts as typed; "" where the table has no such column.
-    unit: "mm" or "px" where the headings say so (x_mm), otherwise "".
     rows: the first row of each placement, for messages.
     extra: the other columns that have one value per placement, such as sex or diagnosis.
+    columns: the column that gave each identifier. of_row: the placement of each row of the table.
     """
 
-    landmarks: tuple[str, ...]
-    points: FloatArray
     subjects: list[str]
     raters: list[str]
     repeats: list[str]
     centres: list[str]
     visits: list[str]
     scans: list[str]
-    unit: str
     rows: IntArray
     extra: dict[str, list[str]]
+    columns: dict[str, str]
+    of_row: IntArray
+
+    def take(self, positions: IntArray) -> "Placements":
+        def pick(texts: list[str]) -> list[str]:
+            return [texts[position] for position in positions.tolist()]
+
+        texts = (self.subjects, self.raters, self.repeats, self.centres, self.visits, self.scans)
+        subjects, raters, repeats, centres, visits, scans = map(pick, texts)
+        extra = {key: pick(values) for key, values in self.extra.items()}
+        rows = self.rows[positions]
+        return Placements(subjects, raters, repeats, centres, visits, scans, rows, extra, self.columns, self.of_row)
+
+
+@dataclass(frozen=True)
+class LandmarkTable(Placements):
+    """points: (n_placements, n_landmarks, 2 or 3), NaN where the table has no row or empty cells.
+    unit: "mm" or "px" where the headings say so (x_mm), otherwise "".
+    """
+
+    landmarks: tuple[str, ...]
+    points: FloatArray
+    unit: str
 
 
 def read_landmark_table(name: str, data: bytes) -> LandmarkTable:
-    expect = {"landmark", "x", "y", "z", *(key for keys in IDENTIFIERS.values() for key in keys)}
-    return landmark_table(read_table(name, data, expect=expect))
+    return landmark_table(read_table(name, data, expect=COLUMNS))
 
 
 def landmark_table(table: Table) -> LandmarkTable:
     """Gather a table's rows into placements. Raises BadRows with every row that cannot be used."""
     table.require(*IDENTIFIERS["subject"])
+    landmark, landmarks = table.levels("landmark")
+    axes, unit = _axes(table)
+    problems: list[Problem] = []
+    coordinates = np.stack([table.numbers(axis, problems=problems) for axis in axes], axis=1)
+    gaps, unread = np.isnan(coordinates), np.isin(table.row_numbers, [problem.row for problem in problems])
+    found = placements(table, problems=problems, skip={"landmark", *axes})
+    again = pd.Series(found.of_row * len(landmarks) + landmark).duplicated().to_numpy()
+    advice = "tell them apart with a repeat or a scan column"
+    for bad, message in (
+        (gaps.any(axis=1) & ~gaps.all(axis=1) & ~unread, "has only some of its coordinates"),
+        ((np.abs(coordinates) > MAX_VALUE).any(axis=1), f"has a coordinate beyond {MAX_VALUE:,}"),
+        (landmark == (landmarks.index("") if "" in landmarks else -1), "has no landmark"),
+        (again, f"repeats an earlier row's {', '.join(found.columns)} and landmark; {advice}"),
+    ):
+        problems += [Problem(row, message) for row in table.row_numbers[bad].tolist()]
+    if problems:
+        raise BadRows(table.name, problems)
+    if len(found.rows) * len(landmarks) * len(axes) > MAX_COORDINATES:
+        raise UnreadableFile(f"{table.name} names {len(landmarks)} different landmarks. Check its landmark column.")
+    points = np.full((len(found.rows), len(landmarks), len(axes)), np.nan)
+    points[found.of_row, landmark] = coordinates
+    return LandmarkTable(**vars(found), landmarks=tuple(landmarks), points=points, unit=unit)
+
+
+def placements(table: Table, *, problems: list[Problem] | None = None, skip: Collection[str] = ()) -> Placements:
+    """Gather the rows that agree in every identifier. skip: columns that are known to differ within a placement."""
+    table.require(*IDENTIFIERS["subject"])
     columns: dict[str, str] = {}
     for role, keys in IDENTIFIERS.items():
         if (key := table.find(*keys)) and key not in columns.values():
             columns[role] = key
-    axes, unit = _axes(table)
-    problems: list[Problem] = []
-    coordinates = np.stack([table.numbers(axis, problems=problems) for axis in axes], axis=1)
-
-    def refuse(indices: IntArray, message: str) -> None:
-        problems.extend(Problem(row, message) for row in table.row_numbers[indices].tolist())
-
-    gaps = np.isnan(coordinates)
-    unread = np.isin(table.row_numbers, [problem.row for problem in problems])
-    refuse(np.flatnonzero(gaps.any(axis=1) & ~gaps.all(axis=1) & ~unread), "has only some of its coordinates")
-    levels = {role: table.levels(key) for role, key in (columns | {"landmark": "landmark"}).items()}
-    for role in ("subject", "rater", "landmark"):
-        if role in levels and "" in levels[role][1]:
-            refuse(np.flatnonzero(levels[role][0] == levels[role][1].index("")), f"has no {role}")
-
-    landmark, landmarks = levels.pop("landmark")
-    placement = np.zeros(len(table), dtype=np.int64)
-    for codes, texts in levels.values():
-        placement = pd.factorize(placement * len(texts) + codes)[0]
-    first = np.unique(placement, return_index=True)[1]
-    refuse(
-        np.flatnonzero(pd.Series(placement * len(landmarks) + landmark).duplicated()),
-        f"repeats an earlier row's {', '.join(columns)} and landmark; tell them apart with a repeat or a scan column",
-    )
-    if problems:
-        raise BadRows(table.name, problems)
-    if len(first) * len(landmarks) * len(axes) > MAX_COORDINATES:
-        raise UnreadableFile(f"{table.name} names {len(landmarks)} different landmarks. Check its landmark column.")
-
-    points = np.full((len(first), len(landmarks), len(axes)), np.nan)
-    points[placement, landmark] = coordinates
+    levels = {role: table.levels(key) for role, key in columns.items()}
+    of_row, unnamed = np.zeros(len(table), dtype=np.int64), []
+    for role, (codes, texts) in levels.items():
+        of_row = pd.factorize(of_row * len(texts) + codes)[0]
+        if role in ("subject", "rater") and "" in texts:
+            unnamed += [Problem(row, f"has no {role}") for row in table.row_numbers[codes == texts.index("")].tolist()]
+    table.report(unnamed, problems)
+    first = np.unique(of_row, return_index=True)[1]
     labels = {role: [texts[code] for code in codes[first].tolist()] for role, (codes, texts) in levels.items()}
     extra = {}
     for key in table.columns:
-        if key not in {"landmark", *axes, *columns.values()}:
+        if key not in {*skip, *columns.values()}:
             codes, texts = table.levels(key)
-            if (codes == codes[first][placement]).all():
+            if (codes == codes[first][of_row]).all():
                 extra[key] = [texts[code] for code in codes[first].tolist()]
-    blank = [""] * len(first)
-    return LandmarkTable(
-        landmarks=tuple(landmarks),
-        points=points,
-        subjects=labels["subject"],
-        raters=labels.get("rater", blank),
-        repeats=labels.get("repeat", blank),
-        centres=labels.get("centre", blank),
-        visits=labels.get("visit", blank),
-        scans=labels.get("scan", blank),
-        unit=unit,
-        rows=table.row_numbers[first],
-        extra=extra,
-    )
+    identifiers = {f"{role}s": labels.get(role, [""] * len(first)) for role in IDENTIFIERS}
+    return Placements(**identifiers, rows=table.row_numbers[first], extra=extra, columns=columns, of_row=of_row)
 
 
 def _axes(table: Table) -> tuple[list[str], str]:

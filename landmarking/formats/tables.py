@@ -10,7 +10,7 @@ import re
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from itertools import islice
 from typing import Any, Literal
@@ -89,6 +89,10 @@ class Table:
     def columns(self) -> list[str]:
         return list(self.headings)
 
+    def take(self, positions: IntArray) -> "Table":
+        cells = {key: column[positions] for key, column in self.cells.items()}
+        return replace(self, row_numbers=self.row_numbers[positions], cells=cells)
+
     def find(self, *keys: str) -> str | None:
         """Return the first of these columns that the table has."""
         return next((key for key in keys if key in self.headings), None)
@@ -136,7 +140,7 @@ class Table:
             values[index], fault = _number(cell, mark)
             if fault:
                 found.append(self._problem(index, column, fault))
-        self._report(found, problems)
+        self.report(found, problems)
         return values
 
     def dates(
@@ -163,14 +167,15 @@ class Table:
             except (ValueError, OverflowError):
                 values.append(None)
                 found.append(self._problem(index, column, "is not a date; write it as 2020-04-03"))
-        self._report(found, problems)
+        self.report(found, problems)
         return values
 
     def _problem(self, index: int, column: str, fault: str) -> Problem:
         cell = _tidy(self.cells[column][index])[:40]
         return Problem(int(self.row_numbers[index]), f"{self.headings[column]} '{cell}' {fault}")
 
-    def _report(self, found: list[Problem], problems: list[Problem] | None) -> None:
+    def report(self, found: list[Problem], problems: list[Problem] | None) -> None:
+        """Add what was found to `problems`; without such a list, raise it."""
         if problems is not None:
             problems.extend(found)
         elif found:

@@ -1,0 +1,1 @@
+"""How far a source of landmarks lies from a reference."""

@@ -1,0 +1,174 @@
+"""The extension point. A module in `analytics.analyses` that defines ANALYSIS gets its job, page, API resource,
+`facedb analyse` method, downloads and report section from that one declaration.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from analytics.cohort import Cohort
+from analytics.errors import BadParameter, NotEstimable
+from analytics.geometry.common_frame import describe_frame
+from analytics.results import Result, Section
+from analytics.selection import prepare
+
+Options = Mapping[str, Any]
+MAX_TEXT, MAX_VALUES, MAX_NUMBERS = 200, 200, 8
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """The default's type is the parameter's: a number, a text, or a tuple for several of either.
+
+    choices: fixed (value, label) pairs. offers: the name of a list that depends on the data; see `selection.offers`.
+    """
+
+    name: str
+    label: str
+    help: str
+    default: float | int | str | tuple[str, ...] | tuple[float, ...] = ""
+    choices: tuple[tuple[str, str], ...] = ()
+    offers: str = ""
+    bounds: tuple[float, float] = (0, 1e6)
+
+    def parse(self, given: Any) -> Any:
+        values = [str(each).strip() for each in _several(given)]
+        values = [value for value in values if value]
+        if len(values) > MAX_VALUES or any(len(value) > MAX_TEXT or not value.isprintable() for value in values):
+            raise BadParameter(f"{self.name} takes at most {MAX_VALUES} values of {MAX_TEXT} printable characters.")
+        if not values or given is None:
+            return self.default
+        if isinstance(self.default, tuple):
+            if not self.default:
+                return tuple(sorted(set(values)))
+            numbers = {self._number(each, float) for value in values for each in value.replace(",", " ").split()}
+            if not 0 < len(numbers) <= MAX_NUMBERS:
+                raise BadParameter(f"{self.name} takes 1 to {MAX_NUMBERS} numbers.")
+            return tuple(sorted(numbers))
+        if isinstance(self.default, str):
+            if self.choices and values[-1] not in dict(self.choices):
+                raise BadParameter(f"{self.name} must be one of {', '.join(dict(self.choices))}.")
+            return values[-1]
+        return self._number(values[-1], type(self.default))
+
+    @staticmethod
+    def text(value: Any) -> str:
+        """Return a value as `parse` reads it."""
+        return " ".join(
+            str(each).removesuffix(".0") if isinstance(each, float) else str(each) for each in _several(value)
+        )
+
+    def _number(self, text: str, kind: type[float]) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not self.bounds[0] <= value <= self.bounds[1]:
+            words = "a whole number" if isinstance(self.default, int) else "a number"
+            raise BadParameter(f"{self.name} must be {words} from {self.bounds[0]:g} to {self.bounds[1]:g}.")
+        return value
+
+
+def _several(value: Any) -> list[Any]:
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+FILTERS = (
+    Parameter("annotator", "Annotators", "Use only these annotators.", (), offers="annotators"),
+    Parameter("visit", "Visit", "Use only this visit.", offers="visits"),
+    Parameter("subgroup", "Subgroup", "Use only this subgroup, such as sex=female.", offers="subgroups"),
+    Parameter("without", "Leave out landmarks", "Leave these landmarks out altogether.", (), offers="landmarks"),
+    Parameter(
+        "fit",
+        "Superimposition",
+        "One rigid fit per scan keeps all the error. Partial Procrustes fits each placement, and hides some.",
+        "scan",
+        (("scan", "One rigid fit per scan"), ("partial-procrustes", "Partial Procrustes")),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Part:
+    """One section of a result. `compute` may raise NotEstimable, which costs only this section."""
+
+    key: str
+    title: str
+    compute: Callable[[Cohort, Options], Section]
+    parameters: tuple[Parameter, ...] = ()
+
+    def run(self, cohort: Cohort, options: Options) -> Section:
+        try:
+            return replace(self.compute(cohort, options), key=self.key, title=self.title)
+        except NotEstimable as reason:
+            return self.refuse(reason)
+
+    def refuse(self, reason: NotEstimable) -> Section:
+        return Section(not_estimable=str(reason), key=self.key, title=self.title)
+
+
+def part(key: str, title: str, *parameters: Parameter) -> Callable[[Callable[[Cohort, Options], Section]], Part]:
+    return lambda compute: Part(key, title, compute, parameters)
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """takes: "landmarks"; "ratings", which landmarks also give; or "nothing".
+    tab: its place among the dashboards, or None for one that is shown only as part of another.
+    """
+
+    name: str
+    title: str
+    question: str
+    parts: tuple[Part, ...]
+    takes: Literal["landmarks", "ratings", "nothing"] = "landmarks"
+    tab: int | None = None
+
+    @property
+    def parameters(self) -> list[Parameter]:
+        own = [parameter for each in self.parts for parameter in each.parameters]
+        return list(dict.fromkeys([*own, *(() if self.takes == "nothing" else FILTERS)]))
+
+    def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return every parameter's checked value. Raises BadParameter."""
+        known = {parameter.name: parameter for parameter in self.parameters}
+        if unknown := sorted(set(given) - set(known)):
+            raise BadParameter(f"{self.name} has no parameter '{unknown[0][:50]}'. It has: {', '.join(known)}.")
+        return {name: parameter.parse(given.get(name, ())) for name, parameter in known.items()}
+
+    def changed(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        """Return the checked values that are not the defaults, in one form for all equal requests."""
+        options = self.options(given)
+        values = {p.name: options[p.name] for p in self.parameters if options[p.name] != p.default}
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values.items()}
+
+    def run(self, cohort: Cohort | None = None, /, **given: Any) -> Result:
+        """Return the result for a cohort, with any parameters by name. Raises BadParameter, never NotEstimable."""
+        return self.compute(Cohort.empty() if cohort is None else cohort, given)
+
+    def compute(
+        self, cohort: Cohort, given: Mapping[str, Any], progress: Callable[[int, int], None] | None = None
+    ) -> Result:
+        options = self.options(given)
+        result = Result(self.name, self.title, self.changed(given), [], is_simulated=cohort.is_simulated)
+        try:
+            if self.takes == "landmarks" and len(cohort) and not cohort.landmarks:
+                raise NotEstimable("This analysis needs a table of landmarks.")
+            if self.takes != "nothing":
+                cohort = prepare(cohort, options)
+        except NotEstimable as reason:
+            return replace(result, sections=[self.parts[0].refuse(reason)], dropped=list(cohort.dropped))
+        sections = []
+        for n_done, each in enumerate(self.parts):
+            if progress:
+                progress(n_done, len(self.parts))
+            sections.append(each.run(cohort, options))
+        return replace(
+            result,
+            sections=sections,
+            used=cohort.describe(slice(None)) if len(cohort) else "",
+            dropped=list(cohort.dropped),
+            cautions=list(cohort.cautions),
+            methods=" ".join(filter(None, [describe_frame(cohort), *(section.methods for section in sections)])),
+        )

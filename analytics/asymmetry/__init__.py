@@ -1,0 +1,1 @@
+"""How faces differ from their mirror images."""

@@ -1,0 +1,1 @@
+"""How well annotators agree with themselves and with each other."""

@@ -1,0 +1,90 @@
+"""Apply the filters that every analysis shares, and list what they can be set to."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from analytics.arrays import BoolArray
+from analytics.cohort import Cohort, in_words
+from analytics.errors import NotEstimable
+from analytics.geometry.common_frame import to_common_frame
+from analytics.inference import count
+
+MAX_LEVELS = 30
+ANNOTATORS = "annotators"
+"""As a source or a reference: the independent annotators together."""
+
+
+def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
+    """Return the selected placements in the common frame."""
+    if not len(cohort):
+        raise NotEstimable("There are no annotations to analyse yet.")
+    if options["annotator"]:
+        chosen = [cohort.find_source(key) for key in options["annotator"]]
+        cohort = cohort.select(~cohort.is_person | np.isin(cohort.source, chosen), because="by other annotators")
+    factor, _, level = options["subgroup"].partition("=")
+    for name, wanted in (("visit" if options["visit"] else "", options["visit"]), (factor, level)):
+        if name:
+            if name not in cohort.scans.factors:
+                raise NotEstimable(f"Nothing is recorded about '{name}'.")
+            keep = (cohort.scans.factors[name] == wanted)[cohort.scan]
+            if not keep.any():
+                raise NotEstimable(f"No scan in the selection has {name} '{wanted}'.")
+            cohort = cohort.select(keep, because=f"whose {name} is not {wanted}")
+    if not cohort.landmarks:
+        return cohort
+    if unknown := sorted(set(options["without"]) - set(cohort.landmarks)):
+        raise NotEstimable(f"There is no landmark '{unknown[0]}' to leave out.")
+    cohort = _keep_landmarks(cohort, ~np.isin(cohort.landmarks, options["without"]), "Landmarks left out on request")
+    cohort = _keep_landmarks(cohort, count(cohort.points[..., 0]) > 0, "Landmarks that nobody placed")
+    usable = tuple(each for each in cohort.measurements if set(each.landmarks) <= set(cohort.landmarks))
+    return to_common_frame(replace(cohort, measurements=usable), each_placement=options["fit"] == "partial-procrustes")
+
+
+def _keep_landmarks(cohort: Cohort, keep: BoolArray, why: str) -> Cohort:
+    if keep.all():
+        return cohort
+    if not keep.any():
+        raise NotEstimable("The selection has no placed landmarks.")
+    position = np.cumsum(keep) - 1
+    names = np.array(cohort.landmarks)
+    # Without its twin, a landmark would pass for one on the midline.
+    pairs = tuple((int(position[a]) if keep[a] else -1, int(position[b]) if keep[b] else -1) for a, b in cohort.pairs)
+    return replace(
+        cohort,
+        points=cohort.points[:, keep],
+        asked=None if cohort.asked is None else cohort.asked[:, keep],
+        landmarks=tuple(names[keep].tolist()),
+        pairs=tuple(pair for pair in pairs if min(pair) >= 0),
+        unpaired=(
+            *(int(position[index]) for index in cohort.unpaired if keep[index]),
+            *(max(pair) for pair in pairs if min(pair) < 0 <= max(pair)),
+        ),
+        template=cohort.template and replace(cohort.template, points=cohort.template.points[keep]),
+        dropped=(*cohort.dropped, f"{why}: {in_words(names[~keep].tolist(), most=40)}."),
+    )
+
+
+def levels(cohort: Cohort, factor: str) -> list[str]:
+    """Return the values that a factor takes in the cohort; none if there are too many to form groups."""
+    found = [level for level in np.unique(cohort.scans.factors[factor][np.unique(cohort.scan)]).tolist() if level]
+    return found if len(found) <= MAX_LEVELS else []
+
+
+def offers(cohort: Cohort) -> dict[str, list[tuple[str, str]]]:
+    """Return the (value, label) pairs that a form offers for each `Parameter.offers`."""
+    sources = sorted((cohort.sources[index] for index in cohort.sources_of()), key=lambda source: source.label)
+    together = [(ANNOTATORS, "Annotators")] if any(source.kind == "person" for source in sources) else []
+    factors = {name: found for name in cohort.scans.factors if len(found := levels(cohort, name)) > 1}
+    measurements = [each.name for each in cohort.measurements if set(each.landmarks) <= set(cohort.landmarks)]
+    return {
+        "sources": together + [(source.key, source.label) for source in sources],
+        "annotators": [(source.key, source.label) for source in sources if source.kind == "person"],
+        "visits": [(level, level) for level in factors.get("visit", [])],
+        "subgroups": [(f"{n}={level}", f"{n}: {level}") for n in factors if n != "visit" for level in factors[n]],
+        "covariates": [(name, name) for name in (*factors, *cohort.scans.numbers, *measurements)],
+        "landmarks": [(name, name) for name in cohort.landmarks],
+        "variables": [(variable.name, variable.name) for variable in cohort.variables],
+    }

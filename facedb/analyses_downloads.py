@@ -1,0 +1,37 @@
+"""A run's report and tables as HTTP responses, for pages and API alike. Each checks access, and is audited."""
+
+from typing import Any
+
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+from django.utils.http import content_disposition_header
+
+from analytics.cohort import in_words
+from facedb import analyses_files, audit
+from facedb.access.analyses import visible_runs
+from facedb.models import User
+from facedb.models.analyses import AnalysisRun
+
+XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+
+
+def download(run_id: Any, name: str, *, by: User) -> HttpResponse:
+    """name: report.html, tables.xlsx, or a table's key and .csv."""
+    run: AnalysisRun = get_object_or_404(visible_runs(by), pk=run_id)
+    if (result := run.result) is None:
+        raise Http404
+    if name == "report.html":
+        centres = in_words([centre.name for centre in run.centres.all()], most=30)
+        made_at = timezone.localtime(run.finished_at)
+        content = analyses_files.report_html(result, subject=f"{run.study.name} ({centres})", made_at=made_at)
+        kind = "text/html; charset=utf-8"
+    elif name == "tables.xlsx":
+        content, kind = analyses_files.workbook(result), XLSX
+    elif name.endswith(".csv") and (table := result.tables.get(name.removesuffix(".csv"))):
+        content, kind = analyses_files.table_csv(table, is_simulated=result.is_simulated), "text/csv; charset=utf-8"
+    else:
+        raise Http404
+    audit.record("download.analysis", run, by=by, reason=name)
+    disposition = content_disposition_header(True, f"{'simulated-' * result.is_simulated}{run.analysis}-{name}")
+    return HttpResponse(content, content_type=kind, headers={"Content-Disposition": disposition})

@@ -1,0 +1,36 @@
+"""Compute an analysis run's result, from what the person who asked for it may see."""
+
+from django.utils import timezone
+
+from analytics.analyses import analyses
+from analytics.cohort import Cohort
+from analytics.selection import offers
+from facedb import __version__, access, audit
+from facedb.access.analyses import clearance
+from facedb.errors import Refused
+from facedb.jobs.runner import Attempt
+from facedb.models.analyses import AnalysisRun
+from facedb.queries.analyses import data_version
+from facedb.queries.analyses_cohort import Loaded, load_cohort
+
+
+def handle(attempt: Attempt) -> None:
+    run = AnalysisRun.objects.select_related("study", "created_by").get(job=attempt.job)
+    user, study, analysis, centres = run.created_by, run.study, analyses()[run.analysis], list(run.centres.all())
+    if user is None or not set(access.data_centres(user)) >= set(centres):
+        raise Refused("Whoever asked for this may no longer see all of its centres.")
+    attempt.progress(0, len(analysis.parts) + 1)
+    run.clearance, run.data_version, run.code_version = clearance(user, study), data_version(study), __version__
+    if analysis.takes == "nothing":
+        loaded = Loaded(Cohort.empty(), {})
+    else:
+        loaded = load_cohort(user, study, centres, run.scan_kind, run.unit)
+        run.offers = offers(loaded.cohort)
+    if clearance(user, study) != run.clearance:
+        raise Refused("A consent or a blind session changed while the data were being read. Compute it again.")
+    run.inputs = loaded.inputs
+    result = analysis.compute(loaded.cohort, run.parameters, lambda done, total: attempt.progress(done + 1, total + 1))
+    run.stored_result, run.finished_at = AnalysisRun.pack(result), timezone.now()
+    with attempt.finish():
+        run.save()
+        audit.record("analysis.finished", run, by=None)

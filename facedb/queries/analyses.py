@@ -1,0 +1,81 @@
+"""Find the stored run that answers a request, and tell whether it is still fresh."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, reduce
+from operator import or_
+from typing import Any
+
+from django.db.models import Q, QuerySet
+
+from analytics.analysis import Analysis
+from facedb import __version__
+from facedb.access.analyses import visible_runs
+from facedb.models import AuditEvent, Centre, ScanKind, Study, User
+from facedb.models.analyses import AnalysisRun
+
+# Audit verbs that start with these change what an analysis reads.
+DATA = ("annotation", "scan", "subject", "visit", "consent", "protocol", "covariate", "rating", "source", "centre")
+
+
+@dataclass(frozen=True)
+class Question:
+    """An analysis of some centres. `parameters` are checked, and hold only what differs from the defaults."""
+
+    study: Study
+    analysis: Analysis
+    centres: Sequence[Centre]
+    scan_kind: str = ScanKind.MESH
+    unit: str = ""
+    parameters: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def scope(self) -> str:
+        return _digest(sorted(centre.pk.hex for centre in self.centres), self.scan_kind, self.unit)
+
+    @cached_property
+    def key(self) -> str:
+        return _digest(self.scope, self.analysis.name, self.parameters)
+
+
+@dataclass(frozen=True)
+class Standing:
+    """latest: the newest run for a question, finished or not. shown: the newest that has a result."""
+
+    latest: AnalysisRun | None
+    shown: AnalysisRun | None
+    offers: dict[str, list[tuple[str, str]]]
+
+
+def standing(user: User, question: Question) -> Standing:
+    runs = visible_runs(user, question.study).filter(scope=question.scope)
+    asked = runs.filter(key=question.key).select_related("job")
+    latest = asked.first()
+    shown = latest if latest is None or latest.finished_at else asked.exclude(finished_at=None).first()
+    offers = runs.exclude(offers={}).values_list("offers", flat=True).first()
+    return Standing(latest, shown, offers or {})
+
+
+def data_changes(study: Study) -> QuerySet[AuditEvent]:
+    """The events that changed what an analysis reads, newest first."""
+    return study.audit_events.filter(reduce(or_, (Q(verb__startswith=f"{noun}.") for noun in DATA))).order_by("-id")
+
+
+def data_version(study: Study) -> int:
+    return data_changes(study).values_list("id", flat=True).first() or 0
+
+
+def is_stale(run: AnalysisRun, version: int) -> bool:
+    return run.data_version != version or run.code_version != __version__
+
+
+def default_kind(study: Study) -> str:
+    """Meshes, unless the study has annotated only images."""
+    annotated = [v.scan_kind for v in study.protocol_versions.order_by("created_at") if v.annotations.exists()]
+    return annotated[0] if annotated and ScanKind.MESH not in annotated else ScanKind.MESH
+
+
+def _digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()

@@ -1,0 +1,110 @@
+"""A dashboard's controls, made from its analysis's parameters. The address holds their state."""
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from analytics.analysis import FILTERS, Analysis, Parameter
+from analytics.errors import BadParameter
+from facedb import access
+from facedb.models import ScanKind, Study, User
+from facedb.queries.analyses import Question, default_kind
+from facedb.views.pages import centre_field
+
+# These are always in view. The rest are folded away until one of them is set.
+PROMINENT = ("centre", "kind", "source", "reference", "visit", "subgroup", "margin", "variable", "icc", "width")
+# What carries over from one dashboard to the next.
+SHARED = ("centre", "kind", "unit", *(parameter.name for parameter in FILTERS))
+
+
+class ParameterField(forms.Field):
+    """Checked by its parameter, not against the choices on offer: those come from an earlier run, if there is one."""
+
+    def __init__(self, parameter: Parameter) -> None:
+        widget: forms.Widget = forms.TextInput({"size": 10})
+        if parameter.default == ():
+            widget = forms.CheckboxSelectMultiple()
+        elif parameter.choices or parameter.offers:
+            widget = forms.Select(choices=parameter.choices)
+        super().__init__(required=False, label=parameter.label, widget=widget)
+        if parameter.name in PROMINENT:
+            self.widget.attrs["title"] = parameter.help
+        else:
+            self.help_text = parameter.help
+        self.parameter = parameter
+
+    def to_python(self, value: Any) -> Any:
+        try:
+            return self.parameter.parse(value)
+        except BadParameter as error:
+            raise forms.ValidationError(str(error)) from error
+
+
+class AnalysisForm(forms.Form):
+    def __init__(self, query: QueryDict, analysis: Analysis, study: Study, user: User) -> None:
+        self.query, data = query, query.copy()
+        for parameter in analysis.parameters:
+            if parameter.default not in ("", ()) and not data.get(parameter.name):
+                data[parameter.name] = parameter.text(parameter.default)
+        self.analysis, self.study, self.kind = analysis, study, default_kind(study)
+        data["kind"] = data.get("kind") or self.kind
+        super().__init__(data)
+        self.centres = access.data_centres(user).filter(study=study)
+        if analysis.takes != "nothing":
+            self.fields["centre"] = centre_field(self.centres, study, required=False)
+            in_use = set(study.protocol_versions.values_list("scan_kind", flat=True))
+            if len(in_use) > 1:
+                kinds = [choice for choice in ScanKind.choices if choice[0] in in_use]
+                self.fields["kind"] = forms.ChoiceField(choices=kinds, label="Kind of scan")
+            if data["kind"] != ScanKind.MESH:
+                units = [("", "What most scans have"), ("mm", "Millimetres"), ("px", "Pixels")]
+                help_text = "Millimetres take only the scans that have a scale. The two are never pooled."
+                self.fields["unit"] = forms.ChoiceField(choices=units, required=False, help_text=help_text)
+        self.fields |= {parameter.name: ParameterField(parameter) for parameter in analysis.parameters}
+
+    def question(self) -> Question:
+        chosen = self.cleaned_data
+        return Question(
+            self.study,
+            self.analysis,
+            [chosen["centre"]] if chosen.get("centre") else list(self.centres),
+            chosen.get("kind") or self.kind,
+            chosen.get("unit", ""),
+            self.analysis.changed({parameter.name: chosen[parameter.name] for parameter in self.analysis.parameters}),
+        )
+
+    def state(self) -> QueryDict:
+        """Return the shortest query that gives the same page."""
+        state, question, centre = QueryDict(mutable=True), self.question(), self.cleaned_data.get("centre")
+        kind = question.scan_kind if question.scan_kind != self.kind else ""
+        for name, value in ({"centre": centre and centre.pk, "kind": kind, "unit": question.unit}).items():
+            if value:
+                state[name] = str(value)
+        for parameter in self.analysis.parameters:
+            if (changed := question.parameters.get(parameter.name)) is not None:
+                state.setlist(parameter.name, changed if parameter.default == () else [parameter.text(changed)])
+        return state
+
+    def offer(self, offers: dict[str, list[tuple[str, str]]]) -> None:
+        """Fill in the choices that depend on the data, and drop the controls that would have none."""
+        for parameter in self.analysis.parameters:
+            if parameter.offers:
+                asked = {value: value for value in self.query.getlist(parameter.name) if value}
+                choices = asked | dict(offers.get(parameter.offers, []))
+                blank = {} if parameter.default == () else {"": "All" if parameter in FILTERS else "Default"}
+                self.fields[parameter.name].widget.choices = list((blank | choices).items())
+                if not choices:
+                    del self.fields[parameter.name]
+
+    @property
+    def prominent(self) -> list[forms.BoundField]:
+        return [self[name] for name in PROMINENT if name in self.fields]
+
+    @property
+    def folded(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name not in PROMINENT]
+
+    @property
+    def is_unfolded(self) -> bool:
+        return not self.is_valid() or any(name not in PROMINENT for name in self.query)

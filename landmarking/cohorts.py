@@ -1,0 +1,221 @@
+"""Turn users' tables into cohorts, which is what analyses take."""
+
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any, cast, get_args
+
+import numpy as np
+import pandas as pd
+
+from analytics import groups
+from analytics.arrays import FloatArray, IntArray
+from analytics.cohort import Cohort, Scans, Source, SourceKind, Template, in_words
+from analytics.geometry.anatomy import pairs_by_suffix, swapped_order
+from analytics.measurements import USUAL
+from landmarking.errors import UnreadableFile
+from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements
+from landmarking.formats.tables import BadRows, Problem, Table, read_table
+from landmarking.protocols import Protocol, builtin_protocols, load_protocol
+
+# Raters with such names are software, unless the caller or a `rater_kind` column says who is.
+TOOL_NAMES = re.compile(
+    r"(?<![a-z])(meshmonk|cliniface|facedb|emotrics|dlib|mediapipe|alpaca|cnn|model|tool|auto(matic|mated)?)(?![a-z])",
+    re.IGNORECASE,
+)
+# Columns that describe a placement or a file rather than a subject.
+NOT_COVARIATES = frozenset(
+    {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
+    | {"status", "specimen", "file", "family"}
+)
+NOT_RATINGS = NOT_COVARIATES | {"age", "age_years", "sex", "device"}
+
+
+def read_cohort(
+    name: str,
+    data: bytes,
+    *,
+    pairs: Sequence[tuple[str, str]] | None = None,
+    tools: Collection[str] | None = None,
+    swap_sides: bool = False,
+    with_face: bool = True,
+) -> Cohort:
+    """Read a table of landmarks, or of ratings.
+
+    Ratings are long (subject, rater and `value`, or a column for each variable) or wide (subject, and a column for each
+    rater). pairs: (left, right) names, where they do not end in _l and _r. tools: the raters that are not people.
+    with_face: load the template's surface, which only figures need.
+    """
+    table = read_table(name, data, expect={*COLUMNS, "value"})
+    if not table.find("landmark"):
+        return _ratings(table, tools)
+    found = landmark_table(table)
+    names, points, unit = found.landmarks, found.points, found.unit or "mm"
+    if unknown := sorted({name for pair in pairs or () for name in pair} - set(names)):
+        raise UnreadableFile(f"The pairs name a landmark, '{unknown[0]}', that {name} does not have.")
+    protocol = _closest_protocol(names, points.shape[2])
+    twins = pairs_by_suffix(names) or [
+        (names.index(a), names.index(b)) for a, b in (protocol.pairs if protocol else ()) if {a, b} <= set(names)
+    ]
+    if pairs is not None:
+        twins = [(names.index(left), names.index(right)) for left, right in pairs]
+    paired = {index for pair in twins for index in pair}
+    if len(paired) < 2 * len(twins):
+        raise UnreadableFile("The pairs name a landmark twice.")
+    cautions = []
+    if swap_sides:
+        points = points[:, swapped_order(len(names), twins)]
+        cautions.append("Left and right were swapped, as asked.")
+    if unit == "px" and (scales := _numbers(table, "mm_per_px", found)) is not None and (scales > 0).all():
+        points, unit = points * scales[:, None, None], "mm"
+    if len(set(found.extra.get("protocol_version", ()))) > 1:
+        cautions.append("The table mixes protocol versions. Leave out any landmark that they define differently.")
+    cohort = _cohort(table, found, tools, points=points, landmarks=names, unit=unit, pairs=tuple(twins))
+    known = {landmark.name: landmark.label for landmark in protocol.landmarks} if protocol else {}
+    return replace(
+        cohort,
+        unpaired=tuple(i for i, name in enumerate(names) if name[-2:].casefold() in ("_l", "_r") and i not in paired),
+        labels=known,
+        measurements=USUAL,
+        template=template_of(protocol, names, with_face=with_face) if protocol else None,
+        cautions=(*cohort.cautions, *cautions),
+    )
+
+
+def read_pairs(name: str, data: bytes) -> list[tuple[str, str]]:
+    table = read_table(name, data, expect={"left", "right"})
+    return list(zip(table.text("left"), table.text("right"), strict=True))
+
+
+def template_of(protocol: Protocol, names: Sequence[str], *, with_face: bool = True) -> Template:
+    """Return where these landmarks lie on the protocol's face."""
+    places = dict(zip(protocol.names, protocol.template, strict=True))
+    points = np.array([places.get(name, protocol.template[0] * np.nan) for name in names])
+    if points.shape[1] == 2:
+        return Template(points * [1, -1])
+    if not with_face:
+        return Template(points)
+    from landmarking.mask import load_mask  # slow to import
+
+    return Template(points, load_mask().vertices, load_mask().triangles)
+
+
+def _closest_protocol(names: Sequence[str], n_dimensions: int) -> Protocol | None:
+    """Return the built-in protocol that has most of these names, if it has over half."""
+    protocols = [p for p in map(load_protocol, builtin_protocols()) if p.template.shape[1] == n_dimensions]
+    best = max(protocols, key=lambda protocol: len(set(protocol.names) & set(names)))
+    shared = len(set(best.names) & set(names))
+    # Any set of landmarks may be numbered, so numbers prove nothing unless they are all there.
+    if all(name.isdigit() for name in names):
+        return best if shared == len(names) >= 68 else None
+    return best if 2 * shared > len(names) else None
+
+
+def _ratings(table: Table, tools: Collection[str] | None) -> Cohort:
+    found = placements(table)
+    others = [column for column in table.columns if column not in {*found.columns.values(), *NOT_RATINGS}]
+    value_columns = next((list(named) for named in (("value",), ("x", "y")) if all(map(table.find, named))), others)
+    if value_columns == ["x", "y"] and "rater" in found.columns:
+        value_columns = others
+    if table.find("value") and (column := table.find("variable", "measurement", "measure")):
+        raise UnreadableFile(f"{table.name} has a {column} column. Give each {column} a column of its own instead.")
+    values = {}
+    for column in value_columns:
+        problems: list[Problem] = []
+        numbers = table.numbers(column, problems=problems)
+        # A column that is mostly text is a covariate. One that is mostly numbers has mistakes in it.
+        if column == "value" or len(problems) < np.isfinite(numbers).sum():
+            if problems:
+                raise BadRows(table.name, problems)
+            values[table.headings[column]] = numbers
+    if not values:
+        raise UnreadableFile(f"{table.name} has neither a landmark column nor a column of values.")
+    if "repeat" in found.columns and (again := np.flatnonzero(groups.positions(found.of_row))).size:
+        message = f"repeats an earlier row's {', '.join(found.columns)}"
+        raise BadRows(table.name, [Problem(row, message) for row in table.row_numbers[again].tolist()])
+    found = found.take(found.of_row)
+    found = replace(found, extra={k: v for k, v in found.extra.items() if table.headings[k] not in values})
+    if "rater" not in found.columns and not table.find("value"):
+        raters = [name for name in values for _ in range(len(table))]
+        found = replace(found.take(np.tile(np.arange(len(table)), len(values))), raters=raters)
+        values = {"value": np.concatenate(list(values.values()))}
+    return _cohort(table, found, tools, points=np.zeros((len(found.rows), 0, 3)), values=values, unit="")
+
+
+def _cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:
+    subject = groups.codes(_codes(found.centres), _codes(found.subjects))[0]
+    scan, first = groups.codes(subject, _codes(found.visits), _codes(found.scans))
+    kinds, cautions = _kinds(found, tools)
+    source, first_of_source = groups.codes(_codes(found.raters, sort=False), _codes(kinds))
+    sources = []
+    for row in first_of_source:
+        label = (found.raters[row] or "the rater") + " (assisted)" * (kinds[row] == "assisted")
+        sources.append(Source(label, label, cast(SourceKind, kinds[row])))
+
+    factors, numbers = {}, {}
+    for key, texts in {"centre": found.centres, "visit": found.visits, **found.extra}.items():
+        column = np.array(texts)
+        if key not in NOT_COVARIATES and any(texts) and (column == column[first][scan]).all():
+            as_numbers = None if key in ("centre", "visit", "device") else _numbers(table, key, found)
+            if as_numbers is None or len(set(texts) - {""}) <= 2:
+                factors[key] = column[first]
+            else:
+                numbers[key] = as_numbers[first]
+    labels = [
+        " ".join(filter(None, (found.centres[i], found.subjects[i], found.visits[i], found.scans[i]))) for i in first
+    ]
+    order = np.argsort(_codes(found.repeats), kind="stable")
+    placed_on = None
+    if "placed_on" in found.extra:
+        days = np.array(table.dates("placed_on"), dtype="datetime64[D]")[np.searchsorted(table.row_numbers, found.rows)]
+        placed_on = np.where(np.isnat(days), np.nan, days.astype(float))[order]
+    fields["points"] = fields["points"][order]
+    fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}
+    return Cohort(
+        Scans(subject[first], labels, None, factors, numbers),
+        tuple(sources),
+        scan[order],
+        source[order],
+        placed_on=placed_on,
+        cautions=cautions,
+        is_simulated="1" in found.extra.get("simulated", ()),
+        **fields,
+    )
+
+
+def _kinds(found: Placements, tools: Collection[str] | None) -> tuple[list[str], tuple[str, ...]]:
+    """Return each placement's kind of source, and what was assumed to get it."""
+    raters, cautions = dict.fromkeys(found.raters), []
+    if unknown := sorted(set(tools or ()) - set(raters)):
+        raise UnreadableFile(f"The table has no rater '{unknown[0]}'. Its raters are {in_words(list(raters))}.")
+    kinds = [kind.casefold() for kind in found.extra.get("rater_kind", [])]
+    if tools is not None or not kinds:
+        if tools is None and (tools := [rater for rater in raters if TOOL_NAMES.search(rater)]):
+            # Where nobody else is left, the question must be how well the tools agree.
+            tools = tools if len(tools) < len(raters) else []
+            cautions += [f"Going by the name, {in_words(tools)} counts as software, not as an annotator."] * bool(tools)
+        kinds = ["tool" if rater in tools else "person" for rater in found.raters]
+    assisted = found.extra.get("assisted", [""] * len(kinds))
+    kinds = [
+        "assisted" if (kind, flag) == ("person", "1") else kind if kind in get_args(SourceKind) else "tool"
+        for kind, flag in zip(kinds, assisted, strict=True)
+    ]
+    return kinds, tuple(cautions)
+
+
+def _numbers(table: Table, key: str, found: Placements) -> FloatArray | None:
+    """Return each placement's value in a column, if the table has it and it holds only numbers."""
+    if key not in found.extra:
+        return None
+    problems: list[Problem] = []
+    values = table.take(np.searchsorted(table.row_numbers, found.rows)).numbers(key, problems=problems)
+    return None if problems else values
+
+
+def _codes(texts: Sequence[str], *, sort: bool = True) -> IntArray:
+    """Number texts in natural order, so that repeat 10 follows repeat 9, whatever the order of the rows."""
+    codes, distinct = pd.factorize(np.array(texts, dtype=object))
+    if not sort:
+        return codes
+    padded = [re.sub(r"\d+", lambda match: match[0].zfill(20), text) for text in distinct]
+    return np.argsort(np.lexsort((distinct.astype(str), np.array(padded))))[codes]
