@@ -52,7 +52,7 @@ class Protocol:
 
     @property
     def template(self) -> FloatArray:
-        """A typical face in mm, with the axes of the protocol's scans: (n, 3) for meshes, (n, 2) with y down for images."""
+        """A typical face in mm: (n, 3) for meshes, and (n, 2) with y down for images."""
         points = np.array([landmark.template_point or (np.nan,) * 3 for landmark in self.landmarks], dtype=float)
         return points if "mesh" in self.scan_kinds else points[:, :2] * [1, -1]
 

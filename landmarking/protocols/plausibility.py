@@ -48,6 +48,8 @@ def doubts(points: FloatArray, protocol: Protocol) -> list[Doubt]:
     template, names = protocol.template, protocol.names
     if np.isfinite(points + template).all(axis=1).sum() < LEAST_POINTS:
         return []
+    if not np.nanstd(points, axis=0).any():
+        return [Doubt("shape", "All the points lie in one place.", names)]
     pairs = [(names.index(left), names.index(right)) for left, right in protocol.pairs]
     found = []
     transform, miss_mm = onto_template(points, protocol)

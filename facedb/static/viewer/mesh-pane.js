@@ -139,6 +139,11 @@ export class MeshPane extends Pane {
     return new THREE.Vector3(dx, -dy, 0).multiplyScalar(this.unitsPerPixel).applyQuaternion(this.rotation);
   }
 
+  /** The point, moved parallel to the screen by so many pixels. */
+  moved(point, dx, dy) {
+    return this.#offset(dx, dy).add(new THREE.Vector3(...point)).toArray();
+  }
+
   /** The visible point of the scan at a screen position, if there is one. */
   pick(x, y) {
     if (!this.stage.surface) return null;

@@ -1,5 +1,6 @@
 // A scan with labelled sets of points over it. Starts in every element that templates/annotate/viewer.html makes.
 
+import { element } from "./elements.js";
 import { ImagePane } from "./image-pane.js";
 import * as marks from "./marks.js";
 
@@ -11,12 +12,6 @@ import * as marks from "./marks.js";
  * @property {number | null} [mm_per_unit]
  * @property {{label: string, names: string[], points: (number[] | null)[]}[]} [sets]
  */
-
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children);
-  return made;
-}
 
 /** Fill in the centre and size of the view from the points, which are on the face wherever the shoulders are. */
 function framed(frame, sets) {

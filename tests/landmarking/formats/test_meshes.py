@@ -215,7 +215,8 @@ def test_ply_with_mixed_polygons_and_meshlab_texture(encoding):
         "property list uchar float texcoord\r\nend_header\r\n"
     )
     numbers = [0, 0, 0, 1, 0, 0, 1, 1, 0, 0, 1, 0]
-    numbers += [4, 0, 1, 2, 3, 8, 0, 0, 1, 0, 1, 1, 0, 1] + [3, 3, 2, 1, 6, 0, 1, 1, 1, 0.5, 0]
+    numbers += [4, 0, 1, 2, 3, 8, 0, 0, 1, 0, 1, 1, 0, 1]
+    numbers += [3, 3, 2, 1, 6, 0, 1, 1, 1, 0.5, 0]
     body = " ".join(map(str, numbers)).encode() if encoding == "ascii" else struct.pack(">12dB4iB8fB3iB6f", *numbers)
     mesh = read(header.encode() + body, "ply", **{"my skin.png": picture("red")})
     assert mesh.triangles.tolist() == [[0, 1, 2], [0, 2, 3], [3, 2, 1]]

@@ -1,0 +1,221 @@
+"""What an annotator does: save a draft, and submit it."""
+
+import math
+from collections.abc import Sequence
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from django.db import transaction
+from django.shortcuts import get_object_or_404
+from django.utils import timezone
+
+from facedb import audit
+from facedb.access import sessions as access
+from facedb.actions import annotations
+from facedb.actions.scans import record_scale
+from facedb.actions.sessions_consensus import settle, store_consensus
+from facedb.actions.sessions_planning import add_redos
+from facedb.errors import Refused
+from facedb.models import Annotation, PointStatus, ScaleBasis, User
+from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Qualification, Turn
+from facedb.queries.annotate_drafts import Placement, checked_draft, current_draft, names_to_place, suggestion
+from facedb.queries.sessions_agreement import Practice, first_turns, mean_placement
+from landmarking.protocols.plausibility import Doubt, doubts
+
+MAX_SECONDS = 24 * 3600
+MAX_SKIPPED_SHARE = 0.1  # of a qualification's points, or marking the hard ones as hidden would be a way to pass
+
+
+class Submitted(Refused):
+    def __init__(self) -> None:
+        super().__init__("This scan is already submitted. Ask a coordinator to reopen it.")
+
+
+class Outdated(Refused):
+    def __init__(self, assignment: Assignment) -> None:
+        super().__init__("The draft has changed since that version, perhaps in another tab.")
+        self.assignment = assignment
+
+
+class Doubted(Refused):
+    def __init__(self, found: list[Doubt]) -> None:
+        super().__init__(" ".join(doubt.message for doubt in found))
+        self.doubts = found
+
+
+def _locked(assignment_id: UUID | str, by: User) -> Assignment:
+    own = access.own_assignments(by)
+    case = Case.objects.select_for_update().get(pk=get_object_or_404(own, pk=assignment_id).case_id)
+    assignment = get_object_or_404(own, pk=assignment_id)
+    assignment.case = case
+    return assignment
+
+
+@transaction.atomic
+def save_draft(assignment_id: UUID | str, draft: Any, version: int, seconds: float = 0, *, by: User) -> Assignment:
+    """Replace the draft of that version by the next. `seconds` is the time on task so far."""
+    assignment = _locked(assignment_id, by)
+    if assignment.submitted_at:
+        raise Submitted
+    if version != assignment.draft_version:
+        raise Outdated(assignment)
+    if assignment.draft is None:
+        audit.record("assignment.started", assignment, by=by)
+    assignment.draft = checked_draft(draft, assignment)
+    assignment.draft_version += 1
+    assignment.seconds = min(max(assignment.seconds, seconds), MAX_SECONDS)
+    assignment.save(update_fields=["draft", "draft_version", "seconds"])
+    return assignment
+
+
+@transaction.atomic
+def submit(
+    assignment_id: UUID | str, version: int, *, by: User, overrule: Sequence[str] = (), unusable_reason: str = ""
+) -> Assignment:
+    """Submit the draft of that version, or report the scan as unusable. Asking twice does it once.
+
+    Raises Doubted until `overrule` holds the code of every warning.
+    """
+    assignment = _locked(assignment_id, by)
+    if version != assignment.draft_version:
+        raise Submitted if assignment.submitted_at else Outdated(assignment)
+    if assignment.submitted_at:
+        return assignment
+    case, session = assignment.case, assignment.case.session
+    assignment.unusable_reason = unusable_reason.strip()
+    if assignment.unusable_reason:
+        if assignment.turn == Turn.ADJUDICATION:
+            raise Refused("Mark the points as not visible, or have a coordinator reject the scan on its page.")
+        placement = Placement.empty(session.protocol_version.protocol)
+    else:
+        placement = _placement(assignment)
+        found = _doubts(assignment, placement)
+        if any(doubt.code not in overrule for doubt in found):
+            raise Doubted(found)
+        assignment.overruled = [doubt.message for doubt in found]
+        _measure_scale(assignment)
+
+    if assignment.turn == Turn.ADJUDICATION:
+        assignment.annotation = store_consensus(case, placement, by=by)
+        case.state, case.disputed = CaseState.ADJUDICATED, []
+        case.save()
+    # Practice is no data, and a report only needs an annotation where it takes back earlier points.
+    elif session.mode != Mode.QUALIFICATION and (assignment.annotation or not assignment.unusable_reason):
+        assignment.annotation = _store(assignment, placement)
+    assignment.submitted_at = timezone.now()
+    assignment.save()
+    audit.record("assignment.unusable" if assignment.unusable_reason else "assignment.submitted", assignment, by=by)
+    _follow_up(assignment)
+    return assignment
+
+
+def _placement(assignment: Assignment) -> Placement:
+    """The draft, completed with the landmarks that were not this assignment's to place."""
+    case, protocol = assignment.case, assignment.case.session.protocol_version.protocol
+    draft = checked_draft(current_draft(assignment), assignment)
+    marks = draft["marks"]
+    if missing := [name for name in names_to_place(assignment) if name not in marks]:
+        raise Refused(f"Place these, or mark them as not visible: {', '.join(missing)}.")
+    for landmark in protocol.landmarks:
+        mark = marks.get(landmark.name, {})
+        if landmark.has_radius and "point" in mark and "radius" not in mark:
+            raise Refused(f"The circle of {landmark.name} needs a radius.")
+    placement = Placement.empty(protocol)
+    if assignment.turn == Turn.ADJUDICATION:
+        placement = Placement.of(case.consensus, protocol) if case.consensus else mean_placement(first_turns(case)[1])
+    elif assignment.redoes and assignment.redoes.annotation:
+        placement = Placement.of(assignment.redoes.annotation, protocol)
+        placement.statuses[np.isfinite(placement.points[:, 0])] = PointStatus.CARRIED
+    placement.fill(draft, protocol)
+    if model := suggestion(assignment):
+        offered = Placement.of(model, protocol).points
+        corrected = np.isfinite(offered + placement.points).all(axis=1)
+        placement.statuses[corrected] = PointStatus.MOVED
+        placement.statuses[(offered == placement.points).all(axis=1)] = PointStatus.ACCEPTED
+    return placement
+
+
+def _doubts(assignment: Assignment, placement: Placement) -> list[Doubt]:
+    protocol, names = assignment.case.session.protocol_version.protocol, set(names_to_place(assignment))
+    found = [doubt for doubt in doubts(placement.points, protocol) if names & set(doubt.landmarks)]
+    marks = current_draft(assignment)["marks"]
+    if unseen := tuple(name for name, mark in marks.items() if mark["status"] == "suggested"):
+        found.append(Doubt("unchecked", f"You have not checked {len(unseen)} of the model's points.", unseen))
+    return found
+
+
+def _measure_scale(assignment: Assignment) -> None:
+    """The first ruler sets an image's scale. After that only its owner's amendment, or a coordinator, changes it."""
+    ruler, scan = current_draft(assignment)["ruler"], assignment.case.scan
+    if not ruler or assignment.case.session.mode == Mode.QUALIFICATION:
+        return
+    mm_per_pixel, scale = ruler["mm"] / math.dist(ruler["start"], ruler["end"]), scan.scale
+    if scale and scale.basis in (ScaleBasis.DECLARED, ScaleBasis.MEASURED):
+        is_own = scale.basis == ScaleBasis.MEASURED and scale.created_by_id == assignment.annotator_id
+        if not (is_own and assignment.annotation_id and scale.mm_per_unit != mm_per_pixel):
+            return
+    record_scale(scan, mm_per_pixel, ScaleBasis.MEASURED, by=assignment.annotator)
+
+
+def _store(assignment: Assignment, placement: Placement) -> Annotation:
+    scan, version, by = assignment.case.scan, assignment.case.session.protocol_version, assignment.annotator
+    source = annotations.source_of(assignment.case.session.study, by)
+    model, carried = suggestion(assignment), assignment.redoes and assignment.redoes.annotation
+    taken = set(scan.annotations.filter(source=source, protocol_version=version).values_list("repeat", flat=True))
+    repeat = carried.repeat if carried and carried.repeat not in taken else max(taken, default=0) + 1
+    annotation = annotations.build(
+        scan,
+        version,
+        source,
+        by=by,
+        repeat=assignment.annotation.repeat if assignment.annotation else repeat,
+        supersedes=assignment.annotation,
+        assisted_by=model.source.model_version if model else carried.assisted_by if carried else None,
+        **placement.stored(version.protocol),
+    )
+    annotations.store(annotation, by=by, reason="amendment" if assignment.annotation else "")
+    return annotation
+
+
+def _follow_up(assignment: Assignment) -> None:
+    """Start the wait for the repeat, settle the case, and pass the work on to a redo."""
+    case, session, now = assignment.case, assignment.case.session, timezone.now()
+    if assignment.turn == Turn.FIRST:
+        repeat = case.assignments.filter(annotator=assignment.annotator, turn=Turn.REPEAT, cancelled_at=None)
+        repeat = repeat.filter(submitted_at=None)
+        if assignment.unusable_reason:
+            repeat.update(cancelled_at=now)
+        else:
+            repeat.update(available_at=now + timedelta(days=session.repeat_gap_days))
+        settle(case)
+    if session.mode == Mode.QUALIFICATION:
+        _grade(session, assignment.annotator)
+    if redo := AnnotationSession.objects.filter(redoes=session, closed_at=None).first():
+        later = redo.cases.select_for_update().get(scan=case.scan_id)
+        if assignment.unusable_reason:
+            assignment.redone_by.filter(submitted_at=None).update(cancelled_at=now)
+        add_redos(redo, case.assignments.filter(pk=assignment.pk))
+        if assignment.turn == Turn.FIRST:
+            settle(later)
+
+
+def _grade(session: AnnotationSession, annotator: User) -> None:
+    own = access.own_assignments(annotator).filter(case__session=session)
+    if own.filter(submitted_at=None).exists() or session.qualifications.filter(annotator=annotator).exists():
+        return
+    cases = [Practice.of(assignment) for assignment in own]
+    errors_mm = np.concatenate([case.error_mm[np.isfinite(case.error_mm)] for case in cases])
+    n_skipped = sum(case.n_skipped for case in cases)
+    mean_mm = float(errors_mm.mean()) if len(errors_mm) else None
+    is_complete = n_skipped <= MAX_SKIPPED_SHARE * (n_skipped + len(errors_mm))
+    result = Qualification.objects.create(
+        session=session,
+        annotator=annotator,
+        mean_error_mm=mean_mm,
+        n_points=len(errors_mm),
+        n_skipped=n_skipped,
+        passed=mean_mm is not None and mean_mm <= session.tolerance_mm and is_complete,
+    )
+    audit.record("qualification.passed" if result.passed else "qualification.failed", result, by=None)

@@ -1,0 +1,160 @@
+"""What a coordinator does to a session that is under way."""
+
+import random
+from collections.abc import Sequence
+
+from django.db import transaction
+from django.db.models import F, QuerySet
+from django.utils import timezone
+
+from facedb import access, audit
+from facedb.access import sessions as session_access
+from facedb.actions.sessions_consensus import settle
+from facedb.actions.sessions_planning import Dealer
+from facedb.errors import Refused
+from facedb.models import Centre, Role, User
+from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Turn
+from facedb.queries.sessions_agreement import first_turns
+
+
+def _locked(cases: QuerySet[Case]) -> list[Case]:
+    """Every write to an assignment first locks its case, so that two submissions settle it once."""
+    return list(Case.objects.filter(pk__in=cases.values("pk")).select_for_update().order_by("pk"))
+
+
+def _withdraw(unsubmitted: QuerySet[Assignment]) -> None:
+    """Take work out of the queue. Where it had been reopened, what was submitted before stands."""
+    now = timezone.now()
+    unsubmitted.filter(annotation=None).update(cancelled_at=now, draft=None)
+    unsubmitted.filter(cancelled_at=None).update(submitted_at=now, draft_version=F("draft_version") + 1)
+
+
+def _settle_with_redos(cases: list[Case]) -> None:
+    for case in cases:
+        settle(case)
+        for later in _locked(
+            Case.objects.filter(session__redoes=case.session_id, scan=case.scan_id, state=CaseState.OPEN)
+        ):
+            settle(later)
+
+
+@transaction.atomic
+def close_session(session: AnnotationSession, *, by: User) -> None:
+    """End the round and lift its blind. Unsubmitted work is withdrawn; adjudication goes on."""
+    access.require(session_access.managed_sessions(by), session)
+    if not AnnotationSession.objects.filter(pk=session.pk, closed_at=None).update(closed_at=timezone.now()):
+        raise Refused("This session is closed already.")
+    left = Assignment.objects.filter(case__session=session, submitted_at=None, cancelled_at=None)
+    left = left.exclude(turn=Turn.ADJUDICATION)
+    unfinished = _locked(session.cases.filter(pk__in=left.filter(turn=Turn.FIRST).values("case")))
+    _withdraw(left)
+    _settle_with_redos(unfinished)
+    audit.record("session.closed", session, by=by)
+
+
+@transaction.atomic
+def reassign(session: AnnotationSession, leaver: User, to: Sequence[User], *, by: User) -> tuple[int, int]:
+    """Share out someone's unsubmitted scans. Returns how many moved, and how many nobody in `to` could take.
+
+    Drafts do not move. A repeat goes with its first turn, or lapses if the leaver has submitted that.
+    """
+    access.require(session_access.visible_sessions(by), session)
+    if session.mode == Mode.QUALIFICATION:
+        raise Refused("Qualification cases are personal. Open a qualification for the new annotator.")
+    theirs = session_access.counted_assignments(by).filter(case__session=session, annotator=leaver, submitted_at=None)
+    _locked(session.cases.filter(pk__in=theirs.values("case")))
+    if not theirs.exists():
+        raise Refused(f"{leaver} has no open work in this session.")
+    dealer = Dealer(session.study, set(to) - {leaver}, random.Random(session.seed))
+    repeats = {turn.case_id: turn for turn in theirs.filter(turn=Turn.REPEAT)}
+    firsts = theirs.filter(turn=Turn.FIRST, annotation=None).annotate(centre_id=F(session_access.CENTRE))
+    moved, kept = [], []
+    for old in firsts.select_related("case").order_by("position"):
+        if not (taker := dealer.deal(old.case.scan_id, old.centre_id, 1)):
+            kept.append(old.case_id)
+            continue
+        moved.append(Assignment(case=old.case, annotator=taker[0], position=old.position, available_at=timezone.now()))
+        if repeat := repeats.get(old.case_id):
+            moved.append(Assignment(case=old.case, annotator=taker[0], position=repeat.position, turn=Turn.REPEAT))
+    if kept and not moved:
+        raise Refused("Those annotators have these scans already, or work at other centres. Choose others.")
+    amended = _locked(
+        session.cases.filter(pk__in=theirs.filter(turn=Turn.FIRST).exclude(annotation=None).values("case"))
+    )
+    _withdraw(theirs.exclude(case__in=kept))
+    Assignment.objects.bulk_create(moved, batch_size=1000)
+    _settle_with_redos(amended)
+    audit.record("session.reassigned", session, by=by, reason=f"from {leaver}")
+    return sum(turn.turn == Turn.FIRST for turn in moved), len(kept)
+
+
+@transaction.atomic
+def reopen(assignment: Assignment, reason: str, *, by: User) -> None:
+    """Put submitted work back in its annotator's queue. What they submit next is an amendment."""
+    access.require(session_access.managed_assignments(by), assignment)
+    (case,) = _locked(Case.objects.filter(pk=assignment.case_id))
+    assignment.refresh_from_db()
+    if not reason.strip():
+        raise Refused("Say why it is reopened.")
+    if case.session.closed_at:
+        raise Refused("The session is closed, so its annotators may have seen other points. Adjudicate instead.")
+    if not assignment.submitted_at or assignment.turn == Turn.ADJUDICATION or case.session.mode == Mode.QUALIFICATION:
+        raise Refused("Only a submitted annotation can be reopened.")
+    if assignment.redone_by.exclude(annotation=None).exists():
+        raise Refused("This has been carried into a newer protocol version. Adjudicate it there.")
+    assignment.submitted_at = None
+    assignment.draft_version += 1
+    assignment.save()
+    if assignment.turn == Turn.FIRST:
+        # They are about to see their points again, so the gap before a repeat starts anew.
+        others = case.assignments.filter(submitted_at=None, cancelled_at=None)
+        others.filter(annotator=assignment.annotator, turn=Turn.REPEAT).update(available_at=None)
+        _withdraw(others.filter(turn=Turn.ADJUDICATION))
+        settle(case)
+    audit.record("assignment.reopened", assignment, by=by, reason=reason)
+
+
+@transaction.atomic
+def dispute(session: AnnotationSession, names: Sequence[str], centre: Centre | None = None, *, by: User) -> int:
+    """Send landmarks to adjudication on every finished case, as when a centre's annotators share a bias."""
+    access.require(session_access.visible_sessions(by), session)
+    if session.mode == Mode.QUALIFICATION:
+        raise Refused("Qualification cases are not adjudicated.")
+    if not names or set(names) - set(session.protocol_version.protocol.names):
+        raise Refused("Choose landmarks of this session's protocol.")
+    finished = (CaseState.DONE, CaseState.DISPUTED, CaseState.ADJUDICATED)
+    chosen = session_access.managed_cases(by).filter(session=session, state__in=finished)
+    cases = _locked(chosen.filter(scan__visit__subject__centre=centre) if centre else chosen)
+    for case in cases:
+        case.disputed, case.state = list(dict.fromkeys([*case.disputed, *names])), CaseState.DISPUTED
+    Case.objects.bulk_update(cases, ["disputed", "state"], batch_size=500)
+    audit.record_many("case.disputed", cases, by=by, study=session.study, reason=", ".join(names))
+    return len(cases)
+
+
+@transaction.atomic
+def adjudicate(cases: QuerySet[Case], adjudicator: User, *, by: User) -> list[Assignment]:
+    """Put the disputed ones among the cases in someone's queue, the widest disagreement first."""
+    blind = session_access.blind_scans(adjudicator)
+    centres = access.centres_where(adjudicator, Role.COORDINATOR, Role.ANNOTATOR)
+    possible = session_access.managed_cases(by).filter(
+        state=CaseState.DISPUTED, scan__in=session_access.workable_scans()
+    )
+    possible = possible.filter(scan__visit__subject__centre__in=centres).exclude(scan__in=blind)
+    turns = []
+    for case in _locked(possible.filter(pk__in=cases.values("pk"))):
+        under_way = case.assignments.filter(turn=Turn.ADJUDICATION, submitted_at=None, cancelled_at=None)
+        turn = under_way.filter(annotator=adjudicator).first()
+        if not turn and first_turns(case)[0]:
+            _withdraw(under_way)
+            turn = Assignment(case=case, annotator=adjudicator, turn=Turn.ADJUDICATION, created_by=by)
+            turn.position, turn.available_at = -(case.worst_mm or 0), timezone.now()
+            turn.save()
+            audit.record("adjudication.assigned", turn, by=by)
+        turns += [turn] if turn else []
+    if not turns:
+        raise Refused(
+            f"There is nothing here for {adjudicator} to adjudicate. "
+            "Nobody adjudicates a scan of another centre, or one that they annotate blind in an open session."
+        )
+    return sorted(turns, key=lambda turn: turn.position)

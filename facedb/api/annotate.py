@@ -1,0 +1,122 @@
+"""An annotator's own assignments. The annotation tool uses nothing else."""
+
+from dataclasses import asdict
+from typing import Any, cast
+
+from django.db.models import QuerySet
+from django.http import HttpResponseBase
+from django.shortcuts import get_object_or_404
+from drf_spectacular.types import OpenApiTypes
+from drf_spectacular.utils import OpenApiResponse, extend_schema, inline_serializer
+from rest_framework import mixins, serializers, viewsets
+from rest_framework.decorators import action
+from rest_framework.request import Request
+from rest_framework.response import Response
+
+from facedb import audit, downloads
+from facedb.access import sessions as access
+from facedb.actions import annotate
+from facedb.models import User
+from facedb.models.sessions import Assignment
+from facedb.queries import annotate_tasks as tasks
+
+UUID_PATTERN = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+CONFLICT = OpenApiResponse(
+    OpenApiTypes.OBJECT, "`code` is `submitted`, or `outdated` with the saved `draft`, `version` and `seconds`."
+)
+DOUBTED = OpenApiResponse(OpenApiTypes.OBJECT, "`warnings`, each with a `code`, a `message` and its `landmarks`.")
+
+
+class QueueEntrySerializer(serializers.Serializer):
+    id = serializers.UUIDField()
+    session_name = serializers.CharField(source="case.session.name")
+    mode = serializers.SerializerMethodField()
+
+    def get_mode(self, assignment: Assignment) -> str:
+        return tasks.mode_of(assignment)
+
+
+class DraftSerializer(serializers.Serializer):
+    version = serializers.IntegerField(min_value=0, help_text="The version that this draft replaces.")
+    draft = serializers.JSONField(
+        help_text='`{"marks": {"prn": {"status": "placed", "point": [x, y, z]}, "gn": {"status": "hidden"}}}`'
+    )
+    seconds = serializers.FloatField(min_value=0, default=0, help_text="Time on task so far.")
+
+
+class SubmissionSerializer(serializers.Serializer):
+    version = serializers.IntegerField(min_value=0, help_text="The version of the draft to submit.")
+    overrule = serializers.ListField(child=serializers.CharField(max_length=50), max_length=1000, default=list)
+    unusable_reason = serializers.CharField(max_length=500, default="", allow_blank=True)
+
+
+def valid(serializer: type[serializers.Serializer], request: Request) -> dict[str, Any]:
+    form = serializer(data=request.data, context={"request": request})
+    form.is_valid(raise_exception=True)
+    return dict(form.validated_data)
+
+
+@extend_schema(tags=["assignments"])
+class AssignmentViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+    """Your own queue, in order."""
+
+    queryset = Assignment.objects.none()
+    serializer_class = QueueEntrySerializer
+    lookup_value_regex = UUID_PATTERN
+
+    @property
+    def user(self) -> User:
+        return cast(User, self.request.user)
+
+    def get_queryset(self) -> QuerySet[Assignment]:
+        return tasks.loaded(access.open_assignments(self.user))
+
+    def handle_exception(self, exc: Exception) -> Response:
+        if isinstance(exc, annotate.Outdated):
+            return Response({"detail": str(exc), "code": "outdated", **tasks.saved_state(exc.assignment)}, status=409)
+        if isinstance(exc, annotate.Submitted):
+            return Response({"detail": str(exc), "code": "submitted"}, status=409)
+        if isinstance(exc, annotate.Doubted):
+            return Response({"detail": str(exc), "warnings": [asdict(doubt) for doubt in exc.doubts]}, status=422)
+        return super().handle_exception(exc)
+
+    @extend_schema(responses=OpenApiTypes.OBJECT)
+    def retrieve(self, request: Request, pk: str) -> Response:
+        """The landmarks to place, their guide, and the saved draft. Submitted work is not shown again."""
+        return Response(tasks.task(self.get_object()))
+
+    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @action(detail=True)
+    def scan(self, request: Request, pk: str) -> HttpResponseBase:
+        """The scan, as a GLB, JPEG or PNG without metadata."""
+        allowed = access.open_assignments(self.user) | access.practised_assignments(self.user)
+        assignment = get_object_or_404(allowed, pk=pk)
+        audit.record("view.assignment", assignment, by=self.user)
+        return downloads.preview_response(assignment.case.scan)
+
+    @extend_schema(
+        request=DraftSerializer,
+        responses={200: inline_serializer("SavedDraft", {"version": serializers.IntegerField()}), 409: CONFLICT},
+    )
+    @action(detail=True, methods=["put"])
+    def draft(self, request: Request, pk: str) -> Response:
+        """Save the draft."""
+        get_object_or_404(access.own_assignments(self.user), pk=pk)
+        return Response(
+            {"version": annotate.save_draft(pk, **valid(DraftSerializer, request), by=self.user).draft_version}
+        )
+
+    @extend_schema(
+        request=SubmissionSerializer,
+        responses={
+            200: inline_serializer("Submitted", {"next": serializers.UUIDField(allow_null=True)}),
+            409: CONFLICT,
+            422: DOUBTED,
+        },
+    )
+    @action(detail=True, methods=["post"])
+    def submit(self, request: Request, pk: str) -> Response:
+        """Submit the saved draft, or report the scan as unusable. To overrule warnings, send their codes."""
+        get_object_or_404(access.own_assignments(self.user), pk=pk)
+        assignment = annotate.submit(pk, **valid(SubmissionSerializer, request), by=self.user)
+        return Response({"next": tasks.rest_of_queue(assignment).values_list("pk", flat=True).first()})

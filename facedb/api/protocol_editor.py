@@ -1,0 +1,76 @@
+"""Saving a new protocol version."""
+
+from typing import Any, cast
+from uuid import UUID
+
+from django.shortcuts import get_object_or_404
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
+from rest_framework.request import Request
+from rest_framework.response import Response
+from rest_framework.views import APIView
+
+from analytics.measurements import N_LANDMARKS
+from facedb import access
+from facedb.actions.protocol_editor import save_protocol
+from facedb.models import ScanKind, User
+from landmarking.protocols import MAX_LANDMARKS, MAX_MEASUREMENTS
+
+
+def _list(child: serializers.Field, most: int, least: int = 0, **options: Any) -> serializers.ListField:
+    return serializers.ListField(child=child, min_length=least, max_length=most, **options)
+
+
+def _name() -> serializers.CharField:
+    return serializers.CharField(max_length=30)
+
+
+def _coordinates(n: int) -> serializers.ListField:
+    return _list(serializers.FloatField(min_value=-1000, max_value=1000), n, n)
+
+
+class LandmarkDefinitionSerializer(serializers.Serializer):
+    name = _name()
+    label = serializers.CharField(max_length=100)  # type: ignore[assignment]
+    definition = serializers.CharField(max_length=1000)
+    template_point = _coordinates(3)
+    has_radius = serializers.BooleanField(default=False)
+
+
+class MeasurementDefinitionSerializer(serializers.Serializer):
+    name = serializers.CharField(max_length=100)
+    kind = serializers.ChoiceField(list(N_LANDMARKS))
+    landmarks = _list(_name(), max(N_LANDMARKS.values()))
+
+
+class NewProtocolSerializer(serializers.Serializer):
+    scan_kind = serializers.ChoiceField(ScanKind.choices)
+    replaces = serializers.UUIDField(allow_null=True, help_text="The version in force for this kind of scan, if any.")
+    name = serializers.SlugField(max_length=50)
+    landmarks = _list(LandmarkDefinitionSerializer(), MAX_LANDMARKS)
+    pairs = _list(_list(_name(), 2, 2), MAX_LANDMARKS, default=list, help_text="Each is [left, right].")
+    measurements = _list(MeasurementDefinitionSerializer(), MAX_MEASUREMENTS, default=list)
+    contours = _list(_list(_name(), MAX_LANDMARKS), 100, default=list)
+    drawing = _list(_list(_coordinates(2), 200), 100, default=list)
+
+
+class NewProtocolVersion(APIView):
+    @extend_schema(
+        tags=["protocols"],
+        request=NewProtocolSerializer,
+        responses={
+            201: inline_serializer(
+                "SavedProtocol", {"id": serializers.UUIDField(), "version": serializers.IntegerField()}
+            )
+        },
+    )
+    def post(self, request: Request, study_id: UUID) -> Response:
+        """Put a protocol in force, as the next version of its name. Earlier versions and their annotations stay."""
+        user = cast(User, request.user)
+        study = get_object_or_404(access.led_studies(user), pk=study_id)
+        form = NewProtocolSerializer(data=request.data)
+        form.is_valid(raise_exception=True)
+        data = dict(form.validated_data)
+        replaces = study.protocol_versions.filter(pk=data["replaces"]).first()
+        version = save_protocol(study, data["scan_kind"], data, replaces, by=user)
+        return Response({"id": version.pk, "version": version.version}, status=201)

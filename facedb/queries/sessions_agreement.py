@@ -1,0 +1,112 @@
+"""How far annotators lie from each other, from themselves and from a reference."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from django.db.models import QuerySet
+
+from analytics.arrays import FloatArray
+from analytics.geometry.procrustes import mean_shape
+from facedb.models import PointStatus, Scan
+from facedb.models.sessions import AnnotationSession, Assignment, Case, Turn
+from facedb.queries.annotate_drafts import Placement, current_draft
+from landmarking.protocols import Protocol
+from landmarking.protocols.plausibility import onto_template
+
+
+def mm_per_unit(scan: Scan, points: FloatArray, protocol: Protocol) -> float:
+    """The scan's scale. Without one, the scale that gives the face a typical size: enough to apply a tolerance."""
+    if scan.scale:
+        return scan.scale.mm_per_unit
+    n_placed = np.isfinite(points + protocol.template).all(axis=1).sum()
+    return float(onto_template(points, protocol)[0].scale) if n_placed >= 3 else np.nan
+
+
+def first_turns(case: Case) -> tuple[list[Assignment], list[Placement]]:
+    """The submitted first turns on a case that placed points, and those points."""
+    done = case.assignments.filter(turn=Turn.FIRST, submitted_at__isnull=False, unusable_reason="")
+    turns = list(done.exclude(annotation=None).select_related("annotation").order_by("id"))
+    protocol = case.session.protocol_version.protocol
+    return turns, [Placement.of(turn.annotation, protocol) for turn in turns if turn.annotation]
+
+
+def mean_placement(placements: list[Placement]) -> Placement:
+    points = mean_shape(np.stack([placement.points for placement in placements]))
+    statuses = np.where(np.isfinite(points[:, 0]), PointStatus.PLACED, PointStatus.NOT_VISIBLE).astype(np.uint8)
+    return Placement(points, statuses, mean_shape(np.stack([placement.radii for placement in placements])))
+
+
+def spread_mm(case: Case, placements: list[Placement]) -> FloatArray:
+    """For each landmark, the largest distance between two annotators; for circles, between their edges.
+
+    It is infinite where only some of them saw the point, and NaN where none did.
+    """
+    points = np.stack([placement.points for placement in placements])
+    radii = np.nan_to_num(np.stack([placement.radii for placement in placements]))
+    apart = np.linalg.norm(points[:, None] - points, axis=-1) + np.abs(radii[:, None] - radii)
+    scale = mm_per_unit(case.scan, mean_shape(points), case.session.protocol_version.protocol)
+    seen = np.isfinite(points[..., 0])
+    spread = apart.max(axis=(0, 1)) * scale
+    return np.where(seen.any(axis=0) & np.isnan(spread), np.inf, spread)
+
+
+@dataclass(frozen=True)
+class Practice:
+    """One qualification case beside its answer."""
+
+    own: Placement
+    reference: Placement
+    error_mm: FloatArray  # NaN where either has no point
+
+    @classmethod
+    def of(cls, assignment: Assignment) -> "Practice":
+        case, protocol = assignment.case, assignment.case.session.protocol_version.protocol
+        assert case.reference
+        own, reference = Placement.empty(protocol), Placement.of(case.reference, protocol)
+        if not assignment.unusable_reason:
+            own.fill(current_draft(assignment), protocol)
+        distance = np.linalg.norm(own.points - reference.points, axis=1)
+        return cls(own, reference, distance * mm_per_unit(case.scan, reference.points, protocol))
+
+    @property
+    def n_skipped(self) -> int:
+        return int((np.isfinite(self.reference.points[:, 0]) & np.isnan(self.own.points[:, 0])).sum())
+
+
+def own_results(session: AnnotationSession, own: QuerySet[Assignment]) -> dict[str, Any]:
+    """For each landmark, an annotator's mean offset from the other annotators, and the distance between their turns.
+
+    Offsets are along the head's axes. Scans without a scale are left out, and so are points that were carried over.
+    """
+    protocol = session.protocol_version.protocol
+    mine = set(own.values_list("pk", flat=True))
+    turns = Assignment.objects.filter(case__in=own.values("case"), unusable_reason="", case__scan__scale__isnull=False)
+    by_case: dict[Any, dict[str, list[FloatArray]]] = defaultdict(lambda: defaultdict(list))
+    for turn in turns.exclude(annotation=None).select_related("annotation", "case__scan__scale"):
+        assert turn.annotation and turn.case.scan.scale
+        points = turn.annotation.point_array * turn.case.scan.scale.mm_per_unit
+        points[turn.annotation.status_array == PointStatus.CARRIED] = np.nan
+        by_case[turn.case_id][turn.turn if turn.pk in mine else f"other {turn.turn}"].append(points)
+    nothing = np.full(protocol.template.shape, np.nan)
+    offsets, repeats = [nothing], [nothing[:, 0]]
+    for found in by_case.values():
+        first = found["first"][0] if found["first"] else nothing
+        if found["repeat"]:
+            repeats.append(np.linalg.norm(found["repeat"][0] - first, axis=1))
+        if found["other first"] and np.isfinite(first[:, 0]).sum() >= 3:
+            others = mean_shape(np.stack(found["other first"]))
+            offsets.append((first - others) @ onto_template(first, protocol)[0].rotation)
+    is_mesh = protocol.template.shape[1] == 3
+    offset, repeat = np.stack(offsets) * (1 if is_mesh else np.array([1, -1])), np.stack(repeats)
+    columns = (mean_shape(offset), np.isfinite(offset[..., 0]).sum(0), mean_shape(repeat), np.isfinite(repeat).sum(0))
+    rows = [
+        {"landmark": landmark.name, "label": landmark.label}
+        | {"bias_mm": bias.tolist() if n_scans else None, "n_scans": int(n_scans)}
+        | {"repeat_mm": float(again) if n_repeats else None, "n_repeats": int(n_repeats)}
+        for landmark, bias, n_scans, again, n_repeats in zip(protocol.landmarks, *columns, strict=True)
+    ]
+    is_frontal = session.protocol_version.scan_kind == "frontal_photo"
+    axes = ["left", "up", "forward"] if is_mesh else ["left" if is_frontal else "forward", "up"]
+    return {"axes": axes, "landmarks": rows}

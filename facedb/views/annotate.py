@@ -1,0 +1,109 @@
+"""The annotator's pages."""
+
+from typing import Any
+from uuid import UUID
+
+import numpy as np
+from django.conf import settings
+from django.contrib import messages
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+from django.views.decorators.csrf import ensure_csrf_cookie
+from django.views.decorators.http import require_GET
+
+from facedb.access import sessions as access
+from facedb.models import Role
+from facedb.queries import annotate_tasks as tasks
+from facedb.queries import sessions_progress
+from facedb.queries.annotate_drafts import Placement
+from facedb.queries.annotate_guide import template_glb
+from facedb.queries.sessions_agreement import Practice, own_results
+from facedb.views.pages import Request, study_or_404, study_page
+
+ANY_ID = UUID(int=0)  # the tool puts each assignment's id in its place
+
+
+@require_GET
+def queue(request: Request, study_id: UUID) -> HttpResponse:
+    study = study_or_404(request, study_id, Role.ANNOTATOR, Role.COORDINATOR)
+    return study_page(request, study, "annotate/queue.html", {"rows": sessions_progress.queue(request.user, study)})
+
+
+@require_GET
+@ensure_csrf_cookie
+def tool(request: Request, assignment_id: UUID) -> HttpResponse:
+    assignment = get_object_or_404(tasks.loaded(access.own_assignments(request.user)), pk=assignment_id)
+    if assignment.submitted_at:
+        messages.info(request, "That scan is submitted. A coordinator can reopen it if you need to change it.")
+        return redirect("annotate-queue", assignment.study_id)
+    urls = {
+        "task": reverse("api-assignment-detail", args=[ANY_ID]),
+        "draft": reverse("api-assignment-draft", args=[ANY_ID]),
+        "submit": reverse("api-assignment-submit", args=[ANY_ID]),
+        "tool": reverse("annotate", args=[ANY_ID]),
+        "feedback": reverse("annotate-feedback", args=[ANY_ID]),
+        "queue": reverse("annotate-queue", args=[assignment.study_id]),
+        "template": reverse("annotate-template"),
+    }
+    task = tasks.task(assignment)
+    setup = {"task": task, "urls": urls, "any_id": ANY_ID, "csrf_cookie": settings.CSRF_COOKIE_NAME}
+    context = {"setup": setup, "task": task, "study": assignment.case.session.study}
+    return render(request, "annotate/tool.html", context)
+
+
+@require_GET
+def template(request: Request) -> HttpResponse:
+    headers = {"Content-Encoding": "gzip", "Cache-Control": "private, max-age=3600"}
+    return HttpResponse(template_glb(), content_type="model/gltf-binary", headers=headers)
+
+
+def point_set(label: str, names: tuple[str, ...], placement: Placement) -> dict[str, Any]:
+    points = [point.tolist() if np.isfinite(point).all() else None for point in placement.points]
+    return {"label": label, "names": names, "points": points}
+
+
+@require_GET
+def feedback(request: Request, assignment_id: UUID) -> HttpResponse:
+    assignment = get_object_or_404(tasks.loaded(access.practised_assignments(request.user)), pk=assignment_id)
+    session, scan, practice = assignment.case.session, assignment.case.scan, Practice.of(assignment)
+    protocol = session.protocol_version.protocol
+    measured = np.isfinite(practice.error_mm)
+    rows = [
+        {"landmark": landmark, "error_mm": error_mm if is_measured else None, "has_answer": np.isfinite(answer).all()}
+        for landmark, error_mm, is_measured, answer in zip(
+            protocol.landmarks, practice.error_mm.tolist(), measured, practice.reference.points, strict=True
+        )
+    ]
+    viewer = {
+        "kind": scan.kind,
+        "url": reverse("api-assignment-scan", args=[assignment.pk]),
+        "frame": tasks.coarse_frame(assignment),
+        "mm_per_unit": scan.scale and scan.scale.mm_per_unit,
+        "sets": [
+            point_set("Reference", protocol.names, practice.reference),
+            point_set("You", protocol.names, practice.own),
+        ],
+    }
+    context = {
+        "session": session,
+        "rows": sorted(rows, key=lambda row: -(row["error_mm"] or 0)),
+        "mean_mm": practice.error_mm[measured].mean() if measured.any() else None,
+        "n_points": measured.sum(),
+        "is_scaled": scan.scale is not None,
+        "viewer": viewer,
+        "next": tasks.rest_of_queue(assignment).first(),
+        "qualification": session.qualifications.filter(annotator=request.user).first(),
+    }
+    return study_page(request, session.study, "annotate/feedback.html", context)
+
+
+@require_GET
+def results(request: Request, session_id: UUID) -> HttpResponse:
+    own = access.reviewable_assignments(request.user).filter(case__session=session_id)
+    if not (one := own.first()):
+        raise Http404
+    session = one.case.session
+    return study_page(
+        request, session.study, "annotate/results.html", {"session": session, **own_results(session, own)}
+    )

@@ -1,0 +1,67 @@
+"""A study's protocol versions, and their editor."""
+
+from dataclasses import replace
+from typing import Any
+from uuid import UUID
+
+from django.conf import settings
+from django.http import Http404, HttpResponse
+from django.shortcuts import get_object_or_404
+from django.urls import reverse
+from django.views.decorators.http import require_GET
+
+from analytics.measurements import N_LANDMARKS, USUAL
+from facedb import access
+from facedb.models import ScanKind
+from facedb.queries.annotate_guide import guide
+from facedb.queries.protocols import current_protocol
+from facedb.views.pages import Request, study_or_404, study_page
+from landmarking.protocols import builtin_protocols, load_protocol
+
+KINDS = [kind for kind in ScanKind if kind != ScanKind.VIDEO]
+
+
+@require_GET
+def index(request: Request, study_id: UUID) -> HttpResponse:
+    study = study_or_404(request, study_id)
+    kinds = []
+    for kind in KINDS:
+        history: list[dict[str, Any]] = []
+        for version in study.protocol_versions.filter(scan_kind=kind).order_by("created_at", "version"):
+            protocol = version.protocol
+            before = history[0]["version"].protocol if history else protocol
+            removed = [name for name in before.names if name not in protocol.names]
+            history.insert(0, {"version": version, "changed": protocol.changed_since(before), "removed": removed})
+        builtin = [name for name in builtin_protocols() if kind in load_protocol(name).scan_kinds]
+        kinds.append({"kind": kind.value, "label": kind.label, "history": history, "builtin": builtin})
+    return study_page(request, study, "protocol_editor/index.html", {"kinds": kinds})
+
+
+@require_GET
+def editor(request: Request, study_id: UUID, scan_kind: str) -> HttpResponse:
+    """Starts from the version in force, or from the built-in protocol that `?start=` names."""
+    study = get_object_or_404(access.led_studies(request.user), pk=study_id)
+    current, start = current_protocol(study, scan_kind), request.GET.get("start")
+    if start in builtin_protocols() and scan_kind in KINDS and scan_kind in load_protocol(start).scan_kinds:
+        protocol = load_protocol(start)
+    elif current and not start:
+        protocol = current.protocol
+    else:
+        raise Http404
+    # Analyses take the usual measurements where a protocol defines none, so adding one must not lose them.
+    usual = tuple(measurement for measurement in USUAL if set(measurement.landmarks) <= set(protocol.names))
+    setup = {
+        "scan_kind": scan_kind,
+        "protocol": replace(protocol, measurements=protocol.measurements or usual).to_dict(),
+        "in_force": current and {"id": current.pk, "landmarks": current.protocol.to_dict()["landmarks"]},
+        "guide": guide(protocol),
+        "measurement_kinds": N_LANDMARKS,
+        "csrf_cookie": settings.CSRF_COOKIE_NAME,
+        "urls": {
+            "template": reverse("annotate-template"),
+            "save": reverse("api-protocol-save", args=[study.pk]),
+            "done": reverse("protocols", args=[study.pk]),
+        },
+    }
+    context = {"setup": setup, "current": current, "kind": ScanKind(scan_kind)}
+    return study_page(request, study, "protocol_editor/editor.html", context)

@@ -1,0 +1,311 @@
+"""The annotator's job on a 3D scan."""
+
+import io
+
+import numpy as np
+import pytest
+import trimesh
+from PIL import Image, ImageDraw
+from playwright.sync_api import expect
+
+from facedb.actions import sessions
+from facedb.models import Annotation, Assignment, PointStatus
+from landmarking.mask import load_mask
+from landmarking.mesh import Mesh, Texture
+from tests.browser.annotate.driver import Driver, spot_on_screen
+from tests.cast import PASSWORD
+from tests.sessions.work import (
+    SHIFT,
+    TRUTH,
+    TURN,
+    draft_of,
+    face,
+    hand_in,
+    model_points,
+    queue,
+    scans,
+    session_of,
+    shifted,
+)
+
+
+def faces(cast, n=1, mesh=None, **options):
+    made = scans(cast, n, mesh=mesh or face(), **options)
+    for scan in made:
+        model_points(cast, scan)
+    return made
+
+
+def in_head(points):
+    return TURN.inv().apply(np.asarray(points) - SHIFT)
+
+
+def with_draft(turn, points):
+    names = turn.case.session.protocol_version.protocol.names
+    Assignment.objects.filter(pk=turn.pk).update(draft=draft_of(names[: len(points)], points) | {"ruler": None})
+    return turn
+
+
+def test_from_sign_in_twenty_points_take_twenty_clicks_and_one_key(cast, live_server, transactional_db, open_page):
+    subject = cast.subject("P-4711", diagnosis="Hemifacial microsomia")
+    session_of(cast, faces(cast, subject=subject) + faces(cast), [cast.annotator_a])
+    session_of(cast, faces(cast), [cast.annotator_a2], name="Someone else's round")
+    first, second = queue(cast.annotator_a)
+    page = open_page(live_server.url)
+    page.goto("/")
+    page.get_by_label("Username").fill("annotator_a")
+    page.get_by_label("Password").fill(PASSWORD)
+    page.keyboard.press("Enter")
+    page.get_by_role("link", name="My queue", exact=True).click()
+    expect(page.locator("main")).to_contain_text("2 to do")
+    expect(page.locator("main")).not_to_contain_text("Someone else")
+    with page.expect_response(f"**/{second.pk}/scan/"):  # prefetched before any point is placed
+        page.get_by_role("link", name="Start").click()
+    tool = Driver(page)
+
+    # The scan lies on its side, and opens upright, facing the annotator: the subject's left is on the right.
+    (right_x, right_y), (left_x, left_y), (_, chin_y) = (tool.screen(TRUTH[i]) for i in (0, 1, 19))
+    assert left_x - right_x > 150
+    assert abs(left_y - right_y) < 40
+    assert chin_y - left_y > 200
+    assert tool.ask("tool.views.main.leftward") > 0.7
+    tool.shows("#landmark-name", "Exocanthion, right")
+    tool.shows("#definition", "outer corner of the eye")
+    expect(page.locator("#template canvas")).to_have_count(2)
+
+    tool.place(TRUTH)
+    with page.expect_request(lambda request: request.url.endswith(f"{second.pk}/")):
+        tool.press("Enter")
+    tool.wait_until_ready()
+
+    first.refresh_from_db()
+    # Every landmark was in sight from the view that the guide chose, or its click would have landed elsewhere.
+    assert np.linalg.norm(first.annotation.point_array - TRUTH, axis=1).max() < 0.1
+    assert 0 < first.seconds < 120
+    assert page.url.endswith(f"/annotate/{second.pk}/")
+    tool.shows("#count", "0 of 20")
+    tool.shows("#n-left", "1 to do")
+
+
+@pytest.mark.parametrize("pixel_ratio", [1, 2])
+def test_a_click_on_a_painted_spot_stores_that_spot(cast, page_of, pixel_ratio):
+    mask, (x, y) = load_mask(), (30.0, -5.0)
+    skin = Image.new("RGB", (2000, 2000), (128, 128, 128))  # ten pixels a millimetre, seen from the front
+    column, row = (x + 100) * 10, (100 - y) * 10
+    ImageDraw.Draw(skin).ellipse([column - 10, row - 10, column + 9, row + 9], fill=(0, 255, 0))
+    skin.save(png := io.BytesIO(), "PNG")
+    uv = (mask.vertices[:, :2].clip(-99, 99) + 100) / 200
+    texture = Texture((png.getvalue(),), uv, mask.triangles, np.zeros(len(mask.triangles), int))
+    corners = mask.vertices[mask.triangles]
+    weights = trimesh.triangles.points_to_barycentric(corners * [1, 1, 0], np.tile([x, y, 0], (len(corners), 1)))
+    spot = max(np.einsum("tc,tcd->td", weights, corners)[(weights >= 0).all(axis=1)], key=lambda point: point[2])
+    session_of(cast, faces(cast, mesh=Mesh(face().vertices, mask.triangles, texture=texture)), [cast.annotator_a])
+    (turn,) = queue(cast.annotator_a)
+    tool = Driver(
+        page_of(cast.annotator_a, device_scale_factor=pixel_ratio, viewport={"width": 1111, "height": 701}), turn
+    )
+    tool.press("v")
+    tool.press("1")
+
+    errors_mm = []
+    for _ in range(2):
+        aim = spot_on_screen(tool, pixel_ratio)
+        tool.mouse.click(*aim)
+        tool.wait_until_saved()
+        turn.refresh_from_db()
+        errors_mm.append(np.linalg.norm(in_head(turn.draft["marks"]["ex_r"]["point"]) - spot))
+        tool.press("z")
+        for _ in range(3):
+            tool.mouse.wheel(0, -250)
+        tool.drag(aim + 60, [-45, 20])
+        assert tool.ask("tool.work.values.size") == 0  # a drag places nothing
+    print(f"errors at pixel ratio {pixel_ratio}, whole face and close up: {np.round(errors_mm, 3)} mm")
+    assert max(errors_mm) < 0.1
+
+
+def test_checking_nudging_dragging_and_undoing(cast, page_of):
+    session_of(cast, faces(cast), [cast.annotator_a])
+    tool = Driver(page_of(cast.annotator_a), queue(cast.annotator_a)[0])
+    tool.press("v")
+    tool.page.locator("#landmarks li", has_text="Pronasale").click()
+    tool.press("1")
+    tool.mouse.dblclick(*tool.screen(TRUTH[6]))
+    assert tool.ask("tool.work.values.size") == 1
+    placed = tool.point("prn")
+    for pane in ("beside", "below", "section"):
+        np.testing.assert_allclose(tool.screen(placed, pane), tool.middle(pane), atol=0.5)
+
+    for key in ("ArrowRight", "Shift+ArrowUp"):
+        tool.press(key)
+    np.testing.assert_allclose((in_head(tool.point("prn")) - in_head(placed))[:2], [0.2, 2], atol=0.15)
+    tool.press("z")
+    tool.press("Control+z")
+    assert (tool.point("prn") == placed).all()
+    tool.press("y")
+    assert (tool.point("prn") != placed).any()
+
+    start = tool.screen(tool.point("prn"))
+    tool.drag(start, [20, 0])
+    np.testing.assert_allclose(tool.screen(tool.point("prn")), np.add(start, [20, 0]), atol=0.1)
+    tool.press("z")  # one step undoes the whole drag
+    np.testing.assert_allclose(tool.screen(tool.point("prn")), start, atol=0.1)
+
+    # A click on the profile corrects the same point, along the outline.
+    before = in_head(tool.point("prn"))
+    tool.mouse.click(*tool.middle("section") - [8, 25])
+    moved = in_head(tool.point("prn")) - before
+    assert abs(moved[0]) < 0.5 < 4 < moved[1] < 8
+    assert tool.ask("tool.work.values.size") == 1
+
+    pictures = set()
+    for shading in ("Plain", "Curvature", "Texture"):
+        tool.press("t")
+        tool.shows("#shading", shading)
+        pictures.add(tool.picture("beside"))
+    assert len(pictures) == 3
+
+    centre = tool.screen(TRUTH[4])
+    tool.page.keyboard.down("Shift")
+    tool.drag(tool.middle() + 100, [30, 40])
+    tool.page.keyboard.up("Shift")
+    np.testing.assert_allclose(tool.screen(TRUTH[4]), np.add(centre, [30, 40]), atol=0.1)
+    tool.press("?")
+    tool.shows("#help", "Mark the landmark as not visible")
+
+
+def test_the_keyboard_alone_does_a_scan_hides_a_point_and_rejects_the_next(cast, page_of):
+    session_of(cast, faces(cast, 2), [cast.annotator_a])
+    first, second = queue(cast.annotator_a)
+    tool = Driver(page_of(cast.annotator_a), with_draft(first, TRUTH[:17]))
+    tool.press("Enter")
+    tool.shows("#prompt", "sl, pg, gn")
+    for key in ("Space", "ArrowDown", "Space", "x", "Space", "Space", "Enter"):
+        tool.press(key)
+    tool.shows("#n-left", "1 to do")
+    tool.wait_until_ready()
+    first.refresh_from_db()
+    assert first.annotation.status_array[17:].tolist() == [
+        PointStatus.PLACED,
+        PointStatus.NOT_VISIBLE,
+        PointStatus.PLACED,
+    ]
+    assert np.linalg.norm(first.annotation.point_array - TRUTH, axis=1)[[17, 19]].max() < 12
+
+    tool.press("u")
+    tool.page.keyboard.type("The chin is cut off\n")
+    tool.shows("main", "0 to do")
+    second.refresh_from_db()
+    assert (second.unusable_reason, second.annotation) == ("The chin is cut off", None)
+
+
+def test_swapped_corners_are_caught_a_real_droop_passes_and_a_change_is_an_amendment(cast, page_of):
+    session_of(cast, faces(cast), [cast.annotator_a])
+    (turn,) = queue(cast.annotator_a)
+    tool = Driver(page_of(cast.annotator_a), with_draft(turn, TRUTH[[*range(10), 11, 10, *range(12, 20)]]))
+    tool.press("Enter")
+    tool.shows("#warnings", "ch_l and ch_r seem to be swapped")
+    tool.page.get_by_role("button", name="Swap them").click()
+    tool.page.get_by_role("button", name="Submit Enter").dblclick()
+    tool.shows("main", "0 to do")
+    original = Annotation.objects.get(source__kind="person")
+    np.testing.assert_allclose(original.point_array, TRUTH, atol=1e-3)
+
+    tool.page.goto(f"/annotate/{turn.pk}/")
+    tool.shows("main", "A coordinator can reopen it")
+    sessions.reopen(turn, "The left corner droops", by=cast.coordinator)
+    tool = Driver(tool.page, turn)
+    tool.shows("#n-left", "amendment")
+    tool.drag(tool.screen(TRUTH[11]), [10, 75])
+    tool.press("Enter")
+    tool.shows("#warnings", "ch_l lies about")
+    tool.page.get_by_role("button", name="Submit as it is").click()
+    tool.shows("main", "0 to do")
+    assert in_head(Annotation.objects.get(supersedes=original).point_array)[11, 1] < in_head(TRUTH)[11, 1] - 15
+
+
+def test_assisted_work_starts_with_the_least_certain_point_and_tells_accepted_from_moved(cast, page_of):
+    (scan,) = scans(cast, mesh=face())
+    model_points(cast, scan, shifted(pg=[0, 5, 0]), radii95=[1] * 6 + [3] + [1] * 11 + [6, 1])
+    session_of(cast, [scan], [cast.annotator_a], mode="assisted")
+    tool = Driver(page_of(cast.annotator_a), queue(cast.annotator_a)[0])
+    tool.shows("#landmark-name", "Pogonion")
+    tool.click(TRUTH[18])
+    tool.shows("#landmark-name", "Pronasale")
+    tool.press("Enter")
+    tool.shows("#warnings", "not checked 19")
+    tool.press("Escape")
+    expect(tool.page.locator("#warnings")).to_be_hidden()
+    for _ in range(19):
+        tool.press("Space")
+    tool.press("Enter")
+    tool.shows("main", "0 to do")
+    annotation = Annotation.objects.get(source__kind="person")
+    assert annotation.status_array.tolist() == [PointStatus.ACCEPTED] * 18 + [PointStatus.MOVED, PointStatus.ACCEPTED]
+    assert annotation.assisted_by
+
+
+def test_a_practice_case_ends_in_the_error_of_each_landmark(cast, page_of):
+    (scan,) = faces(cast)
+    expert = cast.annotation(scan, "Expert", shifted(gn=[3, 0, 4])).source
+    session_of(cast, [scan], [cast.annotator_a], mode="qualification", reference=expert)
+    tool = Driver(page_of(cast.annotator_a), with_draft(queue(cast.annotator_a)[0], TRUTH[:19]))
+    tool.click(TRUTH[19])
+    tool.press("Enter")
+    tool.shows("h1", "mean error was 0.25 mm")
+    tool.shows("tbody tr:first-child", "Gnathion")
+    assert float(tool.page.locator("tbody .number").first.inner_text()) == pytest.approx(5, abs=0.1)
+    tool.shows("main", "Passed")
+    expect(tool.page.locator(".viewer")).to_have_attribute("data-state", "ready")
+
+
+def test_a_coordinator_opens_a_session_and_adjudicates_over_the_placements(cast, page_of):
+    faces(cast)
+    page = page_of(cast.coordinator)
+    page.goto(f"/studies/{cast.study.pk}/sessions/")
+    page.get_by_role("link", name="New session").click()
+    page.get_by_label("Name", exact=True).fill("Baseline")
+    for name in ("annotator_a", "annotator_a2"):
+        page.get_by_label(name, exact=True).check()
+    page.get_by_role("button", name="Open the session").click()
+    expect(page.locator("main")).to_contain_text("0 of 4")
+    for user, offset in ((cast.annotator_a, 3), (cast.annotator_a2, -3)):
+        hand_in(queue(user)[0], shifted(pg=[0, offset, 0]))
+
+    page.reload()
+    page.get_by_role("button", name="Adjudicate 1 scan").click()
+    tool = Driver(page)
+    tool.shows("#placements", "● A● B")
+    tool.shows("#count", "0 of 1")
+    tool.click(TRUTH[18])
+    tool.press("Enter")
+    tool.shows("main", "0 to do")
+    np.testing.assert_allclose(
+        Annotation.objects.get(source__name="Consensus", superseded_by=None).point_array, TRUTH, atol=0.1
+    )
+
+
+def test_a_pair_picked_on_the_template_and_a_measurement_make_a_new_protocol_version(cast, page_of):
+    page = page_of(cast.coordinator)
+    page.goto(f"/studies/{cast.study.pk}/protocols/")
+    page.get_by_role("link", name="Edit face20").click()
+    expect(page.locator("#landmark-list option")).to_have_count(20)
+    page.get_by_role("button", name="Add a pair").click()
+    page.get_by_label("Short name").fill("chk_r")
+    page.get_by_label("Label").fill("Cheek, right")
+    page.get_by_role("button", name="Save as a new version").click()
+    expect(page.locator("#problem")).to_contain_text("chk_r needs a place on the template")
+    box = page.locator("#template").bounding_box()
+    mm = min(box["width"], box["height"]) / 200  # the template is shown 200 mm across, about y = -8
+    page.mouse.click(box["x"] + box["width"] / 2 - 35 * mm, box["y"] + box["height"] / 2 - 8 * mm)
+    page.get_by_label("Definition").fill("The most prominent point of the cheek.")
+    page.get_by_role("button", name="Add a measurement").click()
+    page.get_by_label("Measurement's name").last.fill("Cheek width")
+    page.get_by_label("Point a").last.select_option(label="chk_l")
+    page.get_by_label("Point b").last.select_option(label="chk_r")
+    page.get_by_role("button", name="Save as a new version").click()
+    expect(page.locator("main")).to_contain_text("new or redefined: chk_r, chk_l")
+
+    protocol = cast.study.protocol_versions.get(version=2).protocol
+    np.testing.assert_allclose(protocol.template[20:, :2], [[-35, 0], [35, 0]], atol=0.1)
+    assert (protocol.landmarks[21].label, protocol.pairs[-1]) == ("Cheek, left", ("chk_l", "chk_r"))
+    assert protocol.measurements[-1].of(protocol.template, protocol.names) == pytest.approx(70, abs=0.2)

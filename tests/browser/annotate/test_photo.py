@@ -1,0 +1,91 @@
+"""The annotator's job on a photograph."""
+
+import io
+
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw
+from playwright.sync_api import expect
+
+from facedb.models import Annotation, PointStatus
+from tests.browser.annotate.driver import Driver, spot_on_screen
+from tests.sessions.work import PHOTO_TRUTH, photo, queue, session_of
+
+
+@pytest.mark.parametrize("pixel_ratio", [1, 2])
+def test_a_click_on_a_spot_of_a_turned_photograph_stores_its_pixel(cast, page_of, pixel_ratio):
+    upright = Image.new("RGB", (1200, 1600), (128, 128, 128))
+    ImageDraw.Draw(upright).rectangle([700 - 8, 420 - 8, 700 + 8, 420 + 8], fill=(0, 255, 0))
+    exif = Image.Exif()
+    exif[274] = 6  # as a phone stores a portrait
+    upright.transpose(Image.Transpose.ROTATE_90).save(
+        data := io.BytesIO(), "JPEG", quality=95, subsampling=0, exif=exif
+    )
+    session_of(cast, [photo(cast, data.getvalue())], [cast.annotator_a])
+    (turn,) = queue(cast.annotator_a)
+    tool = Driver(
+        page_of(cast.annotator_a, device_scale_factor=pixel_ratio, viewport={"width": 1111, "height": 701}), turn
+    )
+
+    errors_px = []
+    for _ in range(2):
+        aim = spot_on_screen(tool, pixel_ratio)
+        tool.mouse.click(*aim)
+        tool.wait_until_saved()
+        turn.refresh_from_db()
+        errors_px.append(np.linalg.norm(np.subtract(turn.draft["marks"]["1"]["point"], [700, 420])))
+        tool.press("z")
+        for _ in range(4):
+            tool.mouse.wheel(0, -250)
+        tool.drag(aim + 60, [-45, 20])
+        assert tool.ask("tool.work.values.size") == 0
+    print(f"errors at pixel ratio {pixel_ratio}, whole image and close up: {np.round(errors_px, 3)} px")
+    assert max(errors_px) < 0.5
+
+
+def test_contours_an_iris_a_closed_eye_a_ruler_and_a_warning(cast, page_of):
+    scan = photo(cast)
+    session_of(cast, [scan], [cast.annotator_a])
+    tool = Driver(page_of(cast.annotator_a), queue(cast.annotator_a)[0])
+    tool.shows("#definition", "outline of the face")
+    order = list(range(68))
+    order[48], order[54] = 54, 48  # the mouth corners
+    first, across = tool.screen([0, 0]), tool.screen([1, 1]) - tool.screen([0, 0])
+    for point in PHOTO_TRUTH[order]:
+        tool.mouse.click(*first + across * point)
+    np.testing.assert_allclose(tool.ask("tool.views.magnifier.centre"), PHOTO_TRUTH[67], atol=0.1)
+    tool.press("ArrowRight")
+    np.testing.assert_allclose(tool.point("68"), PHOTO_TRUTH[67] + [0.5, 0], atol=0.01)
+    tool.press("z")
+
+    tool.click(PHOTO_TRUTH[68])
+    tool.shows("#prompt", "click its edge")
+    tool.click(PHOTO_TRUTH[68] + [0, 30])
+    tool.drag(tool.screen(PHOTO_TRUTH[68] + [0, -30]), across * [0, -10])
+    tool.press("]")
+    tool.shows("#landmark-name", "Iris, left")
+    tool.press("x")
+
+    pictures = {tool.picture("close-up")}
+    for key in ("b", "c"):
+        tool.press(key)
+        pictures.add(tool.picture("close-up"))
+    assert len(pictures) == 3
+
+    tool.press("r")
+    tool.place([[50, 800], [250, 800]])
+    tool.page.keyboard.type("12,5\n")
+    tool.shows("#prompt", "Press Enter")
+    tool.press("Enter")
+    tool.shows("#warnings", "55 and 49 seem to be swapped")
+    tool.page.get_by_role("button", name="Swap them").click()
+    expect(tool.page.locator("#warnings")).to_be_hidden()
+    tool.press("Enter")
+    tool.shows("main", "0 to do")
+
+    annotation = Annotation.objects.get()
+    np.testing.assert_allclose(annotation.point_array[:69], PHOTO_TRUTH[:69], atol=0.01)
+    assert annotation.status_array[69] == PointStatus.NOT_VISIBLE
+    np.testing.assert_allclose(np.frombuffer(annotation.iris_radii, "<f4"), [40.5, np.nan], atol=0.01)
+    scan.refresh_from_db()
+    assert scan.scale.mm_per_unit == pytest.approx(12.5 / 200, rel=1e-4)
