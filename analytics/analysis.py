@@ -10,7 +10,7 @@ from typing import Any, Literal
 from analytics.cohort import Cohort
 from analytics.errors import BadParameter, NotEstimable
 from analytics.geometry.common_frame import describe_frame
-from analytics.results import Result, Section
+from analytics.results import Result, Section, plain
 from analytics.selection import prepare
 
 Options = Mapping[str, Any]
@@ -170,5 +170,6 @@ class Analysis:
             used=cohort.describe(slice(None)) if len(cohort) else "",
             dropped=list(cohort.dropped),
             cautions=list(cohort.cautions),
+            frame=dict(zip(cohort.landmarks, map(plain, cohort.frame.mean), strict=True)) if cohort.frame else {},
             methods=" ".join(filter(None, [describe_frame(cohort), *(section.methods for section in sections)])),
         )

@@ -86,6 +86,7 @@ class Cohort:
     points: (n_placements, n_landmarks, 2 or 3), NaN where unplaced. A model's failure is a placement of NaN alone.
     scan, source: each placement's position in `scans` and in `sources`.
     pairs: (left, right) positions. unpaired: landmarks on one side whose twin is absent. The rest lie on the midline.
+    sources: of several models, the first is the one that analyses take by default.
     values: ratings that need no landmarks, by name, with an entry per placement.
     asked: (n_placements, n_landmarks), False where a placement's protocol version lacked the point: that is no failure.
     doubted: where a model doubted its own points. They count for its accuracy, and for nothing else.

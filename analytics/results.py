@@ -71,6 +71,8 @@ class Section:
 
 @dataclass(frozen=True)
 class Result:
+    """`frame` holds the cohort's mean shape in the frame that the coordinates were analysed in, by landmark."""
+
     analysis: str
     title: str
     parameters: dict[str, Any]
@@ -80,6 +82,7 @@ class Result:
     cautions: list[str] = field(default_factory=list)
     methods: str = ""
     is_simulated: bool = False
+    frame: dict[str, list[float | None]] = field(default_factory=dict)
 
     @property
     def tables(self) -> dict[str, Table]:

@@ -66,7 +66,11 @@ def choose(cohort: Cohort, options: Options) -> Choice:
     )
     people = cohort.sources_of("person")
     if not options["source"]:
-        candidates = [*cohort.sources_of("model"), *cohort.sources_of("tool"), *(people if len(people) == 1 else [])]
+        candidates = [
+            *sorted(cohort.sources_of("model")),
+            *cohort.sources_of("tool"),
+            *(people if len(people) == 1 else []),
+        ]
         source = next((index for index in candidates if index != reference), None)
     if not options["reference"] and not set(people) - {source}:
         others = [*cohort.sources_of("consensus"), *cohort.sources_of("tool")]

@@ -42,31 +42,35 @@ def covariates(cohort: Cohort, options: Options) -> r.Section:
     penalised = errors.penalised()
     overall = errors.overall(penalised)
     group = {name: _subject_groups(cohort, errors, name, found) for name, found in factors.items()}
-    tables = []
+    tables, n_tests = [], len(factors) + len(numbers)
     if factors:
-        tests = _group_tests("subgroup_tests", "Differences between subgroups", {n: (overall, group[n]) for n in group})
+        tests = _group_tests(
+            "subgroup_tests", "Differences between subgroups", {n: (overall, group[n]) for n in group}, n_tests
+        )
         tables += [subgroup_table("subgroups", cohort, [("", errors)], factors), tests]
     if numbers:
         pairs = {name: (overall, values) for name, values in numbers.items()}
-        tables.append(_correlations("covariate_tests", "Error against numeric covariates", pairs, cohort.unit))
+        tables.append(_correlations("covariate_tests", "Error against numeric covariates", pairs, cohort.unit, n_tests))
     p_values = {row["variable"]: row["p"] for tested in tables for row in tested.rows if row.get("p") is not None}
 
     title, y_title = f"Error of each landmark against {against}", f"Subject's mean error ({cohort.unit})"
     columns = dict(zip(cohort.landmarks, errors.by_subject(penalised).T, strict=True))
     if against in factors:
-        tables.append(_group_tests("against", title, {n: (v, group[against]) for n, v in columns.items()}, detail=True))
+        tables.append(_group_tests("against", title, {n: (v, group[against]) for n, v in columns.items()}))
         samples = {level: overall[group[against] == i] for i, level in enumerate(factors[against])}
         samples = {level: values for level, values in samples.items() if len(values)}
         plot = charts.boxes(samples, against, y_title) if samples else None
         caption = "Median, quartiles, and 5th and 95th centiles of the subjects."
     else:
         pairs = {name: (values, numbers[against]) for name, values in columns.items()}
-        tables.append(_correlations("against", title, pairs, cohort.unit, detail=True))
+        tables.append(_correlations("against", title, pairs, cohort.unit))
         plot, caption = charts.scatter(numbers[against], overall, against, y_title), "A dot for each subject."
 
-    found_for = [name for name, p in p_values.items() if p * len(p_values) < 0.05]
+    found_for = [name for name, p in p_values.items() if p * n_tests < 0.05]
     answer = (
-        f"Error does not clearly depend on {in_words(list(p_values))}." if p_values else "Too few subjects to test."
+        f"Error does not clearly depend on any of these: {in_words(list(p_values))}."
+        if p_values
+        else "Too few subjects to test."
     )
     return r.Section(
         answer=f"Error depends on {in_words(found_for)} (p < 0.05 after correction)." if found_for else answer,
@@ -113,7 +117,9 @@ def _subject_groups(cohort: Cohort, errors: Errors, factor: str, found: list[str
     return np.where(square - mean**2 < 1e-9, np.round(mean), -1).astype(int)
 
 
-def _group_tests(key: str, title: str, tested: dict[str, tuple[FloatArray, IntArray]], detail: bool = False) -> r.Table:
+def _group_tests(
+    key: str, title: str, tested: dict[str, tuple[FloatArray, IntArray]], n_covariates: int | None = None
+) -> r.Table:
     rows, reasons = [], []
     for values, group in tested.values():
         try:
@@ -127,18 +133,18 @@ def _group_tests(key: str, title: str, tested: dict[str, tuple[FloatArray, IntAr
     return r.table(
         key,
         title,
-        r.text("variable", "Landmark" if detail else "Covariate", tested),
+        r.text("variable", "Covariate" if n_covariates else "Landmark", tested),
         r.count("n_subjects", "Subjects", n),
         r.number("h", "Kruskal-Wallis H", h),
         r.number("epsilon_squared", "ε²", effect, 3),
-        *r.p_values(p),
+        *r.p_values(p, n_covariates),
         r.reasons(reasons),
-        detail=detail,
+        detail=not n_covariates,
     )
 
 
 def _correlations(
-    key: str, title: str, tested: dict[str, tuple[FloatArray, FloatArray]], unit: str, detail: bool = False
+    key: str, title: str, tested: dict[str, tuple[FloatArray, FloatArray]], unit: str, n_covariates: int | None = None
 ) -> r.Table:
     rho, p, slopes, reasons = [], [], [], []
     for values, covariate in tested.values():
@@ -154,11 +160,11 @@ def _correlations(
     return r.table(
         key,
         title,
-        r.text("variable", "Landmark" if detail else "Covariate", tested),
+        r.text("variable", "Covariate" if n_covariates else "Landmark", tested),
         r.count("n_subjects", "Subjects", [slope.n for slope in slopes]),
         r.estimate("rho", "Spearman's rho", Interval.stack(rho)),
-        *r.p_values(np.array(p)),
+        *r.p_values(np.array(p), n_covariates),
         r.estimate("slope", f"Slope, {unit} per unit", Interval.stack([slope.interval for slope in slopes]), 3),
         r.reasons(reasons),
-        detail=detail,
+        detail=not n_covariates,
     )

@@ -31,7 +31,13 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
     rows, landmarks, used = _complete(cohort, own)
     position, unit = {int(old): new for new, old in enumerate(landmarks)}, cohort.unit
     pairs = [(position[left], position[right]) for left, right in cohort.pairs if left in position]
-    points, individual = cohort.points[np.ix_(rows, landmarks)], groups.codes(cohort.subject[rows])[0]
+    points, subject = cohort.points[np.ix_(rows, landmarks)], groups.codes(cohort.subject[rows])[0]
+    cell, first = groups.codes(subject, cohort.source[rows])
+    individual = subject
+    # One annotator's repeats share that annotator's reading of the face, which would pass for fluctuating asymmetry.
+    if len(first) < len(rows) and 2 * (np.bincount(subject[first]) > 1).sum() >= subject.max() + 1:
+        points, individual = groups.means(points, cell), subject[first]
+        used += " The replicates are the annotators, each as the mean of their own repeats."
     if not cohort.frame:
         raise NotEstimable("There are no landmarks.")
     anova = procrustes_anova(points, pairs, individual, upright=cohort.frame.mean[landmarks])
@@ -89,7 +95,7 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
         r.table(
             "most_asymmetric",
             "Most asymmetric subjects, beyond the directional asymmetry",
-            r.scan_link(cohort.scans, cohort.scan[rows][groups.codes(individual)[1]][listed]),
+            r.scan_link(cohort.scans, cohort.scan[rows][groups.codes(subject)[1]][listed]),
             r.number("score", f"RMS displacement, {unit}", np.sqrt((scores[listed] ** 2).mean(axis=1))),
             r.text("landmark", "Largest at", [names[index] for index in scores[np.ix_(listed, shown)].argmax(axis=1)]),
             detail=True,

@@ -7,7 +7,8 @@ import numpy as np
 from analytics import groups
 from analytics import results as r
 from analytics.analysis import Analysis, Options, Parameter, part
-from analytics.cohort import Cohort, in_words
+from analytics.arrays import FloatArray
+from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.inference import Interval
@@ -72,7 +73,7 @@ def reliability(cohort: Cohort, options: Options) -> r.Section:
         sem = quantity(fits, f"sem_{name}")
         error_columns += [
             r.estimate(f"sem_{name}", f"SEM {name}", sem),
-            r.estimate(f"mdc_{name}", "MDC", sem.times(MDC_FACTOR)),
+            r.estimate(f"mdc_{name}", f"MDC {name}", sem.times(MDC_FACTOR)),
         ]
     note = "From REML variance components, on every placement."
     if "between" in iccs:
@@ -102,9 +103,7 @@ def reliability(cohort: Cohort, options: Options) -> r.Section:
     else:
         medians = [f"{np.nanmedian(values.estimate):.2f} {labels[name]}" for name, values in iccs.items()]
         lowest = np.nan_to_num(list(iccs.values())[-1].estimate, nan=1)
-        weak = [f"{cohort.variables[i].name} ({lowest[i]:.2f})" for i in np.argsort(lowest) if lowest[i] < GOOD_ICC]
-        answer = f"The median ICC is {in_words(medians)}. "
-        answer += f"It is below {GOOD_ICC} for {in_words(weak, most=6)}." if weak else f"None is below {GOOD_ICC}."
+        answer = f"The median ICC is {in_words(medians)}. {_weakest(cohort, lowest)}"
     used = f"Used {cohort.describe(cohort.is_person)}, with gaps and repeats as they are."
     if n_others := int((~cohort.is_person).sum()):
         by = [cohort.sources[index].label for index in cohort.sources_of("model", "tool", "assisted", "consensus")]
@@ -124,6 +123,24 @@ def reliability(cohort: Cohort, options: Options) -> r.Section:
         "error. Intervals are 95% generalised confidence intervals. The standard error of measurement (SEM) is the "
         "root of the error variance, and the minimal detectable change is 1.96 √2 SEM.",
     )
+
+
+def _weakest(cohort: Cohort, iccs: FloatArray) -> str:
+    sided = {*cohort.unpaired, *(index for pair in cohort.pairs for index in pair)}
+    weak, n_midline = [], 0
+    for index in np.argsort(iccs.round(6), kind="stable")[: (iccs < GOOD_ICC).sum()]:
+        variable = cohort.variables[index]
+        if cohort.pairs and variable.axis == 0 and variable.landmark not in sided:
+            n_midline += 1
+        else:
+            weak.append(f"{variable.name} ({iccs[index]:.2f})")
+    sentences = [f"It is below {GOOD_ICC} for {in_words(weak, most=6)}."] if weak else []
+    if n_midline:
+        sentences.append(
+            f"It is low along x for {plural(n_midline, 'midline landmark')}, where faces hardly differ: judge those "
+            "by their standard error of measurement."
+        )
+    return " ".join(sentences) or f"None is below {GOOD_ICC}."
 
 
 def _figures(cohort: Cohort, series: dict[str, Interval]) -> list[r.Figure]:

@@ -13,6 +13,7 @@ from analytics.figures.theme import COLOURS, INK, Plot, axis, plot
 # The radius of the ellipse that holds 95% of a normal scatter in two dimensions, in standard deviations.
 ELLIPSE_95 = np.sqrt(-2 * np.log(0.05))
 _PIXELS = 520
+_GAP = "\u00a0" * 3  # keeps a label clear of its ellipse
 
 
 def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tuple[str, str]) -> tuple[Plot, int]:
@@ -33,7 +34,7 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
     extent = float(np.ptp(places[np.isfinite(places[:, 0])], axis=0).max())
     spread = ELLIPSE_95 * np.sqrt(np.nan_to_num(np.einsum("kdd->kd", covariance)).max(axis=1))
     typical = np.median((spread + np.linalg.norm(shift, axis=1))[drawn]) if drawn.any() else 0
-    enlarged = int(np.clip(0.035 * extent / max(typical, 1e-9), 1, 10))
+    enlarged = int(np.clip(0.045 * extent / max(typical, 1e-9), 1, 10))
 
     views = [(0, 1)] if len(cohort.axes) == 2 else [(0, 1), (2, 1)]
     traces, images, layout = [], [], {}
@@ -44,6 +45,7 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
         shown = np.setdiff1d(np.flatnonzero(drawn), hidden)
         start, end = places[shown][:, view], (places + enlarged * shift)[shown][:, view]
         outlines = end[:, None] + enlarged * _ellipses(covariance[shown][:, view][:, :, view])
+        leftward = [pair[0 if position else 1] for pair in cohort.pairs]
         common = {"type": "scatter", "xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "showlegend": not position}
         lines = common | {"mode": "lines", "hoverinfo": "skip"}
         traces += [
@@ -56,10 +58,8 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
                 "mode": "markers+text",
                 "x": start[:, 0],
                 "y": start[:, 1],
-                "text": [cohort.landmarks[index] for index in shown],
-                "textposition": [
-                    "top left" if x < -0.02 * extent and not position else "top right" for x in start[:, 0]
-                ],
+                "text": [f"{_GAP}{cohort.landmarks[index]}{_GAP}" for index in shown],
+                "textposition": np.where(np.isin(shown, leftward), "middle left", "middle right"),
                 "textfont": {"size": 10},
                 "customdata": np.linalg.norm(shift[shown], axis=1),
                 "hovertemplate": "%{text}: shift %{customdata:.2f}<extra></extra>",

@@ -71,7 +71,7 @@ def _figure(figure: Figure, result: Result) -> str:
 def _table(table: Table, links: Links | None) -> str:
     columns = shown_columns(table)
     kinds = [' class="number"' * is_numeric(column) for column in columns]
-    head = "".join(f'<th scope="col"{k}>{escape(c.label)}</th>' for c, k in zip(columns, kinds, strict=True))
+    head = "".join(f'<th scope="col"{k}>{_heading(c)}</th>' for c, k in zip(columns, kinds, strict=True))
     # A folded table is a preview. One in the open, or on paper, is cut only where it would run to many pages.
     rows = table.rows[: MAX_ROWS if links and table.detail else 5 * MAX_ROWS]
     body = "".join(
@@ -86,6 +86,10 @@ def _table(table: Table, links: Links | None) -> str:
         f'<details id="table-{table.key}"{" open" * (not table.detail or not links)}>'
         f"<summary><h3>{escape(table.title)}</h3></summary>{download}{grid}{note}</details>"
     )
+
+
+def _heading(column: Column) -> str:
+    return escape(column.label).replace("95% CI", "95%&nbsp;CI")
 
 
 def _cell(column: Column, row: Row, links: Links | None) -> str:

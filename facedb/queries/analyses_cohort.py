@@ -8,7 +8,7 @@ from uuid import UUID
 
 import numpy as np
 import pandas as pd
-from django.db.models import CharField, QuerySet
+from django.db.models import Case, CharField, QuerySet, When
 from django.db.models.functions import Cast
 
 from analytics import groups
@@ -69,7 +69,9 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
     scale = scans["scale__mm_per_unit"].to_numpy(dtype=float)
     unit = "mm" if scan_kind == ScanKind.MESH else unit or ("mm" if np.isfinite(scale).mean() >= 0.5 else "px")
     sources = _frame(
-        study.sources.order_by("-created_at"), ids=("id", "model_version", "user"), values=("name", "kind")
+        study.sources.order_by(Case(When(model_version=study.active_model_id, then=0), default=1), "name"),
+        ids=("id", "model_version", "user"),
+        values=("name", "kind"),
     )
     digest = hashlib.sha256(" ".join([*sorted(rows["id"]), *sorted(scans["scale"].dropna())]).encode()).hexdigest()
     inputs = {

@@ -12,7 +12,7 @@ from facedb.models import ScanKind, Study, User
 from facedb.queries.analyses import Question, default_kind
 from facedb.views.pages import centre_field
 
-# These are always in view. The rest are folded away until one of them is set.
+# These are in view if they bear on the page's first answer. The rest are folded away until one of them is set.
 PROMINENT = ("centre", "kind", "source", "reference", "visit", "subgroup", "margin", "variable", "icc", "width")
 # What carries over from one dashboard to the next.
 SHARED = ("centre", "kind", "unit", *(parameter.name for parameter in FILTERS))
@@ -21,14 +21,14 @@ SHARED = ("centre", "kind", "unit", *(parameter.name for parameter in FILTERS))
 class ParameterField(forms.Field):
     """Checked by its parameter, not against the choices on offer: those come from an earlier run, if there is one."""
 
-    def __init__(self, parameter: Parameter) -> None:
+    def __init__(self, parameter: Parameter, *, is_prominent: bool) -> None:
         widget: forms.Widget = forms.TextInput({"size": 10})
         if parameter.default == ():
             widget = forms.CheckboxSelectMultiple()
         elif parameter.choices or parameter.offers:
             widget = forms.Select(choices=parameter.choices)
         super().__init__(required=False, label=parameter.label, widget=widget)
-        if parameter.name in PROMINENT:
+        if is_prominent:
             self.widget.attrs["title"] = parameter.help
         else:
             self.help_text = parameter.help
@@ -61,7 +61,10 @@ class AnalysisForm(forms.Form):
                 units = [("", "What most scans have"), ("mm", "Millimetres"), ("px", "Pixels")]
                 help_text = "Millimetres take only the scans that have a scale. The two are never pooled."
                 self.fields["unit"] = forms.ChoiceField(choices=units, required=False, help_text=help_text)
-        self.fields |= {parameter.name: ParameterField(parameter) for parameter in analysis.parameters}
+        later = {each.name for each in analysis.parameters if each not in (*analysis.parts[0].parameters, *FILTERS)}
+        self.in_view = [name for name in PROMINENT if name not in later]
+        for parameter in analysis.parameters:
+            self.fields[parameter.name] = ParameterField(parameter, is_prominent=parameter.name in self.in_view)
 
     def question(self) -> Question:
         chosen = self.cleaned_data
@@ -99,12 +102,12 @@ class AnalysisForm(forms.Form):
 
     @property
     def prominent(self) -> list[forms.BoundField]:
-        return [self[name] for name in PROMINENT if name in self.fields]
+        return [self[name] for name in self.in_view if name in self.fields]
 
     @property
     def folded(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in PROMINENT]
+        return [field for field in self if field.name not in self.in_view]
 
     @property
     def is_unfolded(self) -> bool:
-        return not self.is_valid() or any(name not in PROMINENT for name in self.query)
+        return not self.is_valid() or any(name not in self.in_view for name in self.query)
