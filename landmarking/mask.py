@@ -30,6 +30,7 @@ class Mask:
     triangles: IntArray
     mirror: IntArray  # each vertex's twin on the other side; its own index on the midline
     region: IntArray  # into REGIONS
+    roughness_mm: FloatArray  # how far scans stray from the true skin: most in creases and at the eyes
     colours: ByteArray  # an average of many people
     # Displacements of one standard deviation, (n_modes, n_vertices, 3):
     identity: FloatArray  # between adults at rest

@@ -13,12 +13,13 @@ from torch.nn import functional
 from analytics.geometry.procrustes import fit
 from landmarking.engines.mesh3d.networks import PATCH_PIXELS, Refiner, surface_channels
 from landmarking.engines.mesh3d.pipeline import MeshPipeline
-from landmarking.engines.mesh3d.refinement import KINDS, SIDES
+from landmarking.engines.mesh3d.refinement import KINDS, PIXEL_MM, SIDES
 from landmarking.engines.mesh3d.registration import CLOSE_LOOKS, TEMPLATE_KEYPOINTS, look_closely
 from landmarking.engines.mesh3d.views import Subject, undo
 from landmarking.training.faces import Faces, true_points
 
-BATCH_SIZE = 96
+BATCH_SIZE, N_COLOURED, N_FALSE = 96, 48, 2
+PAINTED = ("ex", "en", "ps", "pi", "ch", "cph", "ls", "li", "sto")
 MARGIN = 2  # stored pixels around each patch, for random crops
 # Every landmark is looked at once per face, and those of face20, which come first, twice.
 LOOKS = np.concatenate([np.arange(len(KINDS)), np.arange(20)])
@@ -52,21 +53,24 @@ def examples(faces: Faces, pipeline: MeshPipeline, rng: Generator) -> dict[str, 
 
 
 def batch_loss(refiner: Refiner, data: dict[str, Tensor]) -> Callable[[], Tensor]:
-    pixels, everyone = torch.arange(PATCH_PIXELS), torch.arange(BATCH_SIZE)[:, None, None]
+    painted = torch.tensor([kind in PAINTED for kind in PIXEL_MM])
 
     def loss() -> Tensor:
         chosen = torch.randint(len(data["kinds"]), (BATCH_SIZE,))
-        shift = torch.randint(-MARGIN, MARGIN + 1, (BATCH_SIZE, 2)) * (torch.rand(BATCH_SIZE, 1) < 0.6)
-        column, row = (MARGIN + shift[..., None] + pixels).unbind(1)
-        patches = data["patches"][chosen][everyone, :, row[:, :, None], column[:, None]].permute(0, 3, 1, 2).float()
-        offsets = data["offsets"][chosen] - functional.pad(shift, (0, 1))
-        lift = 0.4 * torch.randn(BATCH_SIZE)
-        relief = 1 + 0.08 * torch.randn(BATCH_SIZE)
-        height = patches[:, :1] * relief[:, None, None, None] + lift[:, None, None, None]
-        offsets[:, 2] = offsets[:, 2] * relief + lift
-        patches = torch.cat([height, _vary_colour(patches[:, 1:], height)], dim=1)
+        stored, kinds = data["patches"][chosen], data["kinds"][chosen]
+        shift = _sometimes(0.6, torch.randint(-MARGIN, MARGIN + 1, (BATCH_SIZE, 2)))
+        # In people the colour of lids and lips does not follow their relief exactly, and an annotator goes by colour.
+        colour_shift = (shift + _sometimes(0.5, torch.randint(-1, 2, (BATCH_SIZE, 2)))).clamp(-MARGIN, MARGIN)
+        by_colour = painted[kinds] & (torch.arange(BATCH_SIZE) < N_COLOURED - N_FALSE)
+        offsets = data["offsets"][chosen] - functional.pad(torch.where(by_colour[:, None], colour_shift, shift), (0, 1))
 
-        answer, log_error = refiner(patches.masked_fill(_holes(), torch.nan), data["kinds"][chosen])
+        height = _vary_relief(*_crop(stored, shift).split([1, 2], dim=1))
+        lift, relief = 0.4 * torch.randn(BATCH_SIZE), 1 + 0.08 * torch.randn(BATCH_SIZE)
+        height = height * relief[:, None, None, None] + lift[:, None, None, None]
+        offsets[:, 2] = offsets[:, 2] * relief + lift
+        patches = torch.cat([height, _vary_colour(_crop(stored[:, 1:], colour_shift), height)], dim=1)
+
+        answer, log_error = refiner(patches.masked_fill(_holes(), torch.nan), kinds)
         error = answer - offsets
         # The error estimate must not soften the pull on hard cases, so it sees the error but cannot change it.
         surprise = error.detach().abs() * torch.exp(-log_error) + log_error
@@ -75,9 +79,28 @@ def batch_loss(refiner: Refiner, data: dict[str, Tensor]) -> Callable[[], Tensor
     return loss
 
 
+def _crop(patches: Tensor, shifts: Tensor) -> Tensor:
+    corners = (shifts + MARGIN).tolist()
+    cut = [patch[:, y : y + PATCH_PIXELS, x : x + PATCH_PIXELS] for patch, (x, y) in zip(patches, corners, strict=True)]
+    return torch.stack(cut).float()
+
+
+def _sometimes(chance: float, values: Tensor) -> Tensor:
+    return values * (torch.rand(len(values), *[1] * (values.ndim - 1)) < chance)
+
+
+def _vary_relief(height: Tensor, colour: Tensor) -> Tensor:
+    """Sharpen or soften, and emboss the skin's pattern, as stereo scanners do with lashes, brows and stubble."""
+    both = torch.cat([height, colour[:, :1]], dim=1)
+    detail = (both - functional.avg_pool2d(both, 3, 1, 1, count_include_pad=False)).nan_to_num(0.0).clamp(-1, 1)
+    sharpen = _sometimes(0.4, 1.8 * torch.rand(BATCH_SIZE, 1, 1, 1) - 1)
+    emboss = _sometimes(0.3, 1.2 * torch.randn(BATCH_SIZE, 1, 1, 1))
+    return height + sharpen * detail[:, :1] + emboss * detail[:, 1:]
+
+
 def _vary_colour(colour: Tensor, height: Tensor) -> Tensor:
     """Half of the patches lose their colour. The rest get other light and sharpness, and a few a false colour."""
-    n = BATCH_SIZE // 2
+    n = N_COLOURED
     shown = (colour[:n] - colour[:n].nanmean(dim=(2, 3), keepdim=True)).nan_to_num(0.0)
     for n_blurred in (n // 2, n // 5):
         shown[:n_blurred] = functional.avg_pool2d(shown[:n_blurred], 3, 1, 1, count_include_pad=False)
@@ -85,8 +108,8 @@ def _vary_colour(colour: Tensor, height: Tensor) -> Tensor:
     shading = (surface_channels(height[:n])[:, :2] * 0.12 * torch.randn(n, 2, 1, 1)).sum(dim=1, keepdim=True)
     blotches = _smooth_noise(n, 2, 5) * torch.rand(n, 1, 1, 1)
     shown += (shading + 0.1 * blotches) * torch.tensor([1, 0.2])[:, None, None]
-    shown[-2:] = shown[-4:-2].transpose(2, 3) * 3 * torch.rand(2, 2, 1, 1)
-    return torch.cat([shown + 0 * height[:n], torch.full_like(shown, torch.nan)])
+    shown[-N_FALSE:] = shown[:N_FALSE].transpose(2, 3) * 3 * torch.rand(N_FALSE, 2, 1, 1)
+    return torch.cat([shown + 0 * height[:n], torch.full_like(colour[n:], torch.nan)])
 
 
 def _holes() -> Tensor:

@@ -16,10 +16,11 @@ from analytics.geometry.surface import Surface, area_vectors, neighbour_average,
 from landmarking.mask import REGIONS
 from landmarking.protocols import load_protocol
 from landmarking.training.heads import HeadModel
+from landmarking.training.scanner import scan
 from landmarking.training.skins import N_PIXELS, Skins, front_uv
 
 N_HALF_VERTICES = 3560
-N_IDENTITY_MODES, N_VARIATION_MODES, N_SAMPLES = 64, 64, 700
+N_IDENTITY_MODES, N_VARIATION_MODES, N_SAMPLES, N_SCANS = 112, 72, 700, 80
 # The face is mapped from here, high in the head, so that the undersides of the nose and chin are in sight.
 CENTRE, REACH_MM = np.array([0.0, 30.0, 15.0]), 260
 FLIP = np.array([-1, 1, 1])
@@ -67,6 +68,16 @@ def build_mask(model: HeadModel, skins: Skins, rng: Generator, out: Path) -> Non
     plain = np.stack([binding @ (adult - model.neutral) for adult in adults]) + vertices
     varied = np.stack([binding @ (model.vary(adult, rng).vertices - model.neutral) for adult in adults]) + vertices
 
+    gaps = []
+    for _ in range(N_SCANS):
+        person = model.vary(model.adult(rng), rng).vertices
+        scanned = scan(Surface(person, model.triangles), rng, spacing_mm=rng.uniform(1, 2.5))
+        true = vertices + binding @ (person - model.neutral)
+        gaps.append(np.linalg.norm(Surface(scanned.vertices, scanned.triangles).closest(true)[0] - true, axis=1))
+    gap_mm = np.array(gaps)
+    # Beyond 3 mm the scan was cropped there, which says nothing of how well the place scans.
+    roughness_mm = np.sqrt(np.average(gap_mm.clip(max=3) ** 2, axis=0, weights=(gap_mm < 3) + 1e-9))
+
     u, v = (front_uv(vertices) * N_PIXELS).astype(int).T
     colours = np.mean(skins.pictures, axis=0)[N_PIXELS - 1 - v, u]
     arrays = {
@@ -74,6 +85,7 @@ def build_mask(model: HeadModel, skins: Skins, rng: Generator, out: Path) -> Non
         "triangles": triangles.astype(np.int32),
         "mirror": mirror.astype(np.int32),
         "region": _regions(vertices).astype(np.uint8),
+        "roughness_mm": ((roughness_mm + roughness_mm[mirror]) / 2).astype(np.float32),
         "colours": ((colours + colours[mirror]) / 2).astype(np.uint8),
         "identity": _modes(align(plain, vertices) - vertices, mirror, N_IDENTITY_MODES),
         "variation": _modes(align(varied, plain, scale=True) - plain, mirror, N_VARIATION_MODES),

@@ -16,8 +16,10 @@ from analytics.geometry.surface import neighbour_average, vertex_normals
 from landmarking.engines.mesh3d.views import Subject
 from landmarking.mask import Mask
 
-# How far the shape model is expected to miss a real face: off its surface, and at a landmark.
-SURFACE_SD_MM, MISFIT_SD_MM, MISFIT_REACH_MM = 0.8, 0.7, 6
+# How far the shape model is expected to miss a real face's landmarks, and over what distance that miss changes.
+MISFIT_SD_MM, MISFIT_REACH_MM = 0.7, 6
+# Neighbouring points share their error, so each counts as rougher than it is.
+ROUGHNESS_FACTOR, LEAST_ROUGHNESS_MM = 1.8, 0.2
 # Each round of the free fit: the distance at which a match counts half, and the passes of smoothing. The first is
 # wide, so that a swelling or a dent that the shape model rejected is still followed.
 FREE_ROUNDS = ((14, 24), (6, 8), (3, 2))
@@ -53,6 +55,7 @@ class MaskFitter:
         half = np.flatnonzero(mask.vertices[:, 0] > 0)[150:850]
         self._sample = np.concatenate([half, mask.mirror[half], np.flatnonzero(mask.vertices[:, 0] == 0)[::2]])
         self._sample_modes = np.ascontiguousarray(self._modes[:, self._sample].transpose(1, 2, 0))
+        self._sample_sd_mm = ROUGHNESS_FACTOR * mask.roughness_mm[self._sample].clip(min=LEAST_ROUGHNESS_MM)
         self._sample_normals = vertex_normals(mask.vertices, mask.triangles)[self._sample]
 
     def vertices_at(self, template_points: FloatArray) -> IntArray:
@@ -88,7 +91,7 @@ class MaskFitter:
         for tolerance_mm in tolerances_mm:
             points = rest + self._sample_modes @ weights.astype(np.float32)
             found, normals = subject.nearest(points, pose)
-            root = np.sqrt(_inliers(found - points, normals, self._sample_normals, tolerance_mm)) / SURFACE_SD_MM
+            root = np.sqrt(_inliers(found - points, normals, self._sample_normals, tolerance_mm)) / self._sample_sd_mm
             rows = ((normals * root[:, None]).astype(np.float32)[:, None] @ self._sample_modes)[:, 0]
             goal = np.einsum("nk,nk->n", normals, found - rest) * root
             miss = np.linalg.norm(anchor_rows @ weights - anchor_goal, axis=1)

@@ -65,7 +65,7 @@ class MeshPipeline(Engine):
 
     def fit_shape(self, subject: Subject, found: Registration) -> FloatArray:
         """Return the weights of the mask's modes."""
-        return self.fitter.fit_shape(subject, found.pose, self._keypoints(found), (10, 5, 3, 2, 1.5))
+        return self.fitter.fit_shape(subject, found.pose, self._keypoints(found), (8, 4, 2, 1.2, 0.8))
 
     def fit_mask(self, subject: Subject, found: Registration, weights: FloatArray) -> DenseFit:
         """Finish the mask's fit without the patch network."""
@@ -80,7 +80,7 @@ class MeshPipeline(Engine):
             start = shape[self.refined_vertices]
             points, covariance = self.patches.refine(subject, found.pose, self.refiner, start, angles, colour=colour)
             anchors = Anchors(self.refined_vertices, points, covariance)
-            weights = self.fitter.fit_shape(subject, found.pose, anchors, (2, 1.5), weights)
+            weights = self.fitter.fit_shape(subject, found.pose, anchors, (1.2, 0.8), weights)
             shape = self.fitter.pull(self.fitter.shape(weights), anchors)
         return self.fitter.conform(subject, found.pose, shape, self.refined_vertices), covariance
 
