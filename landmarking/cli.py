@@ -1,14 +1,25 @@
 """`facedb landmark`: scans in, a table of landmarks out, with no database."""
 
 import argparse
+import json
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
+
+from landmarking import landmark
+from landmarking.engines import BUILTIN_VERSION, builtin_engine
+from landmarking.errors import NoFace, UnreadableFile
+from landmarking.formats import MESH_SUFFIXES
+from landmarking.formats.ply import ply_bytes
+from landmarking.formats.tables import csv_lines
+from landmarking.mask import load_mask
+from landmarking.mesh import Mesh
+from landmarking.protocols import Protocol, load_protocol
 
 HEADER = ("file", "landmark", "x", "y", "z", "radius95", "mm_per_unit", "verdict", "reasons", "model")
 # A process takes about as long to load the model as to landmark this many scans.
@@ -27,10 +38,7 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--jobs", type=int, metavar="N", help="processes to use; by default up to one per core")
     options = parser.parse_args(argv)
 
-    from landmarking.formats import MESH_SUFFIXES
-    from landmarking.formats.tables import csv_lines
-
-    files = list(dict.fromkeys(file for given in options.files for file in _expand(given, MESH_SUFFIXES)))
+    files = list(dict.fromkeys(file for given in options.files for file in _expand(given)))
     if options.out.suffix.lower() in MESH_SUFFIXES:
         parser.error(f"--out names the table to write, but {options.out} is a mesh.")
     masks = [options.masks and options.masks / f"{Path(file).name}.mask.ply" for file in files]
@@ -59,16 +67,13 @@ def main(argv: Sequence[str]) -> int:
     return 1 if n_failed else 0
 
 
-def _expand(given: str, suffixes: Sequence[str]) -> Iterator[str]:
+def _expand(given: str) -> list[str]:
     """A folder stands for the meshes in and below it. An empty one stays, to be reported."""
-    inside = sorted(path for path in Path(given).rglob("[!.]*") if path.suffix.lower() in suffixes)
-    yield from map(str, inside or [given])
+    inside = sorted(path for path in Path(given).rglob("[!.]*") if path.suffix.lower() in MESH_SUFFIXES)
+    return [str(path) for path in inside] or [given]
 
 
-def _protocol(name: str) -> Any:
-    import json
-
-    from landmarking.protocols import Protocol, load_protocol
+def _protocol(name: str) -> Protocol:
 
     if not name.lower().endswith(".json"):
         protocol = load_protocol(name)
@@ -83,14 +88,8 @@ def _protocol(name: str) -> Any:
     return protocol
 
 
-def _rows(protocol: Any, file: str, mask_file: Path | None) -> tuple[list[list[Any]], str]:
+def _rows(protocol: Protocol, file: str, mask_file: Path | None) -> tuple[list[list[Any]], str]:
     """Return one scan's rows, or none if it failed, and what to tell the user."""
-    from landmarking import landmark
-    from landmarking.engines import BUILTIN_VERSION, builtin_engine
-    from landmarking.errors import NoFace, UnreadableFile
-    from landmarking.formats.ply import ply_bytes
-    from landmarking.mask import load_mask
-    from landmarking.mesh import Mesh
 
     try:
         found = landmark(file, protocol)

@@ -56,8 +56,9 @@ class Mask:
 @cache
 def load_mask(folder: Path = BUILTIN) -> Mask:
     arrays = load_file(folder / MASK_FILE)
-    modes = {name: arrays[name].astype(np.float32) for name in ("identity", "variation")}
-    return Mask(**arrays | modes | {"vertices": arrays["vertices"].astype(float)})
+    for name, precision in (("vertices", "float64"), ("identity", "float32"), ("variation", "float32")):
+        arrays[name] = arrays[name].astype(precision)
+    return Mask(**arrays)
 
 
 def simulate_face(seed: int) -> tuple[Mesh, FloatArray]:

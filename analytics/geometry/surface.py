@@ -28,23 +28,27 @@ class Surface:
     def __init__(self, vertices: FloatArray, triangles: IntArray) -> None:
         self.vertices = np.ascontiguousarray(vertices, dtype=np.float64)
         self.triangles = np.ascontiguousarray(triangles, dtype=np.int64)
+        # libigl's rays pass through triangles below an absolute size, as a fine scan's are in metres.
+        # A power of two enlarges the mesh without rounding it.
+        self._zoom = 2.0 ** (20 - np.frexp(np.ptp(self.vertices))[1])
+        self._zoomed = self.vertices * self._zoom
         self._tree = igl.AABB()
-        self._tree.init(self.vertices, self.triangles)
+        self._tree.init(self._zoomed, self.triangles)
 
     def cast(self, origins: FloatArray, directions: FloatArray) -> Hits:
         """origins: (..., 3); directions: unit vectors that broadcast to them."""
         shape = origins.shape[:-1]
         triangle, distance, uv = self._tree.intersect_ray_first(
-            self.vertices, self.triangles, _rows(origins), _rows(np.broadcast_to(directions, origins.shape))
+            self._zoomed, self.triangles, _rows(origins) * self._zoom, _rows(np.broadcast_to(directions, origins.shape))
         )
         uv[triangle < 0] = 0
         weights = np.column_stack([1 - uv[:, 0] - uv[:, 1], uv])
-        return Hits(distance.reshape(shape), triangle.reshape(shape), weights.reshape(*shape, 3))
+        return Hits(distance.reshape(shape) / self._zoom, triangle.reshape(shape), weights.reshape(*shape, 3))
 
     def closest(self, points: FloatArray) -> tuple[FloatArray, IntArray]:
         """Return the nearest surface point to each of (n, 3) finite points, and its triangle."""
-        _, triangle, nearest = self._tree.squared_distance(self.vertices, self.triangles, _rows(points))
-        return nearest, triangle
+        _, triangle, nearest = self._tree.squared_distance(self._zoomed, self.triangles, _rows(points) * self._zoom)
+        return nearest / self._zoom, triangle
 
     def weights_at(self, points: FloatArray, triangle: IntArray) -> FloatArray:
         """Return the barycentric coordinates of points that lie in the given triangles."""
@@ -53,7 +57,7 @@ class Surface:
         return weights
 
 
-def interpolate(values: FloatArray, corners: IntArray, weights: FloatArray) -> FloatArray:
+def interpolate(values: FloatArray | IntArray, corners: IntArray, weights: FloatArray) -> FloatArray:
     """Blend (n_vertices, k) values at places given by (..., 3) vertex indices and their weights."""
     blended: FloatArray = np.einsum("...c,...ck->...k", weights, values[corners])
     return blended

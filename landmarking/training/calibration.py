@@ -23,7 +23,7 @@ def calibrate(faces: Faces, pipeline: MeshPipeline, rngs: list[Generator]) -> Ca
     for rng in rngs:
         face = faces.draw(rng, spacing_mm=rng.uniform(1, 3), plain=rng.random() < 0.5)
         truth, on_scan = true_points(Subject(face.mesh), face.dense)
-        subject = Subject(with_holes(face.mesh, rng, rng.integers(0, 8)))
+        subject = Subject(with_holes(face.mesh, rng, int(rng.integers(0, 8))))
         try:
             found = pipeline.register(subject)
         except NoFace:

@@ -33,7 +33,7 @@ def train(
     for step in range(schedule.last_epoch + 1, n_steps + 1):
         loss = batch_loss()
         optimiser.zero_grad()
-        loss.backward()  # type: ignore[no-untyped-call]
+        loss.backward()
         nn.utils.clip_grad_norm_(network.parameters(), 3.0)
         optimiser.step()
         schedule.step()

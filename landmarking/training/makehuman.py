@@ -39,7 +39,8 @@ class MakeHuman:
 
         matches = np.concatenate([MATCHES, MATCHES[MATCHES[:, 0, 0] > 0] * [-1, 1, 1]])
         on_makehuman = RBFInterpolator(matches[:, 1], matches[:, 0], kernel="linear", degree=1)(head)
-        distance, self._nearest = KDTree(self.vertices).query(on_makehuman, k=12)
+        distance, nearest = map(np.asarray, KDTree(self.vertices).query(on_makehuman, k=12))
+        self._nearest = nearest
         weights = np.exp(-2 * (distance / distance[:, -1:]) ** 2) - np.exp(-2) + 1e-9
         self._weights = weights / weights.sum(axis=1, keepdims=True)
 

@@ -42,7 +42,7 @@ def scan(
         seen = ndimage.binary_fill_holes(seen)
 
     # No scanner sees far into a nostril or between the lips, and surface reconstruction rounds every edge.
-    lid = ndimage.grey_closing(height, size=max(round(rng.uniform(5, 11) / spacing_mm), 3) | 1)
+    lid = ndimage.grey_closing(height, size=(max(round(rng.uniform(5, 11) / spacing_mm), 3) | 1,) * 2)
     deepest_mm = np.exp(rng.uniform(0.4, 1.9))
     height = lid - deepest_mm * np.tanh((lid - height) / deepest_mm)
     height = ndimage.gaussian_filter(height, np.exp(rng.uniform(-1, 0.4)) / spacing_mm)

@@ -30,7 +30,7 @@ OUTLINE = np.array([
     (68, -25, 24), (58, -52, 28), (42, -72, 50), (20, -82, 66), (0, -84, 68),
 ], dtype=float)  # fmt: skip
 # A vertex belongs to the region of the nearest of these places on the left half.
-REGION_SEEDS = {
+REGION_SEEDS: dict[str, list[tuple[float, float, float]]] = {
     "forehead": [(0, 58, 108), (20, 62, 105), (45, 62, 92), (62, 55, 60), (0, 85, 98), (40, 85, 80)],
     "eye": [(21, 35, 93), (33, 40, 95), (46, 35, 86), (33, 28, 93)],
     "nose": [(0, 38, 107), (6, 25, 110), (10, 10, 112), (0, 3, 131), (15, -3, 110), (5, -8, 116)],
@@ -100,7 +100,7 @@ def bind(model: HeadModel, vertices: FloatArray) -> sparse.csr_array:
     binding = _rows(skin.weights_at(nearest, triangle), model.skin[triangle], len(model.neutral))
     # The mask runs across the open eye. That part follows the lids, so that it closes with them.
     on_skin = np.flatnonzero(np.linalg.norm(nearest - vertices, axis=1) < 0.5)
-    distance, neighbours = KDTree(vertices[on_skin]).query(vertices, k=30)
+    distance, neighbours = map(np.asarray, KDTree(vertices[on_skin]).query(vertices, k=30))
     weights = 1 / (distance + 1e-6) ** 3
     return _rows(weights / weights.sum(axis=1, keepdims=True), on_skin[neighbours], len(vertices)) @ binding
 
@@ -135,7 +135,7 @@ def _spread_points(head: Surface, landmarks: FloatArray) -> FloatArray:
     points = _lift(head, flat)
     radius = np.nan_to_num(np.linalg.norm(points - CENTRE, axis=-1))
     # Scanners do not see into the nostrils or between the lips, so the mask spans them.
-    shallow = ndimage.grey_closing(radius, size=9) - radius < 2
+    shallow = ndimage.grey_closing(radius, size=(9, 9)) - radius < 2
     inside = np.linalg.norm(flat, axis=-1) < _edge_radius(np.arctan2(flat[..., 0], flat[..., 1])) - 0.01
     usable = shallow & inside & np.isfinite(points[..., 0])
     angle = np.linspace(0, np.pi, 1500)
@@ -146,7 +146,7 @@ def _spread_points(head: Surface, landmarks: FloatArray) -> FloatArray:
     for candidates, least_mm in ((edge, 1.2), (points[:, 0][usable[:, 0]], 1.1), (points[:, 2:][usable[:, 2:]], 0)):
         spacing = np.interp(features.query(candidates)[0], [8, 30], [1, 1.9])
         room = KDTree(chosen).query(candidates)[0] / spacing
-        added = []
+        added: list[FloatArray] = []
         while room.max() > least_mm and len(chosen) + len(added) < N_HALF_VERTICES:
             added.append(candidates[room.argmax()])
             room = np.minimum(room, np.linalg.norm(candidates - added[-1], axis=1) / spacing)
@@ -166,7 +166,7 @@ def _triangulate(half: FloatArray) -> IntArray:
 def _regions(vertices: FloatArray) -> IntArray:
     names = [name for name, seeds in REGION_SEEDS.items() for _ in seeds]
     on_left = np.where(vertices[:, :1] < 0, vertices * FLIP, vertices)
-    _, nearest = KDTree(np.concatenate(list(REGION_SEEDS.values()))).query(on_left)
+    nearest = np.asarray(KDTree(np.concatenate(list(REGION_SEEDS.values()))).query(on_left)[1])
     sided = [
         (names[seed], names[seed] + ("_l" if x > 0 else "_r")) for seed, x in zip(nearest, vertices[:, 0], strict=True)
     ]

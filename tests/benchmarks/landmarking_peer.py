@@ -24,7 +24,7 @@ def references(folder, table="landmarks.csv"):
 
 
 def meshmonk_landmarks(mesh, truth):
-    """Start from five of the reference points, as if placed by hand; then the rigid and pyramid fits at their defaults."""
+    """Start from five of the reference points, as if placed by hand; then fit rigidly and by pyramid, at defaults."""
     import meshmonk
 
     template = read_mesh(DATA / "scans/meshmonk/Template.obj")

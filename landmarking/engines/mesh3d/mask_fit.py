@@ -20,9 +20,9 @@ from landmarking.mask import Mask
 MISFIT_SD_MM, MISFIT_REACH_MM = 0.7, 6
 # Neighbouring points share their error, so each counts as rougher than it is.
 ROUGHNESS_FACTOR, LEAST_ROUGHNESS_MM = 1.8, 0.2
-# Each round of the free fit: the distance at which a match counts half, and the passes of smoothing. The first is
+# Each round of the free fit: the distance at which a match counts half, and the passes of smoothing. The first are
 # wide, so that a swelling or a dent that the shape model rejected is still followed.
-FREE_ROUNDS = ((14, 24), (6, 8), (3, 2))
+FREE_ROUNDS = ((14, 20), (10, 10), (7, 6), (5, 3), (3, 2))
 ON_SURFACE_MM = 2.0
 
 
@@ -59,8 +59,7 @@ class MaskFitter:
         self._sample_normals = vertex_normals(mask.vertices, mask.triangles)[self._sample]
 
     def vertices_at(self, template_points: FloatArray) -> IntArray:
-        nearest: IntArray = self._index.query(template_points)[1]
-        return nearest
+        return np.asarray(self._index.query(template_points)[1])
 
     def shape(self, weights: FloatArray) -> FloatArray:
         return self.mask.vertices + np.tensordot(weights.astype(np.float32), self._modes, 1)
@@ -114,10 +113,17 @@ class MaskFitter:
     def conform(self, subject: Subject, pose: Transform, start: FloatArray, pinned: IntArray) -> DenseFit:
         """Bring a shape onto the surface, free of the shape model. Pinned vertices go straight to it."""
         points, facing = start, vertex_normals(start, self.mask.triangles)
+        found, normals = subject.nearest(points, pose)
         for tolerance_mm, n_passes in FREE_ROUNDS:
-            found, normals = subject.nearest(points, pose)
+            # Close to its last match, a vertex can take that match's plane for the surface.
+            far = np.linalg.norm(found - points, axis=1) > 1
+            if points is not start:
+                found[far], normals[far] = subject.nearest(points[far], pose)
             weights = _inliers(found - points, normals, facing, tolerance_mm)[:, None]
-            field = np.hstack([weights * (found - points), weights])
+            # Each vertex moves along its own normal. Going to its closest point would slide it off a swelling's top.
+            slope = np.einsum("nk,nk->n", normals, facing)
+            step = np.einsum("nk,nk->n", normals, found - points) * slope / (slope**2 + 0.05)
+            field = weights * np.column_stack([step[:, None] * facing, np.ones(len(step))])
             for _ in range(n_passes):
                 field = self._average @ field
             points = points + field[:, :3] / (field[:, 3:] + 0.02)

@@ -42,7 +42,7 @@ def mm_per_unit(units_per_template_mm: float) -> float | None:
 def judge(
     mask: Mask, confidence: float, seen: BoolArray, names: tuple[str, ...], radii_mm: FloatArray
 ) -> tuple[float, tuple[str, ...]]:
-    """Return the doubt, which is 1 or more where any limit is passed, and the reasons. A missing point's radius is NaN."""
+    """Return the doubt, 1 or more where any limit is passed, and the reasons. Missing points have no radius."""
     unseen = 1 - seen[np.any([mask.regions[name] for name in CENTRAL_REGIONS], axis=0)].mean()
     missing = [name for name, radius in zip(names, radii_mm, strict=True) if np.isnan(radius)]
     unsure = [name for name, radius in zip(names, radii_mm, strict=True) if radius >= WIDEST_RADIUS_MM]
