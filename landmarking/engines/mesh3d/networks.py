@@ -14,7 +14,7 @@ Network = TypeVar("Network", bound=nn.Module)
 
 def load(network: Network, path: Path) -> Network:
     network.load_state_dict(load_file(path))
-    return network.eval()
+    return network.eval().requires_grad_(False)
 
 
 def surface_channels(height: Tensor) -> Tensor:
