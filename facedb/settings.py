@@ -153,11 +153,12 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": [],
 }
 
+N_WORKERS = max(1, env.int("FACEDB_WORKERS", 2))
 # django-q2 only carries a job's id. Attempts, retries and time limits are kept on our own Job rows.
 Q_CLUSTER = {
     "name": "facedb",
     "orm": "default",
-    "workers": env.int("FACEDB_WORKERS", 2),
+    "workers": N_WORKERS,
     "queue_limit": 1,
     "ack_failures": True,
     "max_attempts": 1,

@@ -11,8 +11,9 @@ M = TypeVar("M", bound=Model)
 
 
 def _memberships(user: User, roles: tuple[Role, ...]) -> QuerySet[Membership]:
-    # By id, so that an anonymous or deactivated user simply has none.
-    return Membership.objects.filter(user_id=user.pk if user.is_active else None, role__in=roles or Role.values)
+    if not user.is_active:  # as an anonymous one never is
+        return Membership.objects.none()
+    return Membership.objects.filter(user=user, role__in=roles or Role.values)
 
 
 def centres_where(user: User, *roles: Role) -> QuerySet[Centre]:

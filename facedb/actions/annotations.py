@@ -24,10 +24,11 @@ def source_of(study: Study, maker: User | ModelVersion) -> Source:
     """The source under which an account or a model version places points in the study."""
     link = {"user": maker} if isinstance(maker, User) else {"model_version": maker}
     kind = SourceKind.PERSON if isinstance(maker, User) else SourceKind.MODEL
-    source, _ = Source.objects.get_or_create(
-        study=study, **link, defaults={"kind": kind, "name": lambda: _free_name(study, str(maker))}
-    )
-    return source
+    if source := Source.objects.filter(study=study, **link).first():
+        return source
+    return Source.objects.get_or_create(
+        study=study, **link, defaults={"kind": kind, "name": _free_name(study, str(maker))}
+    )[0]
 
 
 def named_source(study: Study, name: str, kind: SourceKind, *, by: User | None) -> Source:

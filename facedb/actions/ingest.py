@@ -1,6 +1,5 @@
 """File one read scan under its subject and visit."""
 
-import numpy as np
 from django.db import transaction
 from django.db.models import Q
 
@@ -8,6 +7,7 @@ from facedb import access, audit, files
 from facedb.actions.scans import record_scale
 from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
+from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
 from facedb.intake.details import fill_in
 from facedb.intake.naming import Filing
 from facedb.intake.reading import ReadScan
@@ -111,10 +111,6 @@ def _carries(read: ReadScan, scan: Scan) -> bool:
     annotation = scan.annotations.first()
     if annotation is None:
         return False
-    points = annotation.point_array[np.isfinite(annotation.point_array).all(axis=1)]
-    if len(points) < 3:
-        return False
     if read.mesh is None:
-        return bool(((points >= -1) & (points <= (read.fields["width_px"], read.fields["height_px"]))).all())
-    gaps = [np.linalg.norm(read.mesh.vertices - point, axis=1).min() for point in points[:30]]
-    return bool(np.median(gaps) < 0.02 * np.linalg.norm(np.ptp(points, axis=0)))
+        return gap_to_image(annotation.point_array, read.fields["width_px"], read.fields["height_px"]) < TOUCHING
+    return gap_to_mesh(annotation.point_array, read.mesh) < TOUCHING

@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
+from django.conf import settings
 from django.db import transaction
 
 from facedb import access
 from facedb.jobs.queue import enqueue
-from facedb.models import Centre, Job, JobState, Role, Scan, ScanKind, Study, User
+from facedb.models import Centre, Job, JobState, Quality, Role, Scan, ScanKind, Study, User
+
+BATCH = 10  # from this many new scans on, each worker gets a share
 
 
 def queue_landmarking(study: Study, *, by: User) -> list[Job]:
@@ -19,12 +22,24 @@ def queue_landmarking(study: Study, *, by: User) -> list[Job]:
 def queue_at(centres: Iterable[Centre], *, by: User | None) -> list[Job]:
     jobs = []
     for centre in centres:
-        if not Scan.objects.filter(visit__subject__centre=centre, kind=ScanKind.MESH).exclude(sha256="").exists():
+        scans = Scan.objects.filter(visit__subject__centre=centre, kind=ScanKind.MESH).exclude(sha256="")
+        if not scans.exists():
             continue
-        # A job that still waits will see the new work too. The lock keeps it waiting until that work is committed.
-        waiting = Job.objects.select_for_update(of=["self"]).filter(
-            kind="landmarking", state=JobState.QUEUED, centres=centre
-        )
-        title = f"Landmark the scans at {centre}"
-        jobs.append(waiting.first() or enqueue("landmarking", title, {}, study=centre.study, centres=[centre], by=by))
+        is_batch = scans.filter(quality=Quality.UNCHECKED).count() >= BATCH
+        n_parts = settings.N_WORKERS if is_batch else 1
+        for part in range(n_parts):
+            parameters = {"part": part, "n_parts": n_parts}
+            # A job that still waits will see the new work too. The lock keeps it waiting until that is committed.
+            waiting = Job.objects.select_for_update(of=["self"]).filter(
+                kind="landmarking",
+                state=JobState.QUEUED,
+                centres=centre,
+                parameters__part=part,
+                parameters__n_parts=n_parts,
+            )
+            title = f"Landmark the scans at {centre}" + (f", part {part + 1} of {n_parts}" if n_parts > 1 else "")
+            jobs.append(
+                waiting.first()
+                or enqueue("landmarking", title, parameters, study=centre.study, centres=[centre], by=by)
+            )
     return jobs

@@ -33,9 +33,10 @@ def on_template(protocol: Protocol) -> Protocol:
 
 
 def record(scan: Scan, version: ProtocolVersion, source: Source, finding: Finding) -> None:
+    assert source.model_version
     if isinstance(finding, Failure):
         if finding.is_final:
-            Verdict.objects.create(scan=scan, model_version_id=source.model_version_id, reasons=[finding.reason])
+            Verdict.objects.create(scan=scan, model_version=source.model_version, reasons=[finding.reason])
         _grade(scan, Quality.FAILED, finding.reason)
     elif isinstance(finding, DenseFit):
         _record_transfer(scan, version, source, finding)

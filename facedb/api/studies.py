@@ -27,7 +27,7 @@ class StudyFilter(FilterSet):
 class StudySerializer(serializers.ModelSerializer):
     class Meta:
         model = Study
-        fields = ("id", "name", "description", "is_simulated", "created_at")
+        fields: tuple[str, ...] = ("id", "name", "description", "is_simulated", "created_at")
         read_only_fields = ("is_simulated",)
 
 

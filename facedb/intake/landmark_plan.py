@@ -19,12 +19,12 @@ from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, S
 from facedb.models.scans import UNITS
 from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmark_table import IDENTIFIERS, LandmarkTable, landmark_table
+from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
 from landmarking.formats.tables import BadRows, DateOrder, Problem, Table, read_table
 from landmarking.protocols import Landmark, builtin_protocols, load_protocol
 
 SIDES = {
-    "swap": "Swap left and right: the table names sides as the viewer sees them",
+    "swap": "Swap left and right: they are named as a viewer sees them",
     "flip": "Negate x: the names are right, but one axis is reversed",
     "keep": "Import them as they are",
 }
@@ -59,9 +59,8 @@ class Plan:
     def __init__(self, name: str, data: bytes, centre: Centre, choices: Choices, user: User) -> None:
         self.study, self.choices, self.user = centre.study, choices, user
         self.problems: list[Problem] = []
-        expect = {"landmark", "x", "y", "z", *(key for keys in IDENTIFIERS.values() for key in keys)}
         try:
-            rows = read_table(name, data, expect=expect)
+            rows = read_table(name, data, expect=COLUMNS)
             self.table = table = landmark_table(rows)
             details, used = read_details(
                 _first_rows(rows, table), self.study, self.problems, choices.date_order or None
@@ -80,21 +79,19 @@ class Plan:
         self.unknown = [name for name in self.names if name not in self.version.protocol.names]
         self.absent = [name for name in self.version.protocol.names if name not in self.names]
 
+        if (np.abs(table.points) > 1e9).any():
+            raise Refused("A coordinate is too large to be a place on a scan.")
+
         self.rater_names = [rater or choices.rater or "Imported" for rater in table.raters]
         self.repeats = repeat_numbers(table.repeats)
-        self.matcher = Matcher(centre, self.version.scan_kind, user)
+        self.matcher = Matcher(table, centre, self.version.scan_kind, user)
         self.scans: dict[int, Scan] = {}  # by placement
         seen = set()
         for index in np.flatnonzero(np.isfinite(table.points).any(axis=(1, 2))).tolist():
             try:
-                where = table.centres[index], table.subjects[index], table.visits[index], table.scans[index]
-                scan = self.matcher.scan(*where, details[index])
+                scan = self.matcher.scan(index, details[index])
                 if (key := (scan.pk, self.rater_names[index], self.repeats[index])) in seen:
                     raise Refused("It names the same scan, rater and repeat as an earlier row, in other words.")
-                if table.unit == "mm" and scan.sha256 and scan.scale is None:
-                    raise Refused(
-                        "It is in millimetres, but its scan has no scale yet. Enter that, or wait for the model."
-                    )
                 seen.add(key)
                 self.scans[index] = scan
             except Refused as refusal:
@@ -221,8 +218,6 @@ class Plan:
             raise Refused(listing("Nothing was imported, because of these rows:", self.problems))
         if not self.scans:
             raise Refused("The table holds no coordinates.")
-        if np.nanmax(np.abs(self.table.points)) > 1e9:
-            raise Refused("A coordinate is too large to be a place on a scan.")
         if strangers := set(self.choices.kinds) - set(self.rater_names):
             raise Refused(f"The table has no rater {', '.join(sorted(strangers))}.")
         if any(len(rater.name) > 200 for rater in self.raters):

@@ -8,49 +8,74 @@ from uuid import UUID
 from facedb import access
 from facedb.errors import Refused
 from facedb.intake import naming
+from facedb.intake.contact import NEAR, TOUCHING, gap_to_scan
 from facedb.intake.details import Details, fill_in
 from facedb.models import Centre, Scan, Subject, User, Visit
+from landmarking.formats.landmark_table import LandmarkTable
 
 
 @dataclass
 class Matcher:
     """Finds each placement's scan, and collects the unsaved rows that it had to make or fill in on the way."""
 
+    table: LandmarkTable
     default_centre: Centre
     kind: str
     user: User
-    new: dict[type, list[Any]] = field(default_factory=lambda: {Subject: [], Visit: [], Scan: []})
+    new: dict[Any, list[Any]] = field(default_factory=lambda: {Subject: [], Visit: [], Scan: []})
     filled: dict[UUID, Subject | Visit] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         centres = access.managed_centres(self.user).filter(study=self.default_centre.study_id)
         self._centres = {centre.name.casefold(): centre for centre in centres}
         self._loaded: set[UUID] = set()
+        self._gaps: dict[object, float] = {}
         self._stems: dict[tuple[UUID, str], str] = {}
         self._subjects: dict[tuple[UUID, str], Subject] = {}
         self._visits: dict[tuple[UUID, str], Visit] = {}
         self._scans: dict[UUID, list[Scan]] = defaultdict(list)  # by subject
         self._by_file: dict[tuple[UUID, str], list[Scan]] = defaultdict(list)
 
-    def scan(self, centre_name: str, subject_name: str, visit_label: str, scan_name: str, details: Details) -> Scan:
-        centre = self._centre(centre_name)
+    def scan(self, index: int, details: Details) -> Scan:
+        """The scan of the table's placement at this index. Raises Refused."""
+        table = self.table
+        centre, subject_name = self._centre(table.centres[index]), table.subjects[index]
+        visit_label, scan_name = table.visits[index], table.scans[index]
         if naming.stem(subject_name) != subject_name:  # a file's name stands in for the subject
             scan_name = subject_name
-            bare = naming.clean_path(scan_name).casefold().rpartition("/")[2]
-            if found := [
-                scan for scan in self._by_file[centre.pk, bare] if _fits(scan, visit_label, scan_name, details)
-            ]:
-                return self._with_details(_only(found, "give its folder too"), details)
+            if found := self._among(self._by_file[centre.pk, _bare(scan_name)], index, scan_name, details):
+                return self._checked(_only(found, "give its folder too"), index, details)
             subject_name = naming.stem(naming.clean_path(subject_name)).rpartition("/")[2]
             if self._stems.setdefault((centre.pk, subject_name), scan_name) != scan_name:
                 raise Refused(
                     f"Another file is also named {subject_name}. Upload the scans first, or add a subject column."
                 )
         subject = self._subject(centre, subject_name)
-        found = [scan for scan in self._scans[subject.pk] if _fits(scan, visit_label, scan_name, details)]
-        if not found:
-            found = [self._new_scan(subject, visit_label or "1", scan_name, details)]
-        return self._with_details(_only(found, "add a visit or a file column"), details)
+        found = self._among(self._scans[subject.pk], index, scan_name, details)
+        found = found or [self._new_scan(subject, visit_label or "1", scan_name, details)]
+        return self._checked(_only(found, "add a visit or a file column"), index, details)
+
+    def _among(self, scans: list[Scan], index: int, scan_name: str, details: Details) -> list[Scan]:
+        """What the table leaves unsaid fits any scan."""
+        visit_label, expression = self.table.visits[index], details["scan"].get("expression")
+        scans = [
+            scan for scan in scans if visit_label in ("", scan.visit.label) and expression in (None, scan.expression)
+        ]
+        # The files may have been moved since the table was made. Then the points must show which one is meant.
+        moved = (scan for scan in scans if scan.sha256 and scan.main_name.casefold() == _bare(scan_name))
+        return [scan for scan in scans if _is_called(scan, scan_name)] or [
+            scan for scan in moved if self._gap(scan, index) < TOUCHING
+        ]
+
+    def _gap(self, scan: Scan, index: int) -> float:
+        """One placement stands for the rater's repeats."""
+        key = scan.pk, self.table.raters[index], self.table.subjects[index], self.table.scans[index]
+        if key not in self._gaps:
+            if self.table.unit == "mm" and scan.scale is None:
+                raise Refused("It is in millimetres, but its scan has no scale yet. Enter that, or wait for the model.")
+            mm_per_unit = scan.scale.mm_per_unit if scan.scale and self.table.unit == "mm" else 1
+            self._gaps[key] = gap_to_scan(self.table.points[index] / mm_per_unit, scan)
+        return self._gaps[key]
 
     def _centre(self, name: str) -> Centre:
         centre = self._centres.get(name.casefold()) if name else self.default_centre
@@ -94,7 +119,12 @@ class Matcher:
         self.new[model].append(model(**fields, created_by=self.user))
         return self.new[model][-1]
 
-    def _with_details(self, scan: Scan, details: Details) -> Scan:
+    def _checked(self, scan: Scan, index: int, details: Details) -> Scan:
+        if scan.sha256 and self._gap(scan, index) > NEAR:
+            raise Refused(
+                f"Its points do not lie on the scan of {scan.visit.subject.pseudonym}. They may be in another unit or "
+                "frame, or belong to another visit."
+            )
         rows: dict[str, Subject | Visit] = {"subject": scan.visit.subject, "visit": scan.visit}
         for owner, row in rows.items():
             if fill_in(row, details[owner]) and not row._state.adding:
@@ -102,13 +132,11 @@ class Matcher:
         return scan
 
 
-def _fits(scan: Scan, visit_label: str, scan_name: str, details: Details) -> bool:
-    """What the table leaves unsaid fits any scan."""
-    if (
-        visit_label not in ("", scan.visit.label)
-        or details["scan"].get("expression", scan.expression) != scan.expression
-    ):
-        return False
+def _bare(path: str) -> str:
+    return naming.clean_path(path).casefold().rpartition("/")[2]
+
+
+def _is_called(scan: Scan, scan_name: str) -> bool:
     if scan_name in ("", scan.label, str(scan.pk)):
         return True
     if not scan.file_name:

@@ -1,4 +1,4 @@
-"""Landmark every scan at a centre that the model has not yet done under the protocol in force."""
+"""Landmark a share of the scans at a centre that the model has not yet done under the protocol in force."""
 
 import logging
 from collections import Counter
@@ -48,7 +48,10 @@ def handle(attempt: Attempt) -> None:
     with attempt.commit():
         source = annotations.source_of(study, builtin_model_version())
     owed = owed_scans(attempt, version, source)
-    keys = [str(pk) for pk in owed.order_by("created_at", "pk").values_list("pk", flat=True)]
+    part, n_parts = attempt.job.parameters["part"], attempt.job.parameters["n_parts"]
+    keys = [
+        str(pk) for pk in owed.order_by("created_at", "pk").values_list("pk", flat=True) if pk.int % n_parts == part
+    ]
     counts: Counter[str] = Counter()
     for key, is_safe in attempt.each(keys, n_total=max(len(keys), attempt.job.n_total)):
         if (scan := owed.filter(pk=key).first()) is None:

@@ -16,6 +16,7 @@ from typing import Self
 
 from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
+from django.utils import timezone
 
 from facedb.actions.uploads import clear_abandoned
 from facedb.jobs import queue
@@ -24,6 +25,7 @@ from facedb.models import Job, JobState
 log = logging.getLogger(__name__)
 
 TIDY_SECONDS = 60
+START_SECONDS = 60  # what a new cluster may take over its first job, on a slow machine
 
 
 class Watcher:
@@ -47,7 +49,7 @@ class Watcher:
 
     def _start(self) -> None:
         # More threads than cores make every worker slower.
-        n_threads = max(1, (os.cpu_count() or 1) // int(str(settings.Q_CLUSTER["workers"])))
+        n_threads = max(1, (os.cpu_count() or 1) // settings.N_WORKERS)
         threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(n_threads))
         self.cluster = subprocess.Popen(
             [sys.executable, "-P", "-m", "facedb", "cluster"],
@@ -55,7 +57,7 @@ class Watcher:
             env=threads | os.environ,
             start_new_session=True,
         )
-        self._moved_at = time.monotonic()
+        self._moved_at, self._started_at = time.monotonic(), timezone.now()
         for job in Job.objects.filter(state=JobState.QUEUED).order_by("created_at").only("pk"):
             queue.send(job)
 
@@ -74,6 +76,11 @@ class Watcher:
                 connection.close()
         connection.close()
 
+    def _has_stalled(self, idle_seconds: float) -> bool:
+        if idle_seconds <= queue.silence_limit().total_seconds():
+            return False
+        return idle_seconds > START_SECONDS or Job.objects.filter(started_at__gte=self._started_at).exists()
+
     def _check(self) -> None:
         now = time.monotonic()
         queue.recover()
@@ -81,7 +88,7 @@ class Watcher:
         oldest = Job.objects.filter(state=JobState.QUEUED).order_by("created_at").values_list("pk", "attempt").first()
         if oldest is None or oldest != self._oldest or Job.objects.filter(state=JobState.RUNNING).exists():
             self._moved_at, self._oldest = now, oldest
-        if now - self._moved_at > queue.silence_limit().total_seconds() or self.cluster.poll() is not None:
+        if self._has_stalled(now - self._moved_at) or self.cluster.poll() is not None:
             log.warning("The workers stopped taking jobs, and are being restarted.")
             self._kill()
             self._start()

@@ -30,7 +30,7 @@ class ModelVersion(Entity):
         ]
 
     def __str__(self) -> str:
-        return f"{self.engine} {self.version} ({self.weights_sha256[:7]})"
+        return f"{'Built-in ' * (self.study_id is None)}{self.engine} v{self.version} ({self.weights_sha256[:7]})"
 
 
 class Verdict(Entity):

@@ -70,7 +70,7 @@ def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
         centre.pk: {**zeros, "centre": centre} for centre in access.data_centres(user).filter(study=study)
     }
     for row in scans:
-        rows[row.pop("centre")].update(row)
+        rows[row["centre"]].update({key: n for key, n in row.items() if key in counts})
     for centre, granted, n_subjects in by_subject:
         rows[centre]["n_subjects"] += n_subjects
         if granted is not False:

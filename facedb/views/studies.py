@@ -29,7 +29,7 @@ def mesh_protocols() -> list[tuple[str, str]]:
 
 class StudyForm(forms.Form):
     name = forms.CharField(max_length=200)
-    description = forms.CharField(max_length=2000, required=False, widget=forms.Textarea({"rows": 2}))
+    description = forms.CharField(max_length=2000, required=False, widget=forms.Textarea({"rows": 3}))
 
 
 class ProtocolForm(forms.Form):
@@ -90,9 +90,7 @@ def overview(request: Request, study_id: UUID) -> HttpResponse:
         "n_without_consent": totals.get("n_unrecorded"),
         "n_twins": twins(user, study).count(),
         "is_alone": not study.memberships.exclude(user=user).exists(),
-        "jobs": access.visible_jobs(user)
-        .filter(study=study, state__in=UNFINISHED)
-        .exclude(kind__startswith="analys")[:4],
+        "jobs": access.visible_jobs(user).filter(study=study, state__in=UNFINISHED).exclude(kind="analyses")[:4],
     }
     extra = analyses_home.home_context(user, study) | sessions_home.home_context(user, study)
     return study_page(request, study, "studies/overview.html", extra | context)

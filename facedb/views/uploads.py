@@ -4,7 +4,6 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import Q
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -15,6 +14,7 @@ from facedb.actions import uploads
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.models import Purpose, Role, Study, User
+from facedb.models.jobs import UNFINISHED
 from facedb.models.uploads import Contents
 from facedb.queries.uploads import outcomes
 from facedb.views.pages import Request, centre_field, refusals_shown, study_or_404, study_page
@@ -137,12 +137,11 @@ def detail(request: Request, upload_id: UUID) -> HttpResponse:
             if upload.contents == Contents.LANDMARKS
             else redirect("upload-new", study.pk)
         )
-    since = Q(finished_at=None) | Q(finished_at__gte=job.finished_at or job.created_at)
-    landmarking = access.visible_jobs(by).filter(since, kind="landmarking", centres=upload.centre)
+    landmarking = access.visible_jobs(by).filter(kind="landmarking", centres=upload.centre, state__in=UNFINISHED)
     context = {
         "upload": upload,
         "job": job,
-        "landmarking": landmarking.order_by("created_at").first() if job.is_finished else None,
+        "landmarking": landmarking.order_by("created_at"),
         "outcomes": outcomes(upload, by),
         "n_unrecorded": upload.centre.subjects.filter(consents=None).count(),
     }

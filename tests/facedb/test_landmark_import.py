@@ -110,11 +110,22 @@ def test_importing_again_changes_nothing_and_a_correction_keeps_the_rest_and_the
     assert correction.supersedes.point_array == pytest.approx(as_array(truth), abs=1e-4)
 
 
-@pytest.mark.parametrize(("uploaded", "named"), [("a.ply", "site/a.ply"), ("batch/site/a.ply", "site\\A.ply")])
+@pytest.mark.parametrize(
+    ("uploaded", "named"), [("a.ply", "site/a.ply"), ("batch/site/a.ply", "site\\A.ply"), ("here/a.ply", "there/a.ply")]
+)
 def test_a_file_column_finds_its_scan_whatever_the_subject_is_called(cast, run, truth, uploaded, named):
     scan = upload(cast.a, {uploaded: face_ply(1)}, table="file,subject\na.ply,P9\n", by=cast.coordinator)[uploaded].scan
     run(table("file", (named, truth)), rater="Reference")
     assert Annotation.objects.get(source__name="Reference").scan == scan
+
+
+def test_points_that_miss_their_scan_are_refused_and_a_namesake_does_not_get_them(cast, run, truth):
+    upload(cast.a, {"S1/scan.ply": face_ply(1)}, pattern="{subject}/*", by=cast.coordinator)
+    with pytest.raises(Refused, match="do not lie on the scan of S1"):
+        run(table("subject", ("S1", {name: point / 1000 for name, point in truth.items()})))
+
+    other = dict(zip(truth, true_points(face(2), cast.protocol), strict=True))
+    assert run(table("file", ("S2/scan.ply", other)))["n_scans_with_files"] == 0
 
 
 def test_a_mesh_that_comes_later_joins_its_points_only_if_they_lie_on_it(cast, run, truth):

@@ -88,6 +88,12 @@ def test_the_queue_is_worst_first_and_only_accepted_points_reach_the_cohort(cast
     }
 
 
+def test_a_batch_is_shared_among_the_workers_and_each_scan_is_done_once(cast, engine):
+    upload(cast.a, {f"{n}.obj": triangle_obj(n) for n in range(1, 11)}, by=cast.coordinator)
+    assert cast.study.jobs.filter(kind="landmarking", state="done").count() == 2
+    assert engine.n_calls == Scan.objects.filter(quality="failed").count() == 10
+
+
 def test_running_the_model_again_repeats_nothing(cast, engine, add, run_jobs):
     add("1.ply", face_ply(1)), add("2.obj", triangle_obj(1))
     queue_landmarking(cast.study, by=cast.coordinator)
