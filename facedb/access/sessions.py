@@ -8,6 +8,7 @@ from facedb.models import Centre, Purpose, Quality, Role, Scan, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Turn
 
 CENTRE = "case__scan__visit__subject__centre"
+QUEUE_ORDER = ("case__session__created_at", "position")
 
 
 def blind_assignments() -> QuerySet[Assignment]:
@@ -46,7 +47,7 @@ def own_assignments(user: User) -> QuerySet[Assignment]:
 
 def open_assignments(user: User) -> QuerySet[Assignment]:
     """The user's queue, in order."""
-    return own_assignments(user).filter(submitted_at=None).order_by("case__session__created_at", "position", "id")
+    return own_assignments(user).filter(submitted_at=None).order_by(*QUEUE_ORDER)
 
 
 def practised_assignments(user: User) -> QuerySet[Assignment]:

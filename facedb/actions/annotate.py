@@ -115,7 +115,9 @@ def _placement(assignment: Assignment) -> Placement:
     """The draft, completed with the landmarks that were not this assignment's to place."""
     case, protocol = assignment.case, assignment.case.session.protocol_version.protocol
     draft = checked_draft(current_draft(assignment), assignment)
-    marks = draft["marks"]
+    marks = {
+        name: mark for name, mark in draft["marks"].items() if mark["status"] != "suggested" or suggestion(assignment)
+    }
     if missing := [name for name in names_to_place(assignment) if name not in marks]:
         raise Refused(f"Place these, or mark them as not visible: {', '.join(missing)}.")
     for landmark in protocol.landmarks:

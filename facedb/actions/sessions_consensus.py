@@ -62,7 +62,9 @@ def store_consensus(case: Case, placement: Placement, *, by: User | None) -> Ann
     name = "Consensus (assisted)" if assisted_by else "Consensus"
     source = annotations.named_source(case.session.study, name, SourceKind.CONSENSUS, by=None)
     current = case.scan.annotations.filter(source=source, protocol_version=version, superseded_by=None).first()
-    options = placement.stored(version.protocol) | {"assisted_by": assisted_by, "supersedes": current}
-    case.consensus = consensus = annotations.build(case.scan, version, source, by=by, **options)
+    options = placement.stored(version.protocol)
+    case.consensus = consensus = annotations.build(
+        case.scan, version, source, by=by, assisted_by=assisted_by, supersedes=current, **options
+    )
     annotations.store(consensus, by=by)
     return consensus

@@ -106,7 +106,7 @@ def open_session(
         _check_qualified(annotators, protocol_version)
 
     session.save()
-    session.centres.set({centre_id for _, centre_id in rows})
+    session.centres.set(study.centres.filter(pk__in={centre_id for _, centre_id in rows}))
     cases = [
         Case(session=session, scan_id=pk, reference_id=(references or {}).get(pk), created_by=by) for pk, _ in rows
     ]
@@ -141,8 +141,8 @@ def _scans(session: AnnotationSession, selection: Selection, by: User) -> Any:
             scans = scans.filter(**{f"{field}__in": asked})
             if missing := set(asked) - set(scans.values_list(field, flat=True)):
                 raise Refused(
-                    f"{what} {min(missing)} cannot be annotated here. It takes a file of the protocol's kind at a "
-                    "chosen centre, consent to analysis, and a scan that is not rejected."
+                    f"{what} {min(map(str, missing))} cannot be annotated here. It takes a file of the protocol's "
+                    "kind at a chosen centre, consent to analysis, and a scan that is not rejected."
                 )
     if selection.visit:
         scans = scans.filter(visit__label=selection.visit)

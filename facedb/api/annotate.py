@@ -1,14 +1,13 @@
 """An annotator's own assignments. The annotation tool uses nothing else."""
 
 from dataclasses import asdict
-from typing import Any, cast
 
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import OpenApiResponse, extend_schema, inline_serializer
-from rest_framework import mixins, serializers, viewsets
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
@@ -16,11 +15,11 @@ from rest_framework.response import Response
 from facedb import audit, downloads
 from facedb.access import sessions as access
 from facedb.actions import annotate
+from facedb.api.resources import Resource, file_of
 from facedb.models import User
 from facedb.models.sessions import Assignment
 from facedb.queries import annotate_tasks as tasks
 
-UUID_PATTERN = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 CONFLICT = OpenApiResponse(
     OpenApiTypes.OBJECT, "`code` is `submitted`, or `outdated` with the saved `draft`, `version` and `seconds`."
 )
@@ -50,26 +49,16 @@ class SubmissionSerializer(serializers.Serializer):
     unusable_reason = serializers.CharField(max_length=500, default="", allow_blank=True)
 
 
-def valid(serializer: type[serializers.Serializer], request: Request) -> dict[str, Any]:
-    form = serializer(data=request.data, context={"request": request})
-    form.is_valid(raise_exception=True)
-    return dict(form.validated_data)
-
-
 @extend_schema(tags=["assignments"])
-class AssignmentViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
+class AssignmentViewSet(Resource):
     """Your own queue, in order."""
 
-    queryset = Assignment.objects.none()
     serializer_class = QueueEntrySerializer
-    lookup_value_regex = UUID_PATTERN
+    http_method_names = ["get", "post", "put"]
+    ordering = access.QUEUE_ORDER
 
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def get_queryset(self) -> QuerySet[Assignment]:
-        return tasks.loaded(access.open_assignments(self.user))
+    def rows(self, user: User) -> QuerySet[Assignment]:
+        return tasks.loaded(access.open_assignments(user))
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, annotate.Outdated):
@@ -85,7 +74,7 @@ class AssignmentViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
         """The landmarks to place, their guide, and the saved draft. Submitted work is not shown again."""
         return Response(tasks.task(self.get_object()))
 
-    @extend_schema(responses={(200, "*/*"): OpenApiTypes.BINARY})
+    @extend_schema(responses=file_of("*/*"))
     @action(detail=True)
     def scan(self, request: Request, pk: str) -> HttpResponseBase:
         """The scan, as a GLB, JPEG or PNG without metadata."""
@@ -102,9 +91,7 @@ class AssignmentViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     def draft(self, request: Request, pk: str) -> Response:
         """Save the draft."""
         get_object_or_404(access.own_assignments(self.user), pk=pk)
-        return Response(
-            {"version": annotate.save_draft(pk, **valid(DraftSerializer, request), by=self.user).draft_version}
-        )
+        return Response({"version": annotate.save_draft(pk, **self.valid(DraftSerializer), by=self.user).draft_version})
 
     @extend_schema(
         request=SubmissionSerializer,
@@ -118,5 +105,5 @@ class AssignmentViewSet(mixins.ListModelMixin, viewsets.GenericViewSet):
     def submit(self, request: Request, pk: str) -> Response:
         """Submit the saved draft, or report the scan as unusable. To overrule warnings, send their codes."""
         get_object_or_404(access.own_assignments(self.user), pk=pk)
-        assignment = annotate.submit(pk, **valid(SubmissionSerializer, request), by=self.user)
+        assignment = annotate.submit(pk, **self.valid(SubmissionSerializer), by=self.user)
         return Response({"next": tasks.rest_of_queue(assignment).values_list("pk", flat=True).first()})

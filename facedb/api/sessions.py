@@ -1,15 +1,13 @@
 """Annotation sessions and their cases, for coordinators."""
 
-from collections.abc import Callable
 from dataclasses import fields as fields_of
-from typing import Any, cast
 
 import django_filters
 from django.db.models import Prefetch, QuerySet
 from django.shortcuts import get_object_or_404
 from drf_spectacular.types import OpenApiTypes
-from drf_spectacular.utils import extend_schema, extend_schema_field, inline_serializer
-from rest_framework import serializers, viewsets
+from drf_spectacular.utils import extend_schema, inline_serializer
+from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
@@ -18,24 +16,12 @@ from rest_framework.response import Response
 from facedb import access
 from facedb.access import sessions as session_access
 from facedb.actions import sessions, sessions_planning
-from facedb.api.annotate import UUID_PATTERN, valid
+from facedb.api.resources import Reference, Resource
 from facedb.models import ProtocolVersion, Role, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode
 from facedb.queries.sessions_progress import progress
 
 DESIGN = ["name", "mode", "n_annotators", "repeat_share", "repeat_gap_days", "random_order", "tolerance_mm"]
-
-
-@extend_schema_field(OpenApiTypes.UUID)
-class Among(serializers.PrimaryKeyRelatedField):
-    """The id of one of the rows that a rule allows the requesting user."""
-
-    def __init__(self, rule: Callable[[User], QuerySet[Any]], **options: Any) -> None:
-        self.rule = rule
-        super().__init__(pk_field=serializers.UUIDField(), **options)
-
-    def get_queryset(self) -> QuerySet[Any]:
-        return self.rule(self.context["request"].user)
 
 
 def _staff(user: User) -> QuerySet[User]:
@@ -57,11 +43,11 @@ class AnnotationSessionSerializer(serializers.ModelSerializer):
 
 
 class NewSessionSerializer(serializers.ModelSerializer):
-    protocol_version = Among(_protocol_versions)
-    annotators = serializers.ListField(child=Among(_staff), min_length=1, max_length=200)
-    reference = Among(access.visible_sources, required=False, help_text="The source of a qualification's answers.")
+    protocol_version = Reference(_protocol_versions)
+    annotators = serializers.ListField(child=Reference(_staff), min_length=1, max_length=200)
+    reference = Reference(access.visible_sources, required=False, help_text="The source of a qualification's answers.")
     qualified_only = serializers.BooleanField(default=False)
-    centres = serializers.ListField(child=Among(access.managed_centres), max_length=200, default=list)
+    centres = serializers.ListField(child=Reference(access.managed_centres), max_length=200, default=list)
     scans = serializers.ListField(child=serializers.UUIDField(), max_length=10_000, default=list)
     subjects = serializers.ListField(
         child=serializers.CharField(), max_length=10_000, default=list, help_text="Pseudonyms."
@@ -78,17 +64,17 @@ class NewSessionSerializer(serializers.ModelSerializer):
 
 
 class ReassignmentSerializer(serializers.Serializer):
-    annotator = Among(_ever_assigned)
-    to = serializers.ListField(child=Among(_staff), min_length=1, max_length=200)
+    annotator = Reference(_ever_assigned)
+    to = serializers.ListField(child=Reference(_staff), min_length=1, max_length=200)
 
 
 class DisputeSerializer(serializers.Serializer):
     landmarks = serializers.ListField(child=serializers.CharField(), min_length=1, max_length=500)
-    centre = Among(access.managed_centres, default=None, allow_null=True)
+    centre = Reference(access.managed_centres, default=None, allow_null=True)
 
 
 class AdjudicatorSerializer(serializers.Serializer):
-    adjudicator = Among(_staff, required=False, help_text="You, by default.")
+    adjudicator = Reference(_staff, required=False, help_text="You, by default.")
 
 
 class ReopeningSerializer(serializers.Serializer):
@@ -126,34 +112,25 @@ def _counts(name: str, *keys: str) -> serializers.Serializer:
     return inline_serializer(name, {key: serializers.IntegerField() for key in keys})
 
 
-class _ForCoordinators(viewsets.ReadOnlyModelViewSet):
-    lookup_value_regex = UUID_PATTERN
-
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-
 @extend_schema(tags=["sessions"])
-class SessionViewSet(_ForCoordinators):
+class SessionViewSet(Resource):
     """The annotation sessions at the centres that you coordinate."""
 
-    queryset = AnnotationSession.objects.none()
     serializer_class = AnnotationSessionSerializer
     filterset_class = SessionFilter
 
-    def get_queryset(self) -> QuerySet[AnnotationSession]:
-        return session_access.visible_sessions(self.user)
+    def rows(self, user: User) -> QuerySet[AnnotationSession]:
+        return session_access.visible_sessions(user)
 
     @extend_schema(request=NewSessionSerializer, responses={201: AnnotationSessionSerializer})
     def create(self, request: Request) -> Response:
         """Open a session and deal out its scans. Its design cannot change afterwards."""
         if not access.managed_centres(self.user).exists():
             raise PermissionDenied
-        data = valid(NewSessionSerializer, request)
+        data = self.valid(NewSessionSerializer)
         chosen = {field.name: data.pop(field.name) for field in fields_of(sessions_planning.Selection)}
         session = sessions_planning.open_session(selection=sessions_planning.Selection(**chosen), by=self.user, **data)
-        return Response(AnnotationSessionSerializer(session).data, status=201)
+        return self.shown(session, 201)
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)
@@ -166,20 +143,20 @@ class SessionViewSet(_ForCoordinators):
     def close(self, request: Request, pk: str) -> Response:
         """End the round and lift its blind. Unsubmitted work is withdrawn."""
         sessions.close_session(self.get_object(), by=self.user)
-        return Response(AnnotationSessionSerializer(self.get_object()).data)
+        return self.shown(self.get_object())
 
     @extend_schema(request=None, responses={201: AnnotationSessionSerializer})
     @action(detail=True, methods=["post"])
     def redo(self, request: Request, pk: str) -> Response:
         """Open a session for just the landmarks that the protocol in force has changed."""
         redo = sessions_planning.redo_session(self.get_object(), by=self.user)
-        return Response(AnnotationSessionSerializer(redo).data, status=201)
+        return self.shown(redo, 201)
 
     @extend_schema(request=ReassignmentSerializer, responses=_counts("Reassigned", "n_moved", "n_kept"))
     @action(detail=True, methods=["post"])
     def reassign(self, request: Request, pk: str) -> Response:
         """Share out an annotator's unsubmitted scans."""
-        session, data = self.get_object(), valid(ReassignmentSerializer, request)
+        session, data = self.get_object(), self.valid(ReassignmentSerializer)
         n_moved, n_kept = sessions.reassign(session, data["annotator"], data["to"], by=self.user)
         return Response({"n_moved": n_moved, "n_kept": n_kept})
 
@@ -187,36 +164,35 @@ class SessionViewSet(_ForCoordinators):
     @action(detail=True, methods=["post"])
     def dispute(self, request: Request, pk: str) -> Response:
         """Send landmarks to adjudication on every finished case, at one centre or at all."""
-        session, data = self.get_object(), valid(DisputeSerializer, request)
+        session, data = self.get_object(), self.valid(DisputeSerializer)
         return Response({"n_cases": sessions.dispute(session, data["landmarks"], data["centre"], by=self.user)})
 
 
 @extend_schema(tags=["sessions"])
-class CaseViewSet(_ForCoordinators):
+class CaseViewSet(Resource):
     """Each scan of a session, with its assignments. Scans that you annotate blind are left out."""
 
-    queryset = Case.objects.none()
     serializer_class = CaseSerializer
     filterset_class = CaseFilter
 
-    def get_queryset(self) -> QuerySet[Case]:
+    def rows(self, user: User) -> QuerySet[Case]:
         live = Prefetch(
             "assignments", Assignment.objects.filter(cancelled_at=None).defer("draft").order_by("created_at")
         )
-        return session_access.managed_cases(self.user).prefetch_related(live).order_by("created_at", "id")
+        return session_access.managed_cases(user).prefetch_related(live)
 
     @extend_schema(request=AdjudicatorSerializer, responses=TurnSerializer)
     @action(detail=True, methods=["post"])
     def adjudicate(self, request: Request, pk: str) -> Response:
         """Put a disputed case in someone's queue of assignments."""
         case = Case.objects.filter(pk=self.get_object().pk)
-        adjudicator = valid(AdjudicatorSerializer, request).get("adjudicator", self.user)
+        adjudicator = self.valid(AdjudicatorSerializer).get("adjudicator", self.user)
         return Response(TurnSerializer(sessions.adjudicate(case, adjudicator, by=self.user)[0]).data)
 
     @extend_schema(request=ReopeningSerializer)
     @action(detail=True, methods=["post"])
     def reopen(self, request: Request, pk: str) -> Response:
         """Give a submitted assignment back to its annotator, for an amendment."""
-        case, data = self.get_object(), valid(ReopeningSerializer, request)
+        case, data = self.get_object(), self.valid(ReopeningSerializer)
         sessions.reopen(get_object_or_404(case.assignments.all(), pk=data["assignment"]), data["reason"], by=self.user)
-        return Response(CaseSerializer(self.get_object()).data)
+        return self.shown(case)

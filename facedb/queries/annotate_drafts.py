@@ -2,7 +2,7 @@
 
 A draft is {"marks": {landmark: mark}, "ruler": {"start", "end", "mm"} or null}. A mark is {"status": "hidden"}, or
 {"status": "placed" or "suggested", "point": [...]} with a "radius" for a circle. "suggested" is a model's point that
-nobody has looked at yet.
+nobody has looked at yet, or one that the keyboard started and has still to move.
 """
 
 import math

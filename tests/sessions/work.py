@@ -1,10 +1,12 @@
 """Quick ways to open annotation sessions and to do their work."""
 
 import io
+import re
 from functools import cache
 
 import numpy as np
 from PIL import Image
+from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from facedb import files
@@ -99,3 +101,16 @@ def shifted(points=TRUTH, **offsets_mm):
     for name, offset in offsets_mm.items():
         points[load_protocol("face20").names.index(name)] += TURN.apply(offset) if np.isfinite(offset).all() else np.nan
     return points
+
+
+def holds_a_point(body: bytes, points):
+    """Whether a response has any of the points in it: as text, within 0.1 on each axis, or as stored floats."""
+    points = np.concatenate(points)
+    points = points[np.isfinite(points).all(axis=1)]
+    if any(point.astype(kind).tobytes() in body for point in points for kind in ("<f4", "<f8")):
+        return True
+    numbers = np.array(re.findall(rb"-?\d+\.\d+", body), float)
+    if len(numbers) < 3:
+        return False
+    triples = np.lib.stride_tricks.sliding_window_view(numbers, 3)
+    return bool((KDTree(points).query(triples, p=np.inf)[0] < 0.1).any())

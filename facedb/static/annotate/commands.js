@@ -19,7 +19,7 @@ const either = (event) => (event.shiftKey ? -1 : 1);
 export const COMMANDS = {
   next: { keys: ["n"], help: "Next landmark", repeats: true, run: (tool) => tool.work.step(1) },
   previous: { keys: ["p"], help: "Previous landmark", repeats: true, run: (tool) => tool.work.step(-1) },
-  confirm: { keys: [" "], shown: "Space", help: "Start the point near its usual place; again, accept it", run: (tool) => tool.confirm() },
+  confirm: { keys: [" "], shown: "Space", help: "Start a point for the arrow keys to move, or accept one", run: (tool) => tool.confirm() },
   nudge: {
     keys: Object.keys(ARROWS), shown: "← ↑ → ↓", help: "Nudge the yellow point; with Shift, ten times as far", repeats: true,
     run: (tool, key, event) => tool.nudge(...ARROWS[key].map((step) => step * (event.shiftKey ? 10 : 1)), event.repeat),

@@ -14,7 +14,7 @@ export function drawWork(context, pane, tool) {
   const isMain = pane === views.main;
   views.drawUnder(context, pane);
   for (const contour of task.guide.contours) {
-    marks.curve(context, contour.map((name) => work.pointOf(name) && pane.toScreen(work.pointOf(name))), `${PLACED}b0`);
+    marks.curve(context, contour.map((name) => work.pointOf(name) && pane.toScreen(work.pointOf(name))), PLACED);
   }
   const named = [];
   task.placements.forEach((placement, index) => {

@@ -97,6 +97,7 @@ export class Panel {
     if (!work.current) return "Press Enter to submit.";
     const label = landmarks.get(work.current).label;
     if (work.needsRadius(work.current)) return `${label}: click its edge.`;
+    if (work.needsMoving(work.current)) return `${label}: move it to its place with the arrow keys, then press Space.`;
     if (work.pointOf(work.current)) return `${label}: click to move it, or press Space to accept it.`;
     if (task.placements.length) return `${label}: click its place, or press Space for the annotators' mean.`;
     if (work.circles.has(work.current)) return `${label}: click its centre.`;

@@ -50,7 +50,7 @@ export class Tool {
     this.task = task;
     this.landmarks = new Map(task.guide.landmarks.map((landmark) => [landmark.name, landmark]));
     const circles = new Set(task.names.filter((name) => this.landmarks.get(name).has_radius));
-    this.work = new Work(task.names, circles, toValues(task.draft));
+    this.work = new Work(task.names, circles, toValues(task.draft), task.mode === "assisted");
     this.saver = new Saver(task, this.work, {
       send: (body) => request("PUT", urlOf("draft", task.id), body),
       storage: localStorage,
@@ -215,7 +215,8 @@ export class Tool {
     if (work.pointOf(name) && !work.needsRadius(name)) return work.accept();
     const place = this.#placeOf(name) ?? middle;
     const radius = this.task.placements.find((one) => one[name]?.radius)?.[name].radius ?? views.main.span / 50;
-    if (place) work.adjust(name, { point: views.onScan(place), ...(work.circles.has(name) && { radius }) });
+    const status = this.task.placements.length || work.pointOf(name) ? "placed" : "suggested";
+    if (place) work.adjust(name, { status, point: views.onScan(place), ...(work.circles.has(name) && { radius }) });
   }
 
   nudge(right, down, isHeld) {

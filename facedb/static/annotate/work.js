@@ -23,9 +23,14 @@ export class Work {
   #undone = [];
   #done = [];
 
-  /** @param {string[]} names in the order of work @param {Set<string>} circles @param {Values} values */
-  constructor(names, circles, values) {
-    Object.assign(this, { names, circles, values });
+  /**
+   * @param {string[]} names in the order of work
+   * @param {Set<string>} circles
+   * @param {Values} values
+   * @param {boolean} isAssisted whether a suggested point may stay where it is
+   */
+  constructor(names, circles, values, isAssisted) {
+    Object.assign(this, { names, circles, values, isAssisted });
     this.#moveTo(this.remaining[0] ?? null, null);
   }
 
@@ -37,9 +42,14 @@ export class Work {
     return this.circles.has(name) && Boolean(this.pointOf(name)) && !this.values.get(name).radius;
   }
 
+  /** Whether the point is only where the keyboard started it, which is nobody's judgement. */
+  needsMoving(name) {
+    return !this.isAssisted && this.values.get(name)?.status === "suggested";
+  }
+
   /** The landmarks that cannot be submitted as they are. */
   get missing() {
-    return this.names.filter((name) => !this.values.has(name) || this.needsRadius(name));
+    return this.names.filter((name) => !this.values.has(name) || this.needsRadius(name) || this.needsMoving(name));
   }
 
   /** Those, and the model's points that have not been looked at. */
@@ -83,6 +93,7 @@ export class Work {
   /** Leave the current landmark where it is, and go on. */
   accept() {
     const mark = this.values.get(this.current);
+    if (this.needsMoving(this.current)) return;
     if (mark?.status === "suggested") this.#edit([[this.current, { ...mark, status: "placed" }]], { advance: true });
     else if (mark) {
       this.#advance();

@@ -6,7 +6,7 @@ const EDGE = "rgba(0, 0, 0, 0.75)";
 
 export function stroke(context, colour, width = 1.5) {
   context.lineJoin = "round";
-  for (const [style, lineWidth] of [[EDGE, width + 1.5], [colour, width]]) {
+  for (const [style, lineWidth] of [[EDGE, width + 1], [colour, width]]) {
     Object.assign(context, { strokeStyle: style, lineWidth });
     context.stroke();
   }

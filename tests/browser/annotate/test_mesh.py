@@ -181,6 +181,9 @@ def test_the_keyboard_alone_does_a_scan_hides_a_point_and_rejects_the_next(cast,
     tool.shows("#prompt", "sl, pg, gn")
     for key in ("Space", "ArrowDown", "Space", "x", "Space", "Space", "Enter"):
         tool.press(key)
+    tool.shows("#prompt", "(X): gn")  # a point that was started and never moved is nobody's judgement
+    for key in ("ArrowUp", "Space", "Enter"):
+        tool.press(key)
     tool.shows("#n-left", "1 to do")
     tool.wait_until_ready()
     first.refresh_from_db()
@@ -205,7 +208,7 @@ def test_swapped_corners_are_caught_a_real_droop_passes_and_a_change_is_an_amend
     tool.press("Enter")
     tool.shows("#warnings", "ch_l and ch_r seem to be swapped")
     tool.page.get_by_role("button", name="Swap them").click()
-    tool.page.get_by_role("button", name="Submit Enter").dblclick()
+    tool.page.locator("[data-command=submit]").dblclick()
     tool.shows("main", "0 to do")
     original = Annotation.objects.get(source__kind="person")
     np.testing.assert_allclose(original.point_array, TRUTH, atol=1e-3)

@@ -23,7 +23,7 @@ def tool(cast, page_of, turn):
 
 def saved(turn):
     turn.refresh_from_db()
-    return {name: [round(value) for value in mark["point"]] for name, mark in turn.draft["marks"].items()}
+    return {name: [round(value) for value in mark.get("point", [])] for name, mark in turn.draft["marks"].items()}
 
 
 def test_work_survives_a_lost_network_and_a_tab_that_is_closed_meanwhile(tool, turn):
