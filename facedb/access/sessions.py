@@ -1,6 +1,6 @@
 """Who may see or do what in annotation sessions."""
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
 from facedb.access.roles import centres_where, managed_centres
@@ -28,7 +28,7 @@ def workable_scans() -> QuerySet[Scan]:
     """The scans that may be shown for annotation: their subject consents, and nobody has rejected them."""
     from facedb.access.records import consenting  # which imports this module for `blind_scans`
 
-    scans = Scan.objects.filter(visit__subject__in=consenting(Purpose.ANALYSIS))
+    scans = Scan.objects.filter(Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("visit__subject"))))
     return scans.exclude(preview_sha256="").exclude(quality=Quality.REJECTED)
 
 
@@ -40,7 +40,7 @@ def own_assignments(user: User) -> QuerySet[Assignment]:
     return (
         Assignment.objects.filter(as_annotator | as_adjudicator, annotator_id=user.pk, cancelled_at=None)
         .filter(Q(redoes=None) | Q(redoes__submitted_at__isnull=False), available_at__lte=timezone.now())
-        .filter(case__scan__in=workable_scans())
+        .filter(Exists(workable_scans().filter(pk=OuterRef("case__scan"))))
         .exclude(shows_points & Q(case__scan__in=blind_scans(user)))
     )
 

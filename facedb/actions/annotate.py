@@ -195,7 +195,7 @@ def _follow_up(assignment: Assignment) -> None:
     if session.mode == Mode.QUALIFICATION:
         _grade(session, assignment.annotator)
     if redo := AnnotationSession.objects.filter(redoes=session, closed_at=None).first():
-        later = redo.cases.select_for_update().get(scan=case.scan_id)
+        later, _ = redo.cases.select_for_update().get_or_create(scan=case.scan)
         if assignment.unusable_reason:
             assignment.redone_by.filter(submitted_at=None).update(cancelled_at=now)
         add_redos(redo, case.assignments.filter(pk=assignment.pk))

@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import Count, F, QuerySet
 from django.utils import timezone
 
 from facedb import access, audit
@@ -29,13 +29,12 @@ def _withdraw(unsubmitted: QuerySet[Assignment]) -> None:
     unsubmitted.filter(cancelled_at=None).update(submitted_at=now, draft_version=F("draft_version") + 1)
 
 
-def _settle_with_redos(cases: list[Case]) -> None:
-    for case in cases:
+def _settle_redos(session: AnnotationSession) -> None:
+    """Cases of the session's redo may have been waiting for work that is now withdrawn."""
+    later = Case.objects.filter(session__redoes=session, state=CaseState.OPEN)
+    owed = Assignment.objects.filter(case__in=later, turn=Turn.FIRST, submitted_at=None, cancelled_at=None)
+    for case in _locked(later.exclude(pk__in=owed.values("case"))):
         settle(case)
-        for later in _locked(
-            Case.objects.filter(session__redoes=case.session_id, scan=case.scan_id, state=CaseState.OPEN)
-        ):
-            settle(later)
 
 
 @transaction.atomic
@@ -46,9 +45,17 @@ def close_session(session: AnnotationSession, *, by: User) -> None:
         raise Refused("This session is closed already.")
     left = Assignment.objects.filter(case__session=session, submitted_at=None, cancelled_at=None)
     left = left.exclude(turn=Turn.ADJUDICATION)
-    unfinished = _locked(session.cases.filter(pk__in=left.filter(turn=Turn.FIRST).values("case")))
+    _locked(session.cases.filter(pk__in=left.values("case")))
     _withdraw(left)
-    _settle_with_redos(unfinished)
+    # Most unfinished cases have nothing to compare, and a round may hold thousands of them.
+    firsts = Assignment.objects.filter(case__session=session, turn=Turn.FIRST, cancelled_at=None)
+    unfinished = session.cases.filter(state=CaseState.OPEN)
+    unfinished.exclude(pk__in=firsts.values("case")).update(state=CaseState.LAPSED)
+    alone = firsts.values("case").annotate(n=Count("pk")).filter(n=1).values("case")
+    unfinished.filter(pk__in=alone, consensus=None).update(state=CaseState.DONE)
+    for case in _locked(session.cases.filter(state__in=(CaseState.OPEN, CaseState.UNUSABLE))):
+        settle(case)
+    _settle_redos(session)
     audit.record("session.closed", session, by=by)
 
 
@@ -83,7 +90,9 @@ def reassign(session: AnnotationSession, leaver: User, to: Sequence[User], *, by
     )
     _withdraw(theirs.exclude(case__in=kept))
     Assignment.objects.bulk_create(moved, batch_size=1000)
-    _settle_with_redos(amended)
+    for case in amended:
+        settle(case)
+    _settle_redos(session)
     audit.record("session.reassigned", session, by=by, reason=f"from {leaver}")
     return sum(turn.turn == Turn.FIRST for turn in moved), len(kept)
 

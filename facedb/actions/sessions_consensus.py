@@ -28,8 +28,10 @@ def settle(case: Case) -> None:
         case.state = CaseState.DISPUTED
     elif firsts.exclude(unusable_reason="").exclude(submitted_at=None).exists():
         case.state = CaseState.UNUSABLE
+    elif is_complete:
+        case.state = CaseState.DONE if firsts.exists() else CaseState.LAPSED
     else:
-        case.state = CaseState.DONE if is_complete and firsts.exists() else CaseState.OPEN
+        case.state = CaseState.OPEN
     case.save()
 
 

@@ -98,6 +98,7 @@ def open_session(
     references = _references(session, scans, reference)
     rows = [row for row in scans.values_list("pk", "centre_id") if references is None or row[0] in references]
     rows = _staffed(rows, session, dealer)
+    session.n_left_out = scans.count() - len(rows)
     if selection.sample_size:
         rows = [rows[i] for i in sorted(rng.sample(range(len(rows)), min(selection.sample_size, len(rows))))]
     if len(rows) * session.n_annotators > MAX_ASSIGNMENTS:
@@ -223,7 +224,8 @@ def redo_session(session: AnnotationSession, *, by: User) -> AnnotationSession:
         **{field: getattr(session, field) for field in kept},
     )
     redo.centres.set(session.centres.all())
-    scan_ids = session.cases.select_for_update().values_list("scan", flat=True)
+    usable = Assignment.objects.filter(case__session=session, cancelled_at=None, unusable_reason="")
+    scan_ids = session.cases.filter(pk__in=usable.values("case")).select_for_update().values_list("scan", flat=True)
     Case.objects.bulk_create((Case(session=redo, scan_id=pk, created_by=by) for pk in scan_ids), batch_size=1000)
     add_redos(redo, Assignment.objects.filter(case__session=session))
     audit.record("session.opened", redo, by=by)

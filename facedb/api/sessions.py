@@ -42,6 +42,15 @@ class AnnotationSessionSerializer(serializers.ModelSerializer):
         fields = ["id", "study", "protocol_version", *DESIGN, "redoes", "created_at", "closed_at"]
 
 
+class OpenedSessionSerializer(AnnotationSessionSerializer):
+    n_left_out = serializers.IntegerField(
+        help_text="Chosen scans that lack the points which the mode needs, or for which too few annotators were free."
+    )
+
+    class Meta(AnnotationSessionSerializer.Meta):
+        fields = [*AnnotationSessionSerializer.Meta.fields, "n_left_out"]
+
+
 class NewSessionSerializer(serializers.ModelSerializer):
     protocol_version = Reference(_protocol_versions)
     annotators = serializers.ListField(child=Reference(_staff), min_length=1, max_length=200)
@@ -122,7 +131,7 @@ class SessionViewSet(Resource):
     def rows(self, user: User) -> QuerySet[AnnotationSession]:
         return session_access.visible_sessions(user)
 
-    @extend_schema(request=NewSessionSerializer, responses={201: AnnotationSessionSerializer})
+    @extend_schema(request=NewSessionSerializer, responses={201: OpenedSessionSerializer})
     def create(self, request: Request) -> Response:
         """Open a session and deal out its scans. Its design cannot change afterwards."""
         if not access.managed_centres(self.user).exists():
@@ -130,7 +139,7 @@ class SessionViewSet(Resource):
         data = self.valid(NewSessionSerializer)
         chosen = {field.name: data.pop(field.name) for field in fields_of(sessions_planning.Selection)}
         session = sessions_planning.open_session(selection=sessions_planning.Selection(**chosen), by=self.user, **data)
-        return self.shown(session, 201)
+        return Response(OpenedSessionSerializer(session).data, 201)
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)

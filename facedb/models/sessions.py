@@ -54,6 +54,8 @@ class AnnotationSession(Entity):
     redoes = models.OneToOneField("self", models.PROTECT, null=True, blank=True, related_name="redone_by")
     closed_at = models.DateTimeField(null=True, blank=True)
 
+    n_left_out = 0  # not stored: tells whoever has just opened it how many of the chosen scans it could not take
+
     class Meta:
         ordering = ["-created_at", "id"]
         constraints = [
@@ -74,6 +76,7 @@ class CaseState(models.TextChoices):
     DISPUTED = "disputed", "To adjudicate"
     ADJUDICATED = "adjudicated", "Adjudicated"
     UNUSABLE = "unusable", "Reported unusable"
+    LAPSED = "lapsed", "Not done"  # all its assignments were withdrawn
 
 
 class Case(Entity):

@@ -20,6 +20,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path("studies/<uuid:study_id>/sessions/", sessions.index, name="sessions"),
     path("studies/<uuid:study_id>/sessions/new/", sessions.new, name="session-new"),
     path("sessions/<uuid:session_id>/", sessions.board, name="session"),
+    path("sessions/<uuid:session_id>/progress.csv", sessions.progress_table, name="session-progress"),
     path("sessions/<uuid:session_id>/close/", sessions.close, name="session-close"),
     path("sessions/<uuid:session_id>/redo/", sessions.redo, name="session-redo"),
     path("sessions/<uuid:session_id>/reassign/", sessions.reassign, name="session-reassign"),

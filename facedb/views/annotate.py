@@ -1,5 +1,6 @@
 """The annotator's pages."""
 
+from pathlib import Path
 from typing import Any
 from uuid import UUID
 
@@ -22,6 +23,14 @@ from facedb.queries.sessions_agreement import Practice, own_results
 from facedb.views.pages import Request, study_or_404, study_page
 
 ANY_ID = UUID(int=0)  # the tool puts each assignment's id in its place
+# Named in the page, so that the browser need not discover them one level of imports after another.
+STATIC = Path(__file__).parent.parent / "static"
+MODULES = [
+    path.relative_to(STATIC).as_posix()
+    for folder in ("annotate", "viewer")
+    for path in sorted((STATIC / folder).glob("*.js"))
+    if not path.name.startswith(("protocol", "viewer"))
+]
 
 
 @require_GET
@@ -48,7 +57,7 @@ def tool(request: Request, assignment_id: UUID) -> HttpResponse:
     }
     task = tasks.task(assignment)
     setup = {"task": task, "urls": urls, "any_id": ANY_ID, "csrf_cookie": settings.CSRF_COOKIE_NAME}
-    context = {"setup": setup, "task": task, "study": assignment.case.session.study}
+    context = {"setup": setup, "task": task, "study": assignment.case.session.study, "modules": MODULES}
     return render(request, "annotate/tool.html", context)
 
 

@@ -22,7 +22,8 @@ from facedb.queries.annotate_drafts import Placement
 from facedb.queries.scans import head_frame
 from facedb.views.annotate import point_set
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
-from facedb.views.sessions_forms import AdjudicatorForm, DisputeForm, ReassignForm, SessionForm
+from facedb.views.sessions_forms import AdjudicatorForm, DisputeForm, ReassignForm, ReopenForm, SessionForm
+from landmarking.formats.tables import csv_bytes
 
 
 def _session(request: Request, session_id: UUID) -> AnnotationSession:
@@ -52,6 +53,11 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
             session = sessions_planning.open_session(**form.arguments(), by=request.user)
             n_scans = session.cases.count()
             messages.success(request, f"The session is open, with {n_scans} scan{pluralize(n_scans)}.")
+            if session.n_left_out:
+                why = (
+                    "they lack the points that this kind of work needs, or too few of the annotators are free for them"
+                )
+                messages.warning(request, f"{session.n_left_out} more fit your choice, but {why}.")
             return redirect("session", session.pk)
     return study_page(request, study, "sessions/new.html", {"form": form})
 
@@ -77,6 +83,15 @@ def board(request: Request, session_id: UUID) -> HttpResponse:
         "adjudicator_form": AdjudicatorForm(None, session, user),
     }
     return study_page(request, session.study, "sessions/board.html", context)
+
+
+@require_GET
+def progress_table(request: Request, session_id: UUID) -> HttpResponse:
+    progress = sessions_progress.progress(request.user, _session(request, session_id))
+    columns = list(progress["all"])
+    rows = [[by, row["name"], *map(row.get, columns)] for by in ("annotator", "centre") for row in progress[f"{by}s"]]
+    headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}
+    return HttpResponse(csv_bytes(["by", "name", *columns], rows), content_type="text/csv", headers=headers)
 
 
 @require_POST
@@ -167,6 +182,6 @@ def case(request: Request, case_id: UUID) -> HttpResponse:
 def reopen(request: Request, assignment_id: UUID) -> HttpResponse:
     assignment = get_object_or_404(access.managed_assignments(request.user), pk=assignment_id)
     with refusals_shown(request):
-        sessions.reopen(assignment, request.POST.get("reason", "")[:500], by=request.user)
+        sessions.reopen(assignment, _cleaned(ReopenForm(request.POST))["reason"], by=request.user)
         messages.success(request, f"It is back in the queue of {assignment.annotator}.")
     return redirect("session-case", assignment.case_id)

@@ -108,3 +108,7 @@ class AdjudicatorForm(forms.Form):
         centres = access.managed_centres(user).filter(annotation_sessions=session)
         staff = session_access.staff_at(centres, Role.ANNOTATOR, Role.COORDINATOR)
         self.fields["adjudicator"] = forms.ModelChoiceField(staff, required=False, empty_label="Me")
+
+
+class ReopenForm(forms.Form):
+    reason = forms.CharField(label="Reason", max_length=500)

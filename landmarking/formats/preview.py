@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -41,14 +42,13 @@ def preview_glb(mesh: Mesh) -> bytes:
     if uv.min() > -1e-3 and uv.max() < 1 + 1e-3:
         uv = np.rint(uv.clip(0, 1) * STEPS).astype("<u2")
     images = np.unique(image_of)
+    places = mesh.vertices.astype(np.float32)[mesh.triangles[:, 0]]
     primitives = []
     for image in images:
         material = {}
         if texture and image >= 0:
             material["material"] = writer.material(_clean_jpeg(texture.images[image], 1 / (images >= 0).sum()))
-        chosen = np.flatnonzero(image_of == image)
-        chosen = chosen[_nearby_first(mesh.vertices[mesh.triangles[chosen, 0]])]
-        for patch in np.split(chosen, range(PATCH_TRIANGLES, len(chosen), PATCH_TRIANGLES)):
+        for patch in _patches(np.flatnonzero(image_of == image), places):
             vertex = mesh.triangles[patch].ravel()
             corner_uv = uv[texture.triangle_uv[patch].ravel()] if texture and material else np.empty((len(vertex), 0))
             # Numbering vertices as they are first used keeps the indices close together.
@@ -61,6 +61,16 @@ def preview_glb(mesh: Mesh) -> bytes:
             accessor = writer.accessor(indices.astype("<u2")[:, None])
             primitives.append({"attributes": attributes, "indices": accessor, **material})
     return writer.finish(primitives, {"mesh": 0, "translation": origin.tolist(), "scale": [step] * 3})
+
+
+def _patches(triangles: IntArray, places: FloatArray) -> Iterator[IntArray]:
+    """Halve the triangles across their longest extent until each part is small."""
+    if len(triangles) <= PATCH_TRIANGLES:
+        yield triangles[_nearby_first(places[triangles])]
+        return
+    axis = np.ptp(places[triangles[:: len(triangles) // 1000]], axis=0).argmax()
+    for half in np.array_split(triangles[np.argpartition(places[triangles, axis], len(triangles) // 2)], 2):
+        yield from _patches(half, places)
 
 
 def _nearby_first(points: FloatArray) -> IntArray:

@@ -65,6 +65,7 @@ ROUTES = {
         for prefix in ("", "api-")
         for verb in ("close", "redo", "reassign", "dispute")
     },
+    "session-progress": Route({"GET": COORDINATORS_OF_A}, session),
     "session-adjudicate": Route({"POST": COORDINATORS_OF_A}, session),
     "session-case": Route({"GET": COORDINATORS_OF_A}, case),
     "session-case-adjudicate": Route({"POST": COORDINATORS_OF_A}, case),

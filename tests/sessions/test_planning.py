@@ -144,3 +144,34 @@ def test_the_board_counts_by_annotator_and_centre(cast):
     counts = {"n_total": 3, "n_submitted": 1, "n_started": 1, "n_waiting": 1, "mean_seconds": 60}
     assert board["annotators"][0] == {"name": "annotator_a", **counts}
     assert [(row["name"], row["n_submitted"], row["n_total"]) for row in board["centres"]] == [("A", 1, 6)]
+
+
+def test_the_coordinators_pages_report_left_out_scans_reassign_and_download_the_board(cast, client_of):
+    held, _ = scans(cast, 2)
+    session_of(cast, [held], [cast.annotator_a], name="Earlier")
+    form = {"name": "Main", "mode": "blind", "protocol_version": cast.protocol_version.pk, "centres": cast.a.pk}
+    form |= {"n_annotators": 1, "repeat_percent": 0, "repeat_gap_days": 14, "tolerance_mm": 3}
+    client = client_of(cast.coordinator_a)
+    board = client.post(
+        f"/studies/{cast.study.pk}/sessions/new/", form | {"annotators": cast.annotator_a.pk}, follow=True
+    )
+    assert b"with 1 scan." in board.content
+    assert b"1 more fit your choice" in board.content
+
+    url = board.request["PATH_INFO"]
+    client.post(url + "reassign/", {"annotator": cast.annotator_a.pk, "to": cast.annotator_a2.pk})
+    assert client.get(url + "progress.csv").content.decode().splitlines()[1] == "annotator,annotator_a2,1,0,0,0,"
+
+
+def test_closing_settles_each_scan_with_the_work_that_it_has(cast):
+    people = [cast.annotator_a, cast.annotator_a2, also_annotator(cast, cast.statistician)]
+    session = session_of(cast, [cast.scan(name, mesh=TRIANGLE) for name in "abc"], people, random_order=False)
+    for turn in [*queue(people[0])[:2], queue(people[1])[0]]:
+        hand_in(turn)
+    sessions.close_session(session, by=cast.coordinator)
+    cases = session.cases.order_by("scan__visit__subject__pseudonym")
+    assert [(case.state, bool(case.consensus)) for case in cases] == [
+        ("done", True),
+        ("done", False),
+        ("lapsed", False),
+    ]

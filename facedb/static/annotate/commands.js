@@ -40,6 +40,10 @@ export const COMMANDS = {
       main.onMove();
     },
   },
+  roll: {
+    keys: ["q", "e"], only: "mesh", help: "Roll the view, as for a scan that lies on its side", repeats: true,
+    run: ({ views: { main } }, key) => (main.roll(key === "q" ? -15 : 15), main.onMove()),
+  },
   zoom: { keys: ["+", "=", "-"], shown: "+ −", help: "Zoom, about the yellow point", repeats: true, run: (tool, key) => tool.zoom(key === "-" ? 0.8 : 1.25) },
   reset: { keys: ["0"], help: "Show the whole face", run: ({ views: { main } }) => (main.reset(), main.onMove()) },
   look: { keys: Object.keys(LOOKS), only: "mesh", help: "From the front, the right, the left, below", run: (tool, key) => tool.views.look(...LOOKS[key]) },
@@ -61,8 +65,8 @@ export const commandsFor = (kind) =>
 /** The command for a key press, and the key's name. Keys that belong to the browser or to a control are left to them. */
 export function commandFor(event, kind) {
   const key = event.key.length === 1 ? event.key.toLowerCase() : event.key;
-  const isShortcut = (event.ctrlKey || event.metaKey || event.altKey) && !event.getModifierState("AltGraph");
-  if (isShortcut && !"zy[]".includes(key)) return [];
+  const needsAlt = "[]".includes(key); // on many keyboards
+  if (event.altKey ? !needsAlt : (event.ctrlKey || event.metaKey) && !"zy".includes(key)) return [];
   if (event.target.matches("button, a") && (key === "Enter" || key === " ")) return [];
   if (event.target.matches("input:focus-visible") && key in ARROWS) return [];
   return [commandsFor(kind).find(({ keys }) => keys.includes(key)), key];

@@ -29,16 +29,18 @@ export class Views {
     this.stage.shade(this.shading);
     this.section.reset();
     for (const pane of [this.beside, this.below]) pane.span = this.stage.span / 4;
+    for (const pane of this.panes.slice(1)) pane.isPaused = true;
     this.#link();
   }
 
   /** Work that may wait until the scan is on the screen. */
   prepare() {
+    for (const pane of this.panes.slice(1)) Object.assign(pane, { isPaused: false }).redraw();
     return this.stage.surface.prepare();
   }
 
   get hint() {
-    return this.stage.isOriented ? "" : "The face's direction is not known for this scan. Drag to turn it upright.";
+    return this.stage.isOriented ? "" : "The face's direction is not known for this scan. Drag to turn it; Q and E roll it.";
   }
 
   get shadings() {

@@ -12,7 +12,7 @@ const SAVING = {
   saving: ["Saving…"],
   offline: ["Not saved", "The server cannot be reached. Carry on: your work is kept in this browser, and saved when it can be."],
   "signed-out": ["Not saved", "Your login has expired. Your work is kept in this browser, and saved once you are back."],
-  submitted: ["Not saved", "This scan was submitted in another tab, without the changes made here. A coordinator can reopen it."],
+  submitted: ["Not saved", "This scan is already submitted. Any change made since is not part of it. A coordinator can reopen it."],
   gone: ["Not saved", "This scan is no longer in your queue: it was submitted or reassigned, or its session has closed."],
   refused: ["Not saved"],
 };
@@ -21,6 +21,7 @@ export class Panel {
   #guidePane = null;
   #shown = null;
   #rows = new Map();
+  #notice = "";
 
   /** @param {import("./tool.js").Tool} tool */
   constructor(tool) {
@@ -38,6 +39,7 @@ export class Panel {
     );
     byId("landmarks").replaceChildren(...this.#rows.values());
     this.#shown = null;
+    this.unsay();
   }
 
   async showTemplate() {
@@ -77,7 +79,7 @@ export class Panel {
       this.#aimTemplate();
     }
     byId("count").textContent = `${work.names.length - work.remaining.length} of ${work.names.length}`;
-    this.say(this.#prompt());
+    if (!this.#notice) this.#write(this.#prompt());
     const button = (command) => document.querySelector(`[data-command="${command}"]`) ?? {};
     button("undo").disabled = !work.canUndo;
     button("redo").disabled = !work.canRedo;
@@ -104,8 +106,17 @@ export class Panel {
     return `${label}: click its place. ${work.values.size ? "" : views.hint}`;
   }
 
-  /** A line over the main view, until the next change. */
-  say(words, isProblem = false) {
+  /** Put a notice in place of the prompt, until `unsay`. */
+  say(words, isProblem = true) {
+    this.#notice = words;
+    this.#write(words, isProblem);
+  }
+
+  unsay() {
+    this.#notice = "";
+  }
+
+  #write(words, isProblem = false) {
     Object.assign(byId("prompt"), { textContent: words, className: isProblem ? "problem" : "" });
   }
 

@@ -92,10 +92,11 @@ export class Saver {
   flush() {
     return this.#inTurn(async () => {
       clearTimeout(this.#timer);
-      let withTime = this.#unsavedSeconds > 0.5 || this.#sent.size > 0;
-      while (!this.#isStopped && (withTime || this.hasUnsavedMarks)) {
+      // After a failure only an answer from the server shows that all is well again.
+      let isOwed = this.#unsavedSeconds > 0.5 || this.#sent.size > 0 || !["saved", "saving"].includes(this.state);
+      while (!this.#isStopped && (isOwed || this.hasUnsavedMarks)) {
         if (!(await this.#saveOnce())) return false;
-        withTime = false;
+        isOwed = false;
       }
       this.#backUp();
       this.#become("saved");

@@ -59,6 +59,7 @@ export class Tool {
     this.saver.onState = (state, detail) => this.panel.showSaving(state, detail);
     this.work.onChange = (edited) => {
       if (edited) this.saver.changed();
+      this.panel.unsay();
       this.#update();
     };
     [this.#last, this.rulerEnds] = [{}, null];
@@ -71,7 +72,7 @@ export class Tool {
     this.panel.curtain(null);
     this.saver.tick(performance.now());
     this.#prefetched = null;
-    this.#afterOpening(task).catch(() => this.panel.say("The guide's picture cannot be loaded.", true));
+    this.#afterOpening(task).catch(() => this.panel.say("The guide's picture cannot be loaded."));
   }
 
   async #afterOpening(task) {
@@ -110,6 +111,7 @@ export class Tool {
   }
 
   #run(command, key, event) {
+    this.panel.unsay();
     command.run(this, key, event);
     this.#update();
   }
@@ -165,7 +167,7 @@ export class Tool {
     const isDouble = performance.now() - previous.at < DOUBLE_CLICK_MS && previous.pane === pane;
     if (isDouble && apart(previous.place, [x, y]) < 2) return;
     const point = pane.pick(x, y);
-    if (!point) return this.panel.say("That is not on the scan.", true);
+    if (!point) return this.panel.say("That is not on the scan.");
     if (this.rulerEnds) this.#extendRuler(point);
     else if (pane !== this.views.main && work.focus && !work.needsRadius(work.focus)) work.adjust(work.focus, { point });
     else if (work.current) work.place(point);
@@ -246,8 +248,9 @@ export class Tool {
 
   async #extendRuler(point) {
     const [start] = this.rulerEnds;
-    if (start && apart(start, point) < LEAST_RULER_PIXELS) return this.panel.say("Choose a longer stretch.", true);
+    if (start && apart(start, point) < LEAST_RULER_PIXELS) return this.panel.say("Choose a longer stretch.");
     this.rulerEnds.push(point);
+    this.panel.unsay();
     this.#update();
     if (!start) return;
     const mm = Number((await this.panel.askForText("ruler")).replace(",", "."));
@@ -264,13 +267,13 @@ export class Tool {
     const { missing } = this.work;
     if (!missing.length) return this.#handIn({});
     this.work.select(missing[0]);
-    await null; // the message must outlast the update that follows every command
-    this.panel.say(`Still to place, or to mark as not visible (X): ${missing.slice(0, 8).join(", ")}${missing.length > 8 ? "…" : ""}`, true);
+    this.panel.say(`Still to place, or to mark as not visible (X): ${missing.slice(0, 8).join(", ")}${missing.length > 8 ? "…" : ""}`);
   }
 
   async #handIn(options) {
     const { saver, task, panel } = this;
     this.#isBusy = true;
+    panel.say("Submitting…", false);
     const seen = JSON.stringify([...this.work.values]);
     const isSaved = await saver.flush();
     let answer = { status: 0, body: {} };
@@ -280,14 +283,16 @@ export class Tool {
     const wasSubmitted = (isSaved ? failure(answer) : saver.state) === "submitted";
     if (answer.status === 200 || (wasSubmitted && !saver.hasUnsavedMarks)) return this.#goOn(answer.body.next);
     this.#isBusy = false;
+    panel.unsay();
+    panel.update();
     if (answer.status === 422) return this.#discuss(answer.body.warnings);
     if (answer.body.code === "outdated") {
       if (answer.status) await saver.catchUp(answer.body);
-      panel.say("Another tab has changed the points. Check them, then submit again.", true);
-    } else if (answer.status === 400) panel.say(answer.body.detail ?? "The server refused this.", true);
+      panel.say("Another tab has changed the points. Check them, then submit again.");
+    } else if (answer.status === 400) panel.say(answer.body.detail ?? "The server refused this.");
     else {
       if (isSaved) saver.fail(answer);
-      panel.say("Not submitted. Try again when the connection or your login is back.", true);
+      panel.say("Not submitted. Try again when the connection or your login is back.");
     }
   }
 

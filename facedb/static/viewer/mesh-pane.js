@@ -81,7 +81,7 @@ export class MeshStage {
     camera.position.copy(pane.axis(Z).multiplyScalar(pane.depth).add(pane.target));
     renderer.setViewport(left, bottom, right - left, top - bottom);
     renderer.setScissor(left, bottom, right - left, top - bottom);
-    renderer.render(surface.scene, camera);
+    surface.render(renderer, camera);
   }
 }
 
@@ -180,6 +180,11 @@ export class MeshPane extends Pane {
     const up = this.stage.isOriented ? Y.clone().applyQuaternion(this.stage.head) : this.axis(Y);
     this.rotation.premultiply(about(up, -dx * DEGREES_PER_PIXEL)).multiply(about(X, -dy * DEGREES_PER_PIXEL));
     this.rotation.normalize();
+    this.redraw();
+  }
+
+  roll(degrees) {
+    this.rotation.multiply(about(Z, degrees));
     this.redraw();
   }
 

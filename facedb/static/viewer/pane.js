@@ -26,6 +26,9 @@ export class Pane {
   /** Called when the user has turned or zoomed the view. */
   onMove = () => {};
 
+  /** A paused pane draws nothing until it is asked to again. */
+  isPaused = false;
+
   #overlay = document.createElement("canvas");
   #frame = 0;
   #sceneIsStale = false;
@@ -79,7 +82,7 @@ export class Pane {
   redrawOverlay() {
     this.#frame ||= requestAnimationFrame(() => {
       this.#frame = 0;
-      if (!this.width || !this.height) return;
+      if (!this.width || !this.height || this.isPaused) return;
       if (this.#sceneIsStale) this.drawScene();
       this.#sceneIsStale = false;
       this.onDraw(this.cleared(this.#overlay));

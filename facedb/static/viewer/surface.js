@@ -121,6 +121,14 @@ export class Surface {
     });
   }
 
+  /** Draw only the patches whose box is in sight, which for a close-up is a small part of the scan. */
+  render(renderer, camera) {
+    camera.updateMatrixWorld();
+    const sight = new THREE.Frustum().setFromProjectionMatrix(camera.projectionMatrix.clone().multiply(camera.matrixWorldInverse));
+    for (const mesh of this.#meshes) mesh.visible = sight.intersectsBox(mesh.geometry.boundingBox);
+    renderer.render(this.scene, camera);
+  }
+
   #tree(mesh) {
     return (mesh.geometry.boundsTree ??= new THREE.MeshBVH(mesh.geometry, { targetLeafSize: 64, setBoundingBox: false }));
   }
