@@ -87,6 +87,7 @@ class Cohort:
     scan, source: each placement's position in `scans` and in `sources`.
     pairs: (left, right) positions. unpaired: landmarks on one side whose twin is absent. The rest lie on the midline.
     sources: of several models, the first is the one that analyses take by default.
+    measurements: those that need a landmark which the cohort lacks are ignored.
     values: ratings that need no landmarks, by name, with an entry per placement.
     asked: (n_placements, n_landmarks), False where a placement's protocol version lacked the point: that is no failure.
     doubted: where a model doubted its own points. They count for its accuracy, and for nothing else.
@@ -114,6 +115,10 @@ class Cohort:
     dropped: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     is_simulated: bool = False
+
+    def __post_init__(self) -> None:
+        possible = tuple(each for each in self.measurements if set(each.landmarks) <= set(self.landmarks))
+        object.__setattr__(self, "measurements", possible)
 
     @classmethod
     def empty(cls) -> "Cohort":

@@ -14,8 +14,14 @@ def codes(*keys: IntArray) -> tuple[IntArray, IntArray]:
     combined = np.zeros(len(keys[0]), dtype=np.int64)
     for key in keys:
         combined = combined * (int(key.max(initial=0)) + 1) + key
-    _, first, number = np.unique(combined, return_index=True, return_inverse=True)
-    return number, first
+    if (size := int(combined.max(initial=-1)) + 1) > 20 * len(combined):
+        _, first, number = np.unique(combined, return_index=True, return_inverse=True)
+        return number, first
+    # Where the keys are nearly dense, a look-up table beats sorting several times over.
+    first = np.full(size, len(combined))
+    np.minimum.at(first, combined, np.arange(len(combined)))
+    present = first < len(combined)
+    return (np.cumsum(present) - 1)[combined], first[present]
 
 
 def n_distinct(key: IntArray) -> int:

@@ -148,6 +148,15 @@ def bonferroni(p: FloatArray, n_tests: int | None = None) -> FloatArray:
     return np.minimum(p * (np.count_nonzero(~np.isnan(p)) if n_tests is None else n_tests), 1)
 
 
+def with_ties(values: FloatArray) -> FloatArray:
+    """Return the values with near neighbours made equal: equal errors come out of a rotation a few bits apart."""
+    order = np.argsort(values)
+    ordered, tied = values[order], np.empty(len(values))
+    starts = np.append(True, ~np.isclose(ordered[1:], ordered[:-1], rtol=0, atol=1e-9))[: len(values)]
+    tied[order] = ordered[starts][np.cumsum(starts) - 1]
+    return tied
+
+
 def _centred_pairs(x: FloatArray, y: FloatArray) -> tuple[FloatArray, FloatArray]:
     gap = np.isnan(x) | np.isnan(y)
     x, y = np.where(gap, np.nan, x), np.where(gap, np.nan, y)

@@ -39,8 +39,7 @@ def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
         raise NotEstimable(f"There is no landmark '{unknown[0]}' to leave out.")
     cohort = _keep_landmarks(cohort, ~np.isin(cohort.landmarks, options["without"]), "Landmarks left out on request")
     cohort = _keep_landmarks(cohort, count(cohort.points[..., 0]) > 0, "Landmarks that nobody placed")
-    usable = tuple(each for each in cohort.measurements if set(each.landmarks) <= set(cohort.landmarks))
-    return to_common_frame(replace(cohort, measurements=usable), each_placement=options["fit"] == "partial-procrustes")
+    return to_common_frame(cohort, each_placement=options["fit"] == "partial-procrustes")
 
 
 def _keep_landmarks(cohort: Cohort, keep: BoolArray, why: str) -> Cohort:
@@ -78,7 +77,7 @@ def offers(cohort: Cohort) -> dict[str, list[tuple[str, str]]]:
     sources = sorted((cohort.sources[index] for index in cohort.sources_of()), key=lambda source: source.label)
     together = [(ANNOTATORS, "Annotators")] if any(source.kind == "person" for source in sources) else []
     factors = {name: found for name in cohort.scans.factors if len(found := levels(cohort, name)) > 1}
-    measurements = [each.name for each in cohort.measurements if set(each.landmarks) <= set(cohort.landmarks)]
+    measurements = [each.name for each in cohort.measurements]
     return {
         "sources": together + [(source.key, source.label) for source in sources],
         "annotators": [(source.key, source.label) for source in sources if source.kind == "person"],

@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from analytics.accuracy.errors import Errors, errors
 from analytics.analysis import Options, Parameter
+from analytics.arrays import FloatArray
 from analytics.cohort import Cohort
 from analytics.errors import NotEstimable
 from analytics.selection import ANNOTATORS
@@ -44,8 +47,15 @@ class Choice:
     def reference_name(self) -> str:
         if self.reference is not None:
             return "their own repeats" if self.reference == self.source else self.cohort.sources[self.reference].label
+        if len(others := [index for index in self.cohort.sources_of("person") if index != self.source]) == 1:
+            repeats = self.cohort.repeat[self.cohort.source == others[0]].any()
+            return "the mean of " * bool(repeats) + self.cohort.sources[others[0]].label
         is_person = self.source is None or self.cohort.sources[self.source].kind == "person"
         return f"the mean of the {'other ' if is_person else ''}annotators"
+
+    def signed(self, differences: FloatArray) -> FloatArray:
+        """Annotators' offsets from one another cancel by construction, so their sign says nothing."""
+        return differences * np.nan if self.source is None and self.reference is None else differences
 
     def errors_of(self, source: int | None) -> Errors:
         arguments = source, self.reference, self.absent_fails
@@ -66,12 +76,11 @@ def choose(cohort: Cohort, options: Options) -> Choice:
     )
     people = cohort.sources_of("person")
     if not options["source"]:
-        candidates = [
-            *sorted(cohort.sources_of("model")),
-            *cohort.sources_of("tool"),
-            *(people if len(people) == 1 else []),
-        ]
-        source = next((index for index in candidates if index != reference), None)
+        beside_people = cohort.source[np.isin(cohort.scan, cohort.scan[cohort.is_person])]
+        machines = [*sorted(cohort.sources_of("model")), *cohort.sources_of("tool")]
+        if len(people) > 1:
+            machines = [index for index in machines if index in beside_people]
+        source = next((index for index in machines + people * (len(people) <= 2) if index != reference), None)
     if not options["reference"] and not set(people) - {source}:
         others = [*cohort.sources_of("consensus"), *cohort.sources_of("tool")]
         reference = next((index for index in others if index != source), source if source in people else None)

@@ -12,7 +12,7 @@ from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import align
-from analytics.inference import Interval
+from analytics.inference import Interval, with_ties
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class RankTest:
 
 def kruskal_wallis(values: FloatArray, group: IntArray) -> RankTest:
     """Return H, with epsilon squared, H / (n - 1), as the effect size."""
-    values, group = _ties_kept(values[~np.isnan(values)]), group[~np.isnan(values)]
+    values, group = with_ties(values[~np.isnan(values)]), group[~np.isnan(values)]
     samples = [values[group == level] for level in np.unique(group)]
     if len(samples) < 2 or len(values) < 5 or len(samples) == len(values) or np.ptp(values) == 0:
         raise NotEstimable("It takes 5 subjects with differing errors, each in only one of 2 or more groups.")
@@ -35,8 +35,8 @@ def kruskal_wallis(values: FloatArray, group: IntArray) -> RankTest:
 
 def wilcoxon(differences: FloatArray) -> RankTest:
     """Return the signed-rank test as R's V, with the rank-biserial correlation (Kerby 2014) as the effect size."""
-    differences = _ties_kept(differences[~np.isnan(differences)])
-    changed = differences[differences != 0]
+    differences = differences[~np.isnan(differences)]
+    changed = (np.sign(differences) * with_ties(np.abs(differences)))[np.abs(differences) > 1e-9]
     if len(changed) < 2:
         raise NotEstimable(f"It takes 2 subjects on whom the two differ; there are {len(changed)}.")
     ranks = scipy.stats.rankdata(np.abs(changed))
@@ -50,16 +50,11 @@ def spearman(x: FloatArray, y: FloatArray) -> tuple[Interval, float, int]:
     """Return rho with the interval of Bonett & Wright (2000), its p-value and n."""
     both = ~np.isnan(x + y)
     n = int(both.sum())
-    if n < 5 or np.ptp(_ties_kept(x[both])) == 0 or np.ptp(_ties_kept(y[both])) == 0:
+    if n < 5 or np.ptp(with_ties(x[both])) == 0 or np.ptp(with_ties(y[both])) == 0:
         raise NotEstimable(f"It takes 5 subjects who differ in both; there are {n} with a value.")
-    rho = inference.correlation(*(scipy.stats.rankdata(_ties_kept(each[both])) for each in (x, y))).estimate
+    rho = inference.correlation(*(scipy.stats.rankdata(with_ties(each[both])) for each in (x, y))).estimate
     p = 2 * special.stdtr(n - 2, -np.abs(groups.ratio(rho * np.sqrt(n - 2), np.sqrt(1 - rho**2))))
     return inference.fisher_interval(rho, np.sqrt((1 + rho**2 / 2) / (n - 3))), float(p), n
-
-
-def _ties_kept(values: FloatArray) -> FloatArray:
-    """Equal errors come out of a rotation a few bits apart."""
-    return np.round(values, 9)
 
 
 def paired(first: Errors, second: Errors) -> tuple[FloatArray, FloatArray]:
@@ -98,7 +93,7 @@ def contest(cohort: Cohort, machine: int, absent_fails: bool = True) -> Contest:
     if cohort.frame and cohort.frame.each_placement:
         placed = align(placed, truth, weights=cohort.frame.weights)
     machine_error, person_error = lengths(placed - truth), people.distance[person_row]
-    worst = np.nanmax([machine_error, person_error], initial=0)
+    worst = max(float(np.nanmax(each, initial=0)) for each in (machine_error, person_error))
     machine_error[own.failed[machine_row]] = worst
     gap = np.isnan(machine_error + person_error)
     machine_error[gap] = person_error[gap] = np.nan

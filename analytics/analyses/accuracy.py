@@ -22,6 +22,7 @@ THRESHOLDS = Parameter(
 )
 BANDS = ("≤ 0.5", "> 0.5 to 1", "> 1 to 1.5", "> 1.5 to < 2", "2 to < 3", "≥ 3")
 N_OUTLIERS = 15
+NO_SIGN = "Systematic offsets are not estimable: that takes 2 subjects, and one source rather than all annotators."
 
 
 @part("error", "Error per landmark", *PARAMETERS, THRESHOLDS)
@@ -109,12 +110,13 @@ def _used(choice: Choice, errors: Errors) -> str:
 
 @part("axes", "Error along each axis", *PARAMETERS)
 def axes(cohort: Cohort, options: Options) -> r.Section:
-    errors, unit = choose(cohort, options).errors(), cohort.unit
+    choice = choose(cohort, options)
+    errors, unit = choice.errors(), cohort.unit
     shown = np.flatnonzero(inference.count(errors.distance))
     if not len(shown) or not cohort.frame:
         raise NotEstimable("The source gave no points.")
     names, offsets = [cohort.landmarks[index] for index in shown], errors.offset[:, shown]
-    signed = inference.mean_test(errors.by_subject(offsets))
+    signed = inference.mean_test(choice.signed(errors.by_subject(offsets)))
     absolute = np.abs(offsets, out=offsets)
     size, spread = inference.mean(errors.by_subject(absolute)), inference.sd(absolute)
     corrected, n_tests = inference.bonferroni(signed.p), int(inference.count(signed.p.ravel()))
@@ -123,7 +125,7 @@ def axes(cohort: Cohort, options: Options) -> r.Section:
         "absolute_error",
         f"Mean absolute error ± SD, in {unit}, and the t-test of the signed error",
         r.text("landmark", "Landmark", names),
-        r.count("n_subjects", "Subjects", signed.n[:, 0]),
+        r.count("n_subjects", "Subjects", inference.count(errors.by_subject(errors.distance))[shown]),
         *(r.mean_sd(f"absolute_{a}", a, size[:, i], spread[:, i]) for i, a in letters),
         *(r.p_value(f"p_{a}", f"p, {a}", signed.p[:, i]) for i, a in letters),
         r.text("biased", "Biased along", [", ".join(a for i, a in letters if row[i] < 0.05) for row in corrected]),
@@ -138,7 +140,7 @@ def axes(cohort: Cohort, options: Options) -> r.Section:
         *(r.p_value(f"p_corrected_{a}", f"Corrected p, {a}", corrected[:, i]) for i, a in letters),
         detail=True,
     )
-    answer = "No landmark has a systematic offset." if n_tests else "A test of systematic offsets needs 2 subjects."
+    answer = "No landmark has a systematic offset." if n_tests else NO_SIGN
     if (biased := corrected < 0.05).any():
         row, axis = np.unravel_index(np.where(biased, np.abs(signed.estimate), 0).argmax(), biased.shape)
         shift = signed.estimate[row, axis]
@@ -149,8 +151,13 @@ def axes(cohort: Cohort, options: Options) -> r.Section:
     panels = {titles[i]: {"Signed error": signed.interval[:, i]} for i, _ in letters}
     return r.Section(
         answer=answer,
-        tables=[by_axis, signed_table, *([_bands(names, size, cohort.axes)] if unit == "mm" else [])],
-        figures=[r.Figure("signed_error", "Signed error, with 95% CI", charts.intervals(names, panels, rules=[0]))],
+        tables=[
+            by_axis,
+            *[signed_table] * bool(n_tests),
+            *([_bands(names, size, cohort.axes)] if unit == "mm" else []),
+        ],
+        figures=[r.Figure("signed_error", "Signed error, with 95% CI", charts.intervals(names, panels, rules=[0]))]
+        * bool(n_tests),
         methods="The signed error along each axis was tested against zero by a one-sample t-test across subjects, with "
         "Bonferroni's correction.",
     )
@@ -215,8 +222,8 @@ def distribution(cohort: Cohort, options: Options) -> r.Section:
                 r.count("n_without", "Comparisons without one", [np.isnan(nrmse).sum()]),
             )
         )
-    worst = np.where(errors.failed, np.inf, np.nan_to_num(errors.distance, nan=-1)).round(9)
-    order = np.argsort(-worst.max(axis=1), kind="stable")
+    worst = np.where(errors.failed, np.inf, np.nan_to_num(errors.distance, nan=-1))
+    order = np.argsort(-inference.with_ties(worst.max(axis=1)), kind="stable")
     # Failures come first, but must not crowd out the large errors.
     failed = errors.failed[order].any(axis=1)
     rows = np.concatenate([_one_a_scan(errors, order[failed])[:5], _one_a_scan(errors, order[~failed])[:N_OUTLIERS]])
@@ -243,7 +250,8 @@ def _one_a_scan(errors: Errors, rows: IntArray) -> IntArray:
 
 @part("measurements", "Error of measurements", *PARAMETERS)
 def measurements(cohort: Cohort, options: Options) -> r.Section:
-    errors = choose(cohort, options).errors()
+    choice = choose(cohort, options)
+    errors = choice.errors()
     if not cohort.measurements:
         raise NotEstimable("No distance or angle is defined on these landmarks.")
     placed, truth = (
@@ -254,17 +262,20 @@ def measurements(cohort: Cohort, options: Options) -> r.Section:
     if not len(shown):
         raise NotEstimable("The source and the reference share no distance or angle.")
     chosen, truth, difference = [cohort.measurements[i] for i in shown], truth[:, shown], (placed - truth)[:, shown]
-    bias, size = (inference.mean_test(errors.by_subject(each)) for each in (difference, np.abs(difference)))
+    bias, size = (
+        inference.mean_test(errors.by_subject(each)) for each in (choice.signed(difference), np.abs(difference))
+    )
     biased = [each.name for each, p in zip(chosen, inference.bonferroni(bias.p), strict=True) if p < 0.05]
+    unbiased = "No measurement is clearly biased." if inference.count(bias.p) else NO_SIGN
     return r.Section(
-        answer=f"The source is biased in {in_words(biased)}." if biased else "No measurement is clearly biased.",
+        answer=f"The source is biased in {in_words(biased)}." if biased else unbiased,
         tables=[
             r.table(
                 "measurement_error",
                 "Source less reference",
                 r.text("measurement", "Measurement", [each.name for each in chosen]),
                 r.text("unit", "Unit", [each.unit(cohort.unit) for each in chosen]),
-                r.count("n_subjects", "Subjects", bias.n),
+                r.count("n_subjects", "Subjects", size.n),
                 r.mean_sd("reference", "Reference", inference.mean(errors.by_subject(truth)), inference.sd(truth)),
                 r.estimate("bias", "Bias", bias.interval),
                 *r.p_values(bias.p),

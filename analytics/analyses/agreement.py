@@ -167,9 +167,9 @@ def correlation(cohort: Cohort, options: Options) -> r.Section:
         f"of {typical**2:.2f}, 1,000 subjects measured one way replicate a finding made the other way about as well as "
         f"{1000 * typical**2:,.0f} measured the same way."
     )
-    figures, tables = [], []
+    figures, tables, weakest = [], [], np.argsort(own)[: min(3, int(inference.count(own)))]
     if len(own) > 1:
-        answer += f" It is lowest for {in_words([f'{labels[i]} ({own[i]:.2f})' for i in np.argsort(own)[:3]])}."
+        answer += f" It is lowest for {in_words([f'{labels[i]} ({own[i]:.2f})' for i in weakest])}."
         last = slice(-MAX_VARIABLES, None)
         plot = charts.heatmap(matrix[last, last], labels[last], labels[last], "r", 1, names[::-1])
         figures.append(

@@ -128,6 +128,8 @@ def _tables(cohort: Cohort, key: str, title: str, blocks: list[Block], detail: b
             r.number("df2", "df2", df2, 0),
             r.p_value("p", "p", p),
             r.reasons(np.repeat(reasons, n_forms)),
+            note="The interval of ICC2 is approximate. With two or three raters whose offsets are large it is too "
+            "narrow: then report the one from the variance components.",
             detail=detail,
         ),
         r.table(

@@ -66,7 +66,7 @@ def distances(cohort: Cohort, options: Options) -> r.Section:
         ),
         detail=True,
     )
-    order = np.argsort(-pairs.worst.round(9), kind="stable")
+    order = np.argsort(-inference.with_ties(pairs.worst), kind="stable")
     worst = order[groups.positions(pairs.scan[order]) == 0][:N_OUTLIERS]
     outliers = r.table(
         "disagreements",

@@ -140,7 +140,7 @@ def _weakest(cohort: Cohort, iccs: FloatArray) -> str:
             f"It is low along x for {plural(n_midline, 'midline landmark')}, where faces hardly differ: judge those "
             "by their standard error of measurement."
         )
-    return " ".join(sentences) or f"None is below {GOOD_ICC}."
+    return " ".join(sentences) or f"All are {GOOD_ICC} or more."
 
 
 def _figures(cohort: Cohort, series: dict[str, Interval]) -> list[r.Figure]:

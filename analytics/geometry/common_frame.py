@@ -49,6 +49,8 @@ def to_common_frame(cohort: Cohort, *, each_placement: bool = False) -> Cohort:
     points += transform.shift[cohort.scan, None]
     if each_placement:
         points = align(points, mean, weights=weights)
+    # A coordinate that is zero on every scan must not seem to vary by its rounding.
+    points[np.abs(points) < 1e-12 * np.nanmax(np.abs(mean), initial=0)] = 0
 
     cautions = list(cohort.cautions)
     # A photograph or radiograph may face either way, but a mirrored 3D scan is a mistake.

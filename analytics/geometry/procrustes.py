@@ -20,7 +20,7 @@ class Transform:
     scale: FloatArray
 
     def apply(self, points: FloatArray) -> FloatArray:
-        return self.scale[..., None, None] * (points @ self.rotation) + self.shift[..., None, :]
+        return points @ (self.scale[..., None, None] * self.rotation) + self.shift[..., None, :]
 
     def take(self, indices: np.ndarray) -> "Transform":
         return Transform(self.rotation[indices], self.shift[indices], self.scale[indices])
@@ -32,9 +32,12 @@ def fit(source: FloatArray, target: FloatArray, *, weights: FloatArray | None = 
     weights: (..., n_landmarks). Where fewer landmarks than dimensions are shared, the shift is NaN.
     """
     source, target = np.asarray(source, dtype=float), np.asarray(target, dtype=float)
-    weight = np.isfinite(source.sum(axis=-1) + target.sum(axis=-1)) * (1.0 if weights is None else weights)
+    ones = np.ones(source.shape[-1])
+    known = np.isfinite(source @ ones + target @ ones)
+    weight = known * (1.0 if weights is None else weights)
     share = (weight / np.maximum(weight.sum(axis=-1, keepdims=True), 1e-300))[..., None, :]
-    source, target = np.where(np.isnan(source), 0, source), np.where(np.isnan(target), 0, target)
+    if not known.all():
+        source, target = np.where(np.isnan(source), 0, source), np.where(np.isnan(target), 0, target)
     source_centre, target_centre = share @ source, share @ target
     centred = source - source_centre
     weighted = centred.swapaxes(-1, -2) * share
@@ -60,6 +63,8 @@ def align(
 def mean_shape(configurations: FloatArray, axis: int = 0) -> FloatArray:
     """Return the mean over the configurations that have each landmark; NaN where none has."""
     known = np.isfinite(configurations)
+    if known.size and known.all():
+        return configurations.mean(axis=axis)
     count = known.sum(axis=axis)
     return np.where(count > 0, np.where(known, configurations, 0).sum(axis=axis) / np.maximum(count, 1), np.nan)
 

@@ -13,16 +13,22 @@ def is_numeric(column: Column) -> bool:
     return column.style not in ("text", "reason", "scan")
 
 
-def cell(column: Column, row: Row) -> str:
-    value, *others = (row[key] for key in column.keys)
-    if value is None:
-        return NOTHING
+def cells(column: Column, rows: list[Row]) -> list[str]:
     if not is_numeric(column):
-        return str(value)
+        return [str(row[column.keys[0]]) for row in rows]
     if column.style == "p":
-        return "< 0.0001" if value < 0.0001 else f"{value:.4f}"
+        values = [row[column.keys[0]] for row in rows]
+        return [NOTHING if p is None else "< 0.0001" if p < 0.0001 else f"{p:.4f}" for p in values]
     factor, sign = (100, "%") if column.style.startswith("percent") else (1, "")
-    first, *rest = (NOTHING if each is None else f"{each * factor:z.{column.digits}f}" for each in (value, *others))
-    if all(each is None for each in others):
-        return first + sign
-    return f"{first} ± {rest[0]}" if column.style == "mean_sd" else f"{first}{sign} ({rest[0]} to {rest[1]})"
+    style = f"z.{column.digits}f"
+    first, *others = (
+        [NOTHING if row[key] is None else format(row[key] * factor, style) for row in rows] for key in column.keys
+    )
+    first = [text if text == NOTHING else text + sign for text in first]
+    if not others:
+        return first
+    pattern = "{} ± {}" if column.style == "mean_sd" else "{} ({} to {})"
+    return [
+        texts[0] if texts[0] == NOTHING or texts[1] == texts[-1] == NOTHING else pattern.format(*texts)
+        for texts in zip(first, *others, strict=True)
+    ]

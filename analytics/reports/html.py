@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from html import escape
 
-from analytics.reports.cells import cell, is_numeric, shown_columns
+from analytics.reports.cells import cells, is_numeric, shown_columns
 from analytics.results import SIMULATED, Column, Figure, Result, Row, Section, Table
 
 MAX_ROWS = 150
@@ -74,10 +74,8 @@ def _table(table: Table, links: Links | None) -> str:
     head = "".join(f'<th scope="col"{k}>{_heading(c)}</th>' for c, k in zip(columns, kinds, strict=True))
     # A folded table is a preview. One in the open, or on paper, is cut only where it would run to many pages.
     rows = table.rows[: MAX_ROWS if links and table.detail else 5 * MAX_ROWS]
-    body = "".join(
-        "<tr>" + "".join(f"<td{k}>{_cell(c, row, links)}</td>" for c, k in zip(columns, kinds, strict=True)) + "</tr>"
-        for row in rows
-    )
+    by_column = [_cells(column, rows, links) for column in columns]
+    body = "".join(f"<tr>{''.join(row)}</tr>" for row in zip(*by_column, strict=True))
     cut = f"These are the first {len(rows)} of {len(table.rows):,} rows. The downloads have them all. "
     note = _paragraph(cut * (len(rows) < len(table.rows)) + table.note, "note")
     grid = f'<div class="scroll" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
@@ -92,11 +90,14 @@ def _heading(column: Column) -> str:
     return escape(column.label).replace("95% CI", "95%&nbsp;CI")
 
 
-def _cell(column: Column, row: Row, links: Links | None) -> str:
-    text = escape(cell(column, row))
-    if column.style == "scan" and links and row["scan_id"]:
-        return f'<a href="{escape(links.scan(row["scan_id"], row.get("landmark", "")))}">{text}</a>'
-    return text
+def _cells(column: Column, rows: list[Row], links: Links | None) -> list[str]:
+    if is_numeric(column):
+        return [f'<td class="number">{text.replace("<", "&lt;")}</td>' for text in cells(column, rows)]
+    texts = list(map(escape, cells(column, rows)))
+    if column.style == "scan" and links:
+        addresses = [escape(links.scan(row["scan_id"], row.get("landmark", ""))) for row in rows]
+        texts = [f'<a href="{address}">{text}</a>' for address, text in zip(addresses, texts, strict=True)]
+    return [f"<td>{text}</td>" for text in texts]
 
 
 def _paragraph(text: str, kind: str = "") -> str:

@@ -2,7 +2,7 @@
 
 import textwrap
 
-from analytics.reports.cells import cell, is_numeric, shown_columns
+from analytics.reports.cells import cells, is_numeric, shown_columns
 from analytics.results import SIMULATED, Result, Table
 
 
@@ -24,9 +24,9 @@ def result_text(result: Result) -> str:
 def table_text(table: Table) -> str:
     columns = []
     for column in shown_columns(table):
-        cells = [column.label, *(cell(column, row) for row in table.rows)]
-        width = max(map(len, cells))
-        columns.append([each.rjust(width) if is_numeric(column) else each.ljust(width) for each in cells])
+        texts = [column.label, *cells(column, table.rows)]
+        width = max(map(len, texts))
+        columns.append([each.rjust(width) if is_numeric(column) else each.ljust(width) for each in texts])
     lines = ["  ".join(row).rstrip() for row in zip(*columns, strict=True)]
     return "\n".join(filter(None, [table.title, *lines, _wrapped(table.note)]))
 

@@ -2,11 +2,11 @@
 
 import hashlib
 
-from django.db.models import Q, QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from facedb.access.roles import studies_where, within_reach
 from facedb.access.sessions import blind_scans
-from facedb.models import Consent, Erasure, Purpose, Role, Study, User
+from facedb.models import Consent, Erasure, Purpose, Role, Study, Subject, User
 from facedb.models.analyses import AnalysisRun
 
 
@@ -17,7 +17,9 @@ def clearance(user: User, study: Study) -> str:
     lists its worst scans by name, so one from before a withdrawal is not merely stale: it is never shown again.
     """
     blind = blind_scans(user).filter(visit__subject__centre__study=study).order_by("pk").values_list("pk", flat=True)
-    withdrawals = Consent.objects.filter(subject__centre__study=study, purpose=Purpose.ANALYSIS, granted=False)
+    # As a join, this would visit every subject of the study to find the few withdrawals.
+    in_study = Exists(Subject.objects.filter(pk=OuterRef("subject"), centre__study=study))
+    withdrawals = Consent.objects.filter(granted=False, purpose=Purpose.ANALYSIS).filter(in_study)
     erasures = Erasure.objects.filter(centre__study=study)
     return hashlib.sha256(f"{withdrawals.count()} {erasures.count()} {[pk.hex for pk in blind]}".encode()).hexdigest()
 

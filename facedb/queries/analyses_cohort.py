@@ -52,8 +52,8 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
     version = current_protocol(study, scan_kind)
     rows = _frame(
         access.usable_annotations(user, with_doubted=True).filter(**chosen, frame=0),
-        ids=("id", "scan", "source", "protocol_version", "assisted_by"),
-        values=("repeat", "created_at", "points"),
+        texts=("id", "scan", "source", "protocol_version", "assisted_by", "created_at"),
+        values=("repeat", "points"),
     )
     n_unusable = access.visible_annotations(user).filter(**chosen, superseded_by=None).count() - len(rows)
     dropped = [f"{plural(n_unusable, 'placement')} without consent to analysis, or on rejected scans."] * (
@@ -64,13 +64,13 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
     if version is None or rows.empty:
         return Loaded(replace(Cohort.empty(), dropped=tuple(dropped), is_simulated=study.is_simulated), {})
 
-    scans = _scan_frame(Scan.objects.filter(kind=scan_kind, visit__subject__centre__in=centres))
+    scans = _scan_frame(Scan.objects.filter(kind=scan_kind, visit__subject__centre__in=centres), study)
     scans = scans[scans["id"].isin(rows["scan"])].reset_index(drop=True)
     scale = scans["scale__mm_per_unit"].to_numpy(dtype=float)
     unit = "mm" if scan_kind == ScanKind.MESH else unit or ("mm" if np.isfinite(scale).mean() >= 0.5 else "px")
     sources = _frame(
         study.sources.order_by(Case(When(model_version=study.active_model_id, then=0), default=1), "name"),
-        ids=("id", "model_version", "user"),
+        texts=("id", "model_version", "user"),
         values=("name", "kind"),
     )
     digest = hashlib.sha256(" ".join([*sorted(rows["id"]), *sorted(scans["scale"].dropna())]).encode()).hexdigest()
@@ -96,7 +96,7 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
         points *= scale[scan, None, None]
 
     trusted = _frame(
-        access.usable_annotations(user).filter(**chosen, source__kind=models.SourceKind.MODEL), ids=("id",)
+        access.usable_annotations(user).filter(**chosen, source__kind=models.SourceKind.MODEL), texts=("id",)
     )
     is_model = (sources["kind"] == models.SourceKind.MODEL).to_numpy()[source]
     # An import's date is not the day on which its points were placed.
@@ -127,17 +127,18 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
     return Loaded(cohort, inputs)
 
 
-def _frame(rows: QuerySet[Any], *, ids: Sequence[str], values: Sequence[str] = ()) -> pd.DataFrame:
-    """Ids come as text: making UUID objects of them would take longer than the query."""
-    found = rows.values_list(*(Cast(name, CharField()) for name in ids), *values)
-    return pd.DataFrame(list(found), columns=[*ids, *values], dtype=object)
+def _frame(rows: QuerySet[Any], *, texts: Sequence[str], values: Sequence[str] = ()) -> pd.DataFrame:
+    """Ids and times come as text: making objects of them would take longer than the query."""
+    found = rows.values_list(*(Cast(name, CharField()) for name in texts), *values)
+    return pd.DataFrame(list(found), columns=[*texts, *values], dtype=object)
 
 
-def _scan_frame(scans: QuerySet[Scan]) -> pd.DataFrame:
+def _scan_frame(scans: QuerySet[Scan], study: Study) -> pd.DataFrame:
     """An analysis that takes one scan for each subject takes the first, so that is the earliest one at rest."""
-    details = ["visit__subject__pseudonym", "visit__age_years", "visit__date", "created_at", "scale__mm_per_unit"]
-    covariates = ["visit__subject__covariates", "visit__covariates"]
-    frame = _frame(scans, ids=("id", "visit", "scale"), values=(*FACTORS.values(), *details, *covariates))
+    details = ["visit__subject__pseudonym", "visit__age_years", "scale__mm_per_unit"]
+    covariates = ["visit__subject__covariates", "visit__covariates"] * study.covariates.exists()
+    texts = ("id", "visit", "scale", "visit__date", "created_at")
+    frame = _frame(scans, texts=texts, values=(*FACTORS.values(), *details, *covariates))
     frame["subject"] = frame.groupby([FACTORS["centre"], "visit__subject__pseudonym"]).ngroup()
     frame["moving"] = frame["expression"] != "rest"
     frame["visit_number"] = pd.to_numeric(frame["visit__label"], errors="coerce")
@@ -146,9 +147,10 @@ def _scan_frame(scans: QuerySet[Scan]) -> pd.DataFrame:
 
 def _newest_versions(rows: pd.DataFrame, study: Study) -> pd.DataFrame:
     """A redo copies a placement into the next protocol version. Keep the newest copy, with the day of the first."""
-    versions = _frame(study.protocol_versions.order_by("created_at", "version"), ids=("id",))
+    versions = _frame(study.protocol_versions.order_by("created_at", "version"), texts=("id",))
     rows["version"] = pd.Index(versions["id"]).get_indexer(pd.Index(rows["protocol_version"]))
-    rows["day"] = [moment.timestamp() / 86_400 for moment in rows["created_at"]]
+    moments = pd.to_datetime(rows["created_at"], format="ISO8601", utc=True)
+    rows["day"] = (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     if rows["version"].nunique() == 1:
         return rows
     same = ["scan", "source", "repeat"]
@@ -158,7 +160,7 @@ def _newest_versions(rows: pd.DataFrame, study: Study) -> pd.DataFrame:
 
 def _with_failures(rows: pd.DataFrame, sources: pd.DataFrame, chosen: dict[str, Any]) -> pd.DataFrame:
     """Add a placement without points wherever a model gave up on a scan that others have placed."""
-    failed = _frame(Verdict.objects.filter(**chosen, doubt=None), ids=("scan", "model_version"))
+    failed = _frame(Verdict.objects.filter(**chosen, doubt=None), texts=("scan", "model_version"))
     failed = failed[failed["scan"].isin(rows["scan"])].merge(sources[["id", "model_version"]], on="model_version")
     failures = pd.DataFrame({"scan": failed["scan"], "source": failed["id"], "repeat": 1, "version": -1})
     return pd.concat([rows, failures], ignore_index=True) if len(failures) else rows
@@ -214,7 +216,7 @@ def _scans(scans: pd.DataFrame, study: Study, chosen: dict[str, Any]) -> Scans:
             factors[covariate.name] = np.array([value or "" for value in values], dtype=str)
     grades = _frame(
         Rating.objects.filter(visit__subject__centre__in=chosen[CENTRE]),
-        ids=("visit", "scan"),
+        texts=("visit", "scan"),
         values=("scale_name", "value"),
     )
     for name, graded in grades.astype({"value": float}).groupby("scale_name"):

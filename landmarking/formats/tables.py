@@ -15,9 +15,9 @@ from datetime import date, datetime, time
 from itertools import islice
 from typing import Any, Literal
 
-import charset_normalizer
 import numpy as np
 import pandas as pd
+from bs4.dammit import UnicodeDammit
 from dateutil.parser import parse as parse_date
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
@@ -259,8 +259,8 @@ def _header_row(head: Sequence[Sequence[str]], expect: Collection[str]) -> tuple
 
 
 def _text_grid(name: str, data: bytes, expect: Collection[str]) -> tuple[TextArray, str]:
-    decoded = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if decoded is None or "\0" in (text := str(decoded)):
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise UnreadableFile(f"{name} is not a table that can be read. Save it as 'CSV UTF-8' or as xlsx.")
     lines = list(islice(io.StringIO(text[:2_000_000], newline=None), HEADER_SEARCH_ROWS))
     try:
@@ -293,7 +293,7 @@ def _workbook_grid(name: str, data: bytes, expect: Collection[str]) -> TextArray
         workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
         sheets = {}
         for title in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(title).to_python(skip_empty_area=False)
+            rows = workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
             if grid := [[_cell_text(value) for value in row] for row in rows]:
                 sheets[title] = grid
     except (CalamineError, zipfile.BadZipFile) as error:

@@ -1,0 +1,80 @@
+import numpy as np
+import pytest
+
+from landmarking.cohorts import read_cohort
+from landmarking.errors import UnreadableFile
+
+
+def read(text, **options):
+    return read_cohort("t.csv", text.encode(), with_face=False, **options)
+
+
+def kinds(cohort):
+    return {source.label: source.kind for source in cohort.sources}
+
+
+def test_a_wide_table_of_ratings_is_the_same_as_a_long_one():
+    wide, long = (
+        read("subject,sex,age,Ann,Bo\n1,f,9,5,6\n2,m,8,7,8\n"),
+        read("subject,rater,value\n1,Ann,5\n2,Ann,7\n1,Bo,6\n2,Bo,8\n"),
+    )
+
+    for cohort in (wide, long):
+        assert (cohort.ratings.ravel().tolist(), cohort.subject.tolist()) == ([5, 7, 6, 8], [0, 1, 0, 1])
+        assert [cohort.sources[index].label for index in cohort.source] == ["Ann", "Ann", "Bo", "Bo"]
+
+
+def test_each_column_of_numbers_is_a_variable_and_a_mistake_in_one_is_named():
+    table = "subject,rater,SNA,Wits\n1,A,82,1\n1,B,81,2\n2,A,80,{}\n"
+
+    assert [variable.name for variable in read(table.format(3)).variables] == ["SNA", "Wits"]
+    with pytest.raises(UnreadableFile, match="row 4: Wits 'l' is not a number"):
+        read(table.format("l"))
+
+
+def test_repeats_come_in_their_own_order_and_may_not_be_given_twice():
+    assert read("subject,repeat,value\n1,10,3\n1,9,2\n1,1,1\n").ratings.ravel().tolist() == [1, 2, 3]
+    with pytest.raises(UnreadableFile, match="row 3: repeats an earlier"):
+        read("subject,repeat,value\n1,1,3\n1,1,2\n")
+
+
+def test_two_centres_may_both_have_subject_001_and_each_keeps_its_covariates():
+    cohort = read("centre,subject,age,landmark,x,y\nA,S10,30,n,0,0\nA,S2,20,n,0,0\nB,S2,40,n,0,0\n")
+
+    assert len(set(cohort.subject)) == 3
+    assert dict(zip(cohort.scans.labels, cohort.scans.numbers["age"], strict=True)) == {
+        "A S2": 20,
+        "A S10": 30,
+        "B S2": 40,
+    }
+
+
+def test_software_is_told_from_people_by_name_column_or_choice():
+    table = "subject,rater,value\n1,Automne,1\n1,MeshMonk 0.3,2\n"
+
+    assert kinds(read(table)) == {"Automne": "person", "MeshMonk 0.3": "tool"}
+    assert kinds(read(table, tools=["Automne"])) == {"Automne": "tool", "MeshMonk 0.3": "person"}
+    exported = read(
+        "subject,rater,rater_kind,assisted,repeat,value\n1,X,model,0,1,1\n1,Y,person,0,1,2\n1,Y,person,1,2,2\n"
+    )
+    assert kinds(exported) == {"X": "model", "Y": "person", "Y (assisted)": "assisted"}
+    with pytest.raises(UnreadableFile, match="no rater 'Z'"):
+        read(table, tools=["Z"])
+
+
+def test_sides_are_swapped_on_request_and_pairs_are_checked():
+    table = "subject,landmark,x,y\n1,ex_l,1,0\n1,ex_r,2,0\n1,n,3,0\n"
+
+    np.testing.assert_array_equal(read(table, swap_sides=True).points[0, :, 0], [2, 1, 3])
+    for pairs, cause in (([("ex_l", "q")], "'q'"), ([("ex_l", "n"), ("n", "ex_r")], "twice")):
+        with pytest.raises(UnreadableFile, match=cause):
+            read(table, pairs=pairs)
+
+
+def test_pixels_become_millimetres_only_if_every_scan_has_a_scale():
+    table = "subject,landmark,x_px,y_px,mm_per_px\n1,n,10,20,0.5\n2,n,10,20,{}\n"
+
+    scaled, unscaled = read(table.format(0.1)), read(table.format(""))
+
+    assert (scaled.unit, scaled.points.tolist()) == ("mm", [[[5, 10]], [[1, 2]]])
+    assert (unscaled.unit, unscaled.points.tolist()) == ("px", [[[10, 20]], [[10, 20]]])
