@@ -266,4 +266,7 @@ def _check_complete(data: bytes, vertices: FloatArray, triangles: IntArray) -> N
     recent = vertices[triangles[-10_000:]]
     longest_edge = np.linalg.norm(recent - np.roll(recent, 1, axis=1), axis=2).max(axis=1)
     if (n_uses == 0).mean() > 0.005 or longest_edge[-1] > 2 * np.quantile(longest_edge[:-1], 0.99):
-        raise UnreadableFile("It is cut short: its last line is unfinished, and part of the surface is missing.")
+        raise UnreadableFile(
+            "It seems cut short: its last line is unfinished, and the surface does not add up. "
+            "If it is whole, end it with a line break."
+        )
