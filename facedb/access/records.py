@@ -100,7 +100,10 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
     if with_doubted:
         return usable
     doubted = Verdict.objects.filter(
-        scan=OuterRef("scan"), model_version=OuterRef("source__model_version"), doubt__gte=1
+        scan=OuterRef("scan"),
+        protocol_version=OuterRef("protocol_version"),
+        model_version=OuterRef("source__model_version"),
+        doubt__gte=1,
     )
     return usable.filter(~Exists(doubted) | Q(scan__quality=Quality.ACCEPTED)).exclude(
         source__kind=SourceKind.MODEL, scan__quality__in=(Quality.DOUBTFUL, Quality.MANUAL)

@@ -12,6 +12,7 @@ from facedb.models import Annotation, ModelVersion, ProtocolVersion, Quality, Sc
 from facedb.queries.protocols import current_protocol
 from facedb.queries.scans import stored_mesh
 from landmarking import engines
+from landmarking.engines.base import Prediction
 from landmarking.errors import NoFace, UnreadableFile
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def handle(attempt: Attempt) -> None:
     for key, is_safe in attempt.each(keys, n_total=max(len(keys), attempt.job.n_total)):
         if (scan := owed.filter(pk=key).first()) is None:
             continue
-        finding = _find(scan, version, source, is_safe)
+        finding = _find(scan, version, is_safe)
         with attempt.commit():
             # Another job at this centre may have got there first, and a person may have judged the scan meanwhile.
             scan = Scan.objects.select_for_update(no_key=True).get(pk=key)
@@ -70,9 +71,7 @@ def handle(attempt: Attempt) -> None:
         pass
 
 
-def _find(scan: Scan, version: ProtocolVersion, source: Source, is_safe: bool) -> predictions.Finding:
-    if fit := scan.dense_fits.filter(model_version=source.model_version_id).first():
-        return fit
+def _find(scan: Scan, version: ProtocolVersion, is_safe: bool) -> Prediction | predictions.Failure:
     if not is_safe:
         return predictions.Failure("Landmarking it stopped the worker twice. It may be too large for this machine.")
     engine = engines.builtin_engine()

@@ -88,7 +88,7 @@ class Annotation(Entity):
         ),
     )
 
-    scan = models.ForeignKey(Scan, models.CASCADE, related_name="annotations")
+    scan = models.ForeignKey(Scan, models.CASCADE, related_name="annotations", db_index=False)
     protocol_version = models.ForeignKey(ProtocolVersion, models.PROTECT, related_name="annotations")
     source = models.ForeignKey(Source, models.PROTECT, related_name="annotations")
     repeat = models.PositiveIntegerField(default=1)
@@ -109,6 +109,8 @@ class Annotation(Entity):
             ),
             models.CheckConstraint(condition=models.Q(repeat__gte=1), name="repeats_count_from_one"),
         ]
+        # With an index on the scan alone, SQLite looks for a scan's annotations among all those of their source.
+        indexes = [models.Index(fields=["scan", "source", "repeat"], name="annotations_of_a_scan")]
 
     @property
     def study_id(self) -> UUID:

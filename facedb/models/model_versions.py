@@ -40,6 +40,8 @@ class Verdict(Entity):
 
     scan = models.ForeignKey(Scan, models.CASCADE, related_name="verdicts")
     model_version = models.ForeignKey(ModelVersion, models.PROTECT, related_name="verdicts")
+    # Doubt depends on the landmarks that were asked for. Empty where no face was found, whatever was asked.
+    protocol_version = models.ForeignKey(ProtocolVersion, models.PROTECT, null=True, related_name="+", db_index=False)
     # At 1 or more a person should look. Empty: the model gave no landmarks.
     doubt = models.FloatField(null=True)
     reasons = models.JSONField(default=list)
@@ -47,7 +49,12 @@ class Verdict(Entity):
     head_frame = models.JSONField(null=True)
 
     class Meta:
-        constraints = [models.UniqueConstraint(fields=["scan", "model_version"], name="one_verdict_a_model")]
+        constraints = [
+            models.UniqueConstraint(fields=["scan", "model_version", "protocol_version"], name="one_verdict_a_run"),
+            models.UniqueConstraint(
+                fields=["scan", "model_version"], condition=models.Q(doubt=None), name="one_failure_a_model"
+            ),
+        ]
 
 
 class DenseFit(Entity):

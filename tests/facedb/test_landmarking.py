@@ -10,7 +10,7 @@ from facedb.actions import scans
 from facedb.actions.landmarking import queue_landmarking
 from facedb.actions.protocols import adopt_protocol
 from facedb.errors import Refused
-from facedb.models import Annotation, PointStatus, Scan
+from facedb.models import Annotation, Scan
 from facedb.queries.cohort import Cohort
 from facedb.queries.scans import review_queue
 from landmarking.formats import read_mesh_files
@@ -109,7 +109,6 @@ def test_a_landmark_defined_on_the_template_reaches_old_and_new_scans_alike(cast
     extended = replace(cast.protocol, landmarks=(*cast.protocol.landmarks, cheek, by_hand))
     adopt_protocol(cast.study, replace(extended, name="own"), by=cast.coordinator)
     run_jobs()
-    assert engine.n_calls == 1  # the stored fit was enough
     new = add("2.ply", face_ply(2))
 
     for scan, seed in ((old, 1), (new, 2)):
@@ -118,8 +117,17 @@ def test_a_landmark_defined_on_the_template_reaches_old_and_new_scans_alike(cast
         assert np.isnan(points[-1]).all()
     after = Annotation.objects.get(supersedes=before)
     assert (after.point_array[:-2] == before.point_array).all()
-    assert set(after.status_array[:-2]) == {PointStatus.CARRIED}
+    assert (after.radius95_array[-2], old.dense_fits.count()) == (1.5, 1)
     assert len(cohort_rows(cast)) == 2 * 22
+
+
+def test_an_acceptance_outlasts_a_new_protocol_version_unless_that_brings_a_new_doubt(cast, engine, add, run_jobs):
+    engine.doubts = [2, 0.2, 2, 2]
+    for seed in (1, 2):
+        scans.review(add(f"{seed}.ply", face_ply(seed)), "accepted", by=cast.coordinator)
+    adopt_protocol(cast.study, replace(cast.protocol, name="own"), by=cast.coordinator)
+    run_jobs()
+    assert dict(Scan.objects.values_list("visit__subject__pseudonym", "quality")) == {"1": "accepted", "2": "doubtful"}
 
 
 def test_the_dense_fit_downloads_as_a_mesh_and_the_download_is_audited(cast, add, client_of):
