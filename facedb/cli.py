@@ -51,6 +51,7 @@ def main(argv: list[str] | None = None) -> int:
         # Simulated data must not land in the real installation by default.
         os.environ.setdefault("FACEDB_DATA_DIR", f"{default_data_dir()}-demo")
 
+    os.umask(0o077)  # the database and what is exported from it are for this user alone
     os.environ["DJANGO_SETTINGS_MODULE"] = "facedb.settings"
     from django.core.management import execute_from_command_line
 

@@ -1,6 +1,8 @@
 """Store annotations. The callers authorise: each has its own ground (an assignment, an import, a job)."""
 
+from collections.abc import Mapping
 from itertools import count
+from typing import Any
 
 import numpy as np
 from django.db import transaction
@@ -26,15 +28,21 @@ def source_of(study: Study, maker: User | ModelVersion) -> Source:
     kind = SourceKind.PERSON if isinstance(maker, User) else SourceKind.MODEL
     if source := Source.objects.filter(study=study, **link).first():
         return source
-    return Source.objects.get_or_create(
-        study=study, **link, defaults={"kind": kind, "name": _free_name(study, str(maker))}
-    )[0]
+    return _get_or_make(study, link, {"kind": kind, "name": _free_name(study, str(maker))}, by=None)
 
 
 def named_source(study: Study, name: str, kind: SourceKind, *, by: User | None) -> Source:
     """The source of a person without an account, another tool, a consensus or a transfer."""
-    source, _ = Source.objects.get_or_create(study=study, name=name, defaults={"kind": kind, "created_by": by})
+    source = _get_or_make(study, {"name": name}, {"kind": kind}, by=by)
     check_free(source, kind)
+    return source
+
+
+@transaction.atomic
+def _get_or_make(study: Study, key: Mapping[str, Any], rest: dict[str, Any], *, by: User | None) -> Source:
+    source, is_new = Source.objects.get_or_create(study=study, **key, defaults=rest | {"created_by": by})
+    if is_new:
+        audit.record("source.created", source, by=by)
     return source
 
 

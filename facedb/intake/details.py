@@ -1,11 +1,16 @@
 """What a table's row says of a subject and a visit."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
+
+import numpy as np
+import pandas as pd
 
 from facedb.errors import Refused
 from facedb.models import Study, Subject, Visit
 from facedb.models.subjects import CovariateType, Sex, Side, Zygosity
+from landmarking.formats.landmark_table import IDENTIFIERS, LandmarkTable
 from landmarking.formats.tables import MISSING, DateOrder, Problem, Table
 
 # For each of "subject", "visit" and "scan", its values by field or covariate. Empty cells are left out.
@@ -31,17 +36,20 @@ FIELDS = {
 }
 
 
+def _fields(study: Study) -> dict[str, tuple[str, str, tuple[str, ...]]]:
+    fields: dict[str, tuple[str, str, tuple[str, ...]]] = dict(FIELDS)
+    for each in study.covariates.all():
+        fields[each.name] = "visit" if each.per_visit else "subject", each.type, (each.name,)
+    return fields
+
+
 def read_details(
     table: Table, study: Study, problems: list[Problem], date_order: DateOrder | None = None
 ) -> tuple[list[Details], set[str]]:
     """Return each row's details, and the columns used. Others are never stored: they could hold a name."""
-    fields = FIELDS | {
-        covariate.name: ("visit" if covariate.per_visit else "subject", covariate.type, (covariate.name,))
-        for covariate in study.covariates.all()
-    }
     rows: list[Details] = [{"subject": {}, "visit": {}, "scan": {}} for _ in range(len(table))]
     used = set()
-    for name, (owner, kind, headings) in fields.items():
+    for name, (owner, kind, headings) in _fields(study).items():
         if (column := table.find(*headings)) is None:
             continue
         used.add(column)
@@ -60,6 +68,31 @@ def read_details(
             else:
                 row[owner][name] = SPELLINGS[name][value.casefold()] if name in SPELLINGS else value
     return rows, used
+
+
+def placement_details(
+    rows: Table, table: LandmarkTable, study: Study, problems: list[Problem], date_order: DateOrder | None
+) -> tuple[list[Details], set[str]]:
+    """As `read_details`, for each placement. A value may stand on any or all of its rows, which must agree."""
+
+    def codes(headings: Iterable[tuple[str, ...]]) -> pd.DataFrame:
+        columns = {column for names in headings if (column := rows.find(*names))}
+        return pd.DataFrame({column: rows.levels(column)[0] for column in columns}, index=range(len(rows)))
+
+    identifiers = codes(IDENTIFIERS.values())
+    group = identifiers.groupby(list(identifiers.columns)).ngroup().to_numpy()
+    placement = np.argsort(group[np.searchsorted(rows.row_numbers, table.rows)])[group]
+    values = codes(headings for _, _, headings in _fields(study).values())
+    distinct = np.flatnonzero(~values.assign(**{"#": placement}).duplicated())
+    by_row, used = read_details(rows.take(distinct), study, problems, date_order)
+    merged: list[Details] = [{"subject": {}, "visit": {}, "scan": {}} for _ in table.rows]
+    for index, details in zip(distinct.tolist(), by_row, strict=True):
+        for owner, given in details.items():
+            for name, value in given.items():
+                if (held := merged[placement[index]][owner].setdefault(name, value)) != value:
+                    fault = f"{name} is {value}, but {held} in an earlier row of the same placement"
+                    problems.append(Problem(int(rows.row_numbers[index]), fault))
+    return merged, used
 
 
 def _fault(name: str, value: Any) -> str:

@@ -12,7 +12,7 @@ from analytics.arrays import FloatArray
 from analytics.geometry.anatomy import handedness, pairs_by_suffix, sketch, swapped_order
 from facedb import access
 from facedb.errors import Refused
-from facedb.intake.details import read_details
+from facedb.intake.details import placement_details
 from facedb.intake.placements import Matcher
 from facedb.intake.raters import check_free, likely_kind, repeat_numbers
 from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, Study, User
@@ -20,7 +20,7 @@ from facedb.models.scans import UNITS
 from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
-from landmarking.formats.tables import BadRows, DateOrder, Problem, Table, read_table
+from landmarking.formats.tables import BadRows, DateOrder, Problem, read_table
 from landmarking.protocols import Landmark, builtin_protocols, load_protocol
 
 SIDES = {
@@ -62,9 +62,7 @@ class Plan:
         try:
             rows = read_table(name, data, expect=COLUMNS)
             self.table = table = landmark_table(rows)
-            details, used = read_details(
-                _first_rows(rows, table), self.study, self.problems, choices.date_order or None
-            )
+            details, used = placement_details(rows, table, self.study, self.problems, choices.date_order or None)
         except BadRows as error:
             raise Refused(listing(f"{name} has rows that cannot be used:", error.problems)) from error
         except UnreadableFile as error:
@@ -281,14 +279,6 @@ def standard_landmarks() -> dict[str, Landmark]:
     """The landmarks that a built-in mesh protocol defines."""
     protocols = (load_protocol(name) for name in builtin_protocols())
     return {each.name: each for protocol in protocols if "mesh" in protocol.scan_kinds for each in protocol.landmarks}
-
-
-def _first_rows(rows: Table, table: LandmarkTable) -> Table:
-    """A row for each placement, with the columns that do not vary within one."""
-    first = np.searchsorted(rows.row_numbers, table.rows)
-    keys = [key for key in rows.headings if key in table.extra or key == "visit_date"]
-    headings, cells = {key: rows.headings[key] for key in keys}, {key: rows.cells[key][first] for key in keys}
-    return replace(rows, headings=headings, cells=cells, row_numbers=table.rows)
 
 
 def _protocol_for(study: Study, table: LandmarkTable) -> ProtocolVersion:

@@ -6,7 +6,7 @@ from itertools import chain
 from typing import Any
 
 import numpy as np
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from facedb import access
 from facedb.models import Annotation, Centre, PointStatus, Purpose, Quality, ScanKind, Source, Study, User
@@ -65,19 +65,19 @@ class Cohort:
 
     def counts(self) -> dict[str, int]:
         """How many annotations each rule leaves out, in turn, and what remains."""
-        everything = self._chosen(access.visible_annotations(self.user))
-        consented = everything.filter(scan__visit__subject__in=access.consenting(Purpose.ANALYSIS))
-        n_all, n_consented = everything.count(), consented.count()
-        n_kept, n_usable = consented.exclude(scan__quality=Quality.REJECTED).count(), self.annotations.count()
-        return {
-            "n_all": n_all,
-            "n_without_consent": n_all - n_consented,
-            "n_rejected": n_consented - n_kept,
-            "n_doubted": n_kept - n_usable,
-            "n_annotations": n_usable,
-            "n_subjects": self.annotations.values("scan__visit__subject").distinct().count(),
-            "n_unscaled": self.annotations.filter(scan__kind=ScanKind.MESH, scan__scale=None).count(),
-        }
+        consents = Q(scan__visit__subject__in=access.consenting(Purpose.ANALYSIS))
+        counts = self._chosen(access.visible_annotations(self.user)).aggregate(
+            n_all=Count("pk"),
+            n_without_consent=Count("pk", filter=~consents),
+            n_rejected=Count("pk", filter=Q(scan__quality=Quality.REJECTED) & consents),
+        )
+        counts |= self.annotations.aggregate(
+            n_annotations=Count("pk"),
+            n_subjects=Count("scan__visit__subject", distinct=True),
+            n_unscaled=Count("pk", filter=Q(scan__kind=ScanKind.MESH, scan__scale=None)),
+        )
+        n_doubted = counts["n_all"] - counts["n_without_consent"] - counts["n_rejected"] - counts["n_annotations"]
+        return counts | {"n_doubted": n_doubted}
 
     def csv(self) -> Iterator[str]:
         is_mesh = self.kind == ScanKind.MESH

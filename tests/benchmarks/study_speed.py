@@ -19,9 +19,8 @@ def timed(name):
     wall, cpu = time.perf_counter(), time.process_time()
     yield
     peak_mb = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-    print(
-        f"{name:<28}{time.perf_counter() - wall:8.3f} s wall{time.process_time() - cpu:8.3f} s CPU{peak_mb:7.0f} MB peak"
-    )
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"{name:<28}{wall:8.3f} s wall{cpu:8.3f} s CPU{peak_mb:7.0f} MB peak")
 
 
 def table(n_subjects, protocol):

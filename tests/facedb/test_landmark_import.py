@@ -64,6 +64,17 @@ def test_the_unit_comes_from_the_size_of_the_face_or_is_withheld(run, truth, fac
     assert Scan.objects.values_list("scale__mm_per_unit", flat=True).get() == mm_per_unit
 
 
+def test_details_may_stand_on_any_row_of_a_placement_but_must_agree(run):
+    text = "subject,age,sex,landmark,x,y,z\nS2,8,,n,0,0,0\nS1,,m,n,0,0,0\nS2,,f,g,0,9,0\nS1,30,m,g,0,9,0\n"
+    with pytest.raises(Refused, match=r"row 6: age_years is 9\.0, but 8\.0"):
+        run(text + "S2,9,,sn,0,-50,0\n")
+    run(text)
+    assert set(Subject.objects.values_list("pseudonym", "sex", "visits__age_years")) == {
+        ("S1", "male", 30),
+        ("S2", "female", 8),
+    }
+
+
 def test_mirrored_placements_need_an_answer_and_only_they_are_swapped(run, truth):
     text = table("subject,rater", ("1,viewer", swapped(truth)), ("1,anatomist", truth))
     with pytest.raises(Refused, match="1 of 2 placements are mirror-handed"):

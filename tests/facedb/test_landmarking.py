@@ -81,6 +81,10 @@ def test_the_queue_is_worst_first_and_only_accepted_points_reach_the_cohort(cast
     scans.review(worst, "rejected", "The subject moved.", by=cast.coordinator)
     cast.annotation(middling, "R1"), cast.annotation(worst, "R1")
     assert list(review_queue(cast.coordinator, cast.study)) == [failed]
+    cast.annotation(cast.scan(cast.subject(consent=())))
+    left_out = {"n_without_consent": 1, "n_rejected": 2, "n_doubted": 1}
+    kept = {"n_annotations": 3, "n_subjects": 3, "n_unscaled": 0}
+    assert Cohort(cast.statistician, cast.study).counts() == {"n_all": 7} | left_out | kept
     assert {(row["subject"], row["rater_kind"]) for row in cohort_rows(cast)} == {
         ("0", "model"),
         ("1", "model"),
