@@ -47,11 +47,15 @@ class Scans:
 
 @dataclass(frozen=True)
 class Template:
-    """A face in the head frame, in mm, with the place of each landmark on it (NaN where it has none)."""
+    """A face in the head frame, in mm, with the place of each landmark on it (NaN where it has none).
+
+    In 3D it is drawn from its triangles, and in 2D from the points that its outlines pass through.
+    """
 
     points: FloatArray
     vertices: FloatArray | None = None
     triangles: IntArray | None = None
+    outlines: tuple[FloatArray, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -166,7 +170,7 @@ class Cohort:
         """Return the cohort of some placements. With a reason, the others are reported as dropped."""
         if keep.all():
             return self
-        n_dropped = plural(int((~keep).sum()), "placement")
+        n_dropped = plural(int((~keep).sum()), "placement" if self.landmarks else "rating")
         return replace(
             self,
             scan=self.scan[keep],
@@ -222,8 +226,8 @@ def plural(n: int, noun: str) -> str:
     return f"{n:,} {noun}{'' if n == 1 else 's'}"
 
 
-def in_words(items: list[str], most: int = 8) -> str:
+def in_words(items: list[str], most: int = 8, joint: str = "and") -> str:
     """Join as 'a, b and c'."""
     if len(items) > most:
         items = [*items[: most - 1], f"{len(items) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
+    return f" {joint} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))

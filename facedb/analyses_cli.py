@@ -12,7 +12,7 @@ from analytics.cohort import Cohort
 from analytics.errors import BadParameter
 from analytics.reports.text import result_text
 from analytics.results import Result
-from landmarking.cohorts import read_cohort, read_pairs
+from landmarking.cohorts import UNITS, read_cohort, read_pairs
 from landmarking.errors import UnreadableFile
 
 EPILOG = """\
@@ -37,7 +37,8 @@ def main(argv: list[str]) -> int:
     except OSError as error:
         print(f"facedb analyse: {error.filename}: {error.strerror}.", file=sys.stderr)
         return 2
-    sys.stdout.write(_json(result) if arguments.json else result_text(result))
+    text = _json(result) if arguments.json else result_text(result)
+    sys.stdout.write(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     return int(all(section.not_estimable for section in result.sections))
 
 
@@ -59,6 +60,7 @@ def _add_arguments(parser: argparse.ArgumentParser, analysis: Analysis) -> None:
             "--pairs", type=Path, metavar="PAIRS.csv", help="columns left and right; default: _l and _r"
         )
         parser.add_argument("--swap-sides", action="store_true", help="left and right are named from the viewer's side")
+        parser.add_argument("--unit", choices=list(UNITS), help="default: from the headings, or the size of 3D faces")
         parser.add_argument(
             "--tool",
             action="append",
@@ -91,6 +93,7 @@ def _read(arguments: argparse.Namespace) -> Cohort:
         pairs=arguments.pairs and read_pairs(arguments.pairs.name, arguments.pairs.read_bytes()),
         tools=arguments.tool and [tool for tool in arguments.tool if tool],
         swap_sides=arguments.swap_sides,
+        unit=arguments.unit or "",
         with_face=bool(arguments.out),
     )
 

@@ -11,13 +11,17 @@ import pandas as pd
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort, Scans, Source, SourceKind, Template, in_words
-from analytics.geometry.anatomy import pairs_by_suffix, swapped_order
+from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
+from analytics.geometry.procrustes import fit
 from analytics.measurements import USUAL
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements
 from landmarking.formats.tables import BadRows, Problem, Table, read_table
 from landmarking.protocols import Protocol, builtin_protocols, load_protocol
 
+UNITS = {"mm": ("mm", 1), "cm": ("mm", 10), "m": ("mm", 1000), "px": ("px", 1)}
+# From a premature baby to the largest adult, with room to spare, as a share of an average adult.
+HUMAN_SIZE = (0.25, 2)
 # Raters with such names are software, unless the caller or a `rater_kind` column says who is.
 TOOL_NAMES = re.compile(
     r"(?<![a-z])(meshmonk|cliniface|facedb|emotrics|dlib|mediapipe|alpaca|cnn|model|tool|auto(matic|mated)?)(?![a-z])",
@@ -38,19 +42,24 @@ def read_cohort(
     pairs: Sequence[tuple[str, str]] | None = None,
     tools: Collection[str] | None = None,
     swap_sides: bool = False,
+    unit: str = "",
     with_face: bool = True,
 ) -> Cohort:
     """Read a table of landmarks, or of ratings.
 
     Ratings are long (subject, rater and `value`, or a column for each variable) or wide (subject, and a column for each
     rater). pairs: (left, right) names, where they do not end in _l and _r. tools: the raters that are not people.
+    unit: of the coordinates, one of UNITS, where neither the headings nor the size of a 3D face say it.
     with_face: load the template's surface, which only figures need.
     """
     table = read_table(name, data, expect={*COLUMNS, "value"})
     if not table.find("landmark"):
         return _ratings(table, tools)
     found = landmark_table(table)
-    names, points, unit = found.landmarks, found.points, found.unit or "mm"
+    if unit and found.unit and unit != found.unit:
+        raise UnreadableFile(f"The headings of {name} say that it is in {found.unit}, not {unit}.")
+    names, (unit, factor) = found.landmarks, UNITS.get(unit or found.unit, ("", 1))
+    points = found.points * factor
     if unknown := sorted({name for pair in pairs or () for name in pair} - set(names)):
         raise UnreadableFile(f"The pairs name a landmark, '{unknown[0]}', that {name} does not have.")
     protocol = _closest_protocol(names, points.shape[2])
@@ -72,7 +81,7 @@ def read_cohort(
         cautions.append("The table mixes protocol versions. Leave out any landmark that they define differently.")
     cohort = _cohort(table, found, tools, points=points, landmarks=names, unit=unit, pairs=tuple(twins))
     known = {landmark.name: landmark.label for landmark in protocol.landmarks} if protocol else {}
-    return replace(
+    cohort = replace(
         cohort,
         unpaired=tuple(i for i, name in enumerate(names) if name[-2:].casefold() in ("_l", "_r") and i not in paired),
         labels=known,
@@ -80,6 +89,24 @@ def read_cohort(
         template=template_of(protocol, names, with_face=with_face) if protocol else None,
         cautions=(*cohort.cautions, *cautions),
     )
+    return cohort if unit else _with_inferred_unit(cohort)
+
+
+def _with_inferred_unit(cohort: Cohort) -> Cohort:
+    """Take 3D faces of a human size to be in millimetres. Otherwise claim no unit: an image's could be pixels."""
+    size = np.full(len(cohort.scans.subject), np.nan)
+    if len(cohort.axes) == 3:
+        transform = fit(cohort.points, sketch(cohort.landmarks), scale=True)
+        sizes = pd.Series(groups.ratio(np.ones(1), transform.scale + 0 * transform.shift[:, 0]))
+        size = sizes.groupby(cohort.scan).median().reindex(range(len(size))).to_numpy()
+    human = (size > HUMAN_SIZE[0]) & (size < HUMAN_SIZE[1])
+    if not human.any() or 2 * human.sum() < np.isfinite(size).sum():
+        caution = (
+            "The table does not say its unit, so distances are in its own units. Give the unit to get millimetres."
+        )
+        return replace(cohort, unit="units", cautions=(*cohort.cautions, caution))
+    keep = (human | np.isnan(size))[cohort.scan]
+    return replace(cohort, unit="mm").select(keep, because="on scans that, unlike the rest, cannot be in millimetres")
 
 
 def read_pairs(name: str, data: bytes) -> list[tuple[str, str]]:
@@ -92,7 +119,8 @@ def template_of(protocol: Protocol, names: Sequence[str], *, with_face: bool = T
     places = dict(zip(protocol.names, protocol.template, strict=True))
     points = np.array([places.get(name, protocol.template[0] * np.nan) for name in names])
     if points.shape[1] == 2:
-        return Template(points * [1, -1])
+        curves = [*protocol.drawing, *([places[name] * [1, -1] for name in each] for each in protocol.contours)]
+        return Template(points * [1, -1], outlines=tuple(np.array(curve, dtype=float) for curve in curves))
     if not with_face:
         return Template(points)
     from landmarking.mask import load_mask  # slow to import
@@ -139,7 +167,8 @@ def _ratings(table: Table, tools: Collection[str] | None) -> Cohort:
         raters = [name for name in values for _ in range(len(table))]
         found = replace(found.take(np.tile(np.arange(len(table)), len(values))), raters=raters)
         values = {"value": np.concatenate(list(values.values()))}
-    return _cohort(table, found, tools, points=np.zeros((len(found.rows), 0, 3)), values=values, unit="")
+    cohort = _cohort(table, found, tools, points=np.zeros((len(found.rows), 0, 3)), values=values, unit="")
+    return cohort.select(np.isfinite(cohort.ratings).sum(axis=1) > 0, because="without a value")
 
 
 def _cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:

@@ -68,7 +68,7 @@ def covariates(cohort: Cohort, options: Options) -> r.Section:
 
     found_for = [name for name, p in p_values.items() if p * n_tests < 0.05]
     answer = (
-        f"Error does not clearly depend on any of these: {in_words(list(p_values))}."
+        f"Error does not clearly depend on {in_words(list(p_values), joint='or')}."
         if p_values
         else "Too few subjects to test."
     )

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from dataclasses import replace
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -9,6 +10,7 @@ from PIL import Image, ImageDraw
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort
 from analytics.figures.theme import COLOURS, INK, Plot, axis, plot
+from analytics.geometry.procrustes import align
 
 # The radius of the ellipse that holds 95% of a normal scatter in two dimensions, in standard deviations.
 ELLIPSE_95 = np.sqrt(-2 * np.log(0.05))
@@ -26,9 +28,12 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
     if frame is None:
         raise ValueError("Move the cohort to its common frame first.")
     drawn = ~np.isnan(shift[:, 0])
-    places, surface = frame.mean, None
-    if template and frame.view == "head" and np.isfinite(template.points[drawn]).all():
-        places = template.points
+    places, surface, traces = frame.mean, None, []
+    if template and frame.view != "principal" and cohort.unit == "mm":
+        places = np.where(np.isnan(template.points), align(frame.mean, template.points, scale=True), template.points)
+        if np.isnan(places[drawn]).any():
+            return on_face(replace(cohort, template=None), shift, covariance, names)
+        traces = [_outline(curve) for curve in template.outlines]
         if template.vertices is not None and template.triangles is not None:
             surface = template.vertices, template.triangles
     extent = float(np.ptp(places[np.isfinite(places[:, 0])], axis=0).max())
@@ -37,7 +42,7 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
     enlarged = int(np.clip(0.045 * extent / max(typical, 1e-9), 1, 10))
 
     views = [(0, 1)] if len(cohort.axes) == 2 else [(0, 1), (2, 1)]
-    traces, images, layout = [], [], {}
+    images, layout = [], {}
     for position, view in enumerate(views):
         suffix = str(position + 1) if position else ""
         # From the side, the far half of the face is hidden.
@@ -46,7 +51,7 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
         start, end = places[shown][:, view], (places + enlarged * shift)[shown][:, view]
         outlines = end[:, None] + enlarged * _ellipses(covariance[shown][:, view][:, :, view])
         leftward = [pair[0 if position else 1] for pair in cohort.pairs]
-        common = {"type": "scatter", "xaxis": f"x{suffix}", "yaxis": f"y{suffix}", "showlegend": not position}
+        common = {"type": "scatter", "xaxis": f"x{suffix}", "showlegend": not position}
         lines = common | {"mode": "lines", "hoverinfo": "skip"}
         traces += [
             lines | _path(outlines) | {"name": names[1], "line": {"color": COLOURS[0], "width": 1.3}},
@@ -71,12 +76,10 @@ def on_face(cohort: Cohort, shift: FloatArray, covariance: FloatArray, names: tu
         domain = [0, 1] if len(views) == 1 else [[0, 0.55], [0.6, 1]][position]
         low, high = np.nanmin(places[:, view], axis=0) - 0.2 * extent, np.nanmax(places[:, view], axis=0) + 0.2 * extent
         limits = [{"range": [low[i], high[i]]} if surface else {} for i in (0, 1)]
-        layout[f"xaxis{suffix}"] = axis(titles[0], domain=domain, anchor=f"y{suffix}", showgrid=False, **limits[0])
-        layout[f"yaxis{suffix}"] = axis(
-            titles[1], anchor=f"x{suffix}", scaleanchor=f"x{suffix}", showgrid=False, visible=not position, **limits[1]
-        )
+        layout[f"xaxis{suffix}"] = axis(titles[0], domain=domain, scaleanchor="y", showgrid=False, **limits[0])
+        layout["yaxis"] = axis(titles[1], showgrid=False, **limits[1])
         if surface:
-            images.append(_backdrop(*surface, view) | {"xref": f"x{suffix}", "yref": f"y{suffix}"})
+            images.append(_backdrop(*surface, view) | {"xref": f"x{suffix}", "yref": "y"})
     return plot(traces, height=600, images=images, **layout), enlarged
 
 
@@ -92,6 +95,13 @@ def _ellipses(covariance: FloatArray) -> FloatArray:
     root = (directions * np.sqrt(np.maximum(variances, 0))[:, None]) @ directions.swapaxes(1, 2)
     angle = np.linspace(0, 2 * np.pi, 33)
     return ELLIPSE_95 * np.column_stack([np.cos(angle), np.sin(angle)]) @ root
+
+
+def _outline(curve: FloatArray) -> Plot:
+    line = {"color": "#b9c4cc", "width": 1.5, "shape": "spline"}
+    return {"type": "scatter", "mode": "lines", "line": line, "showlegend": False, "hoverinfo": "skip"} | _path(
+        curve[None]
+    )
 
 
 def _path(lines: FloatArray) -> Plot:

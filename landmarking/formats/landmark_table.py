@@ -1,5 +1,6 @@
 """Read a long table with a row per landmark (subject, rater, repeat, landmark, x, y, z) into arrays."""
 
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -20,6 +21,7 @@ IDENTIFIERS = {
     "repeat": ("repeat", "replicate"),
 }
 COLUMNS = frozenset({"landmark", "x", "y", "z", *(key for keys in IDENTIFIERS.values() for key in keys)})
+SUMMARIES = frozenset({"total", "sum", "mean", "average"})
 UNITS = ("mm", "px")
 MAX_VALUE = 10**9
 MAX_COORDINATES = 100_000_000
@@ -90,6 +92,11 @@ def landmark_table(table: Table) -> LandmarkTable:
         (again, f"repeats an earlier row's {', '.join(found.columns)} and landmark; {advice}"),
     ):
         problems += [Problem(row, message) for row in table.row_numbers[bad].tolist()]
+    for code, fault in _faulty_names("landmark", landmarks).items():
+        # N and n may both be meant, but then they turn up together.
+        twins = [other for other, name in enumerate(landmarks) if name.casefold() == landmarks[code].casefold()]
+        if not pd.Series(found.of_row[np.isin(landmark, twins)]).duplicated().any():
+            problems += [Problem(row, fault) for row in table.row_numbers[landmark == code].tolist()]
     if problems:
         raise BadRows(table.name, problems)
     if len(found.rows) * len(landmarks) * len(axes) > MAX_COORDINATES:
@@ -107,12 +114,12 @@ def placements(table: Table, *, problems: list[Problem] | None = None, skip: Col
         if (key := table.find(*keys)) and key not in columns.values():
             columns[role] = key
     levels = {role: table.levels(key) for role, key in columns.items()}
-    of_row, unnamed = np.zeros(len(table), dtype=np.int64), []
+    of_row, misnamed = np.zeros(len(table), dtype=np.int64), []
     for role, (codes, texts) in levels.items():
         of_row = pd.factorize(of_row * len(texts) + codes)[0]
-        if role in ("subject", "rater") and "" in texts:
-            unnamed += [Problem(row, f"has no {role}") for row in table.row_numbers[codes == texts.index("")].tolist()]
-    table.report(unnamed, problems)
+        for code, fault in _faulty_names(role, texts).items():
+            misnamed += [Problem(row, fault) for row in table.row_numbers[codes == code].tolist()]
+    table.report(misnamed, problems)
     first = np.unique(of_row, return_index=True)[1]
     labels = {role: [texts[code] for code in codes[first].tolist()] for role, (codes, texts) in levels.items()}
     extra = {}
@@ -123,6 +130,21 @@ def placements(table: Table, *, problems: list[Problem] | None = None, skip: Col
                 extra[key] = [texts[code] for code in codes[first].tolist()]
     identifiers = {f"{role}s": labels.get(role, [""] * len(first)) for role in IDENTIFIERS}
     return Placements(**identifiers, rows=table.row_numbers[first], extra=extra, columns=columns, of_row=of_row)
+
+
+def _faulty_names(role: str, names: list[str]) -> dict[int, str]:
+    """Find, by position, the names that are missing, that head a row of totals, or that may be another one misspelt."""
+    faults: dict[int, str] = {}
+    spellings: dict[str, str] = {}
+    for position, name in enumerate(names):
+        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        if not name and role in ("subject", "rater"):
+            faults[position] = f"has no {role}"
+        elif plain in SUMMARIES and role == "subject":
+            faults[position] = f"looks like a summary ('{name}') and not a subject; remove it"
+        elif spellings.setdefault(plain, name) != name and role != "scan" and len(faults) < 100:
+            faults[position] = f"{role} '{name[:40]}' is almost the same as '{spellings[plain][:40]}'; use one spelling"
+    return faults
 
 
 def _axes(table: Table) -> tuple[list[str], str]:

@@ -7,6 +7,7 @@ Rows are numbered as a spreadsheet shows them.
 import csv
 import io
 import re
+import unicodedata
 import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -120,18 +121,16 @@ class Table:
     def numbers(self, column: str, *, problems: list[Problem] | None = None) -> FloatArray:
         """Return a column as floats, NaN where a cell is empty or says NA."""
         cells = self.cells[self.require(column)]
-        values = np.array(pd.to_numeric(cells, errors="coerce"), dtype=float)
+        if self.comma_is_decimal and "." not in (joined := "\0".join(cells)):
+            cells = np.array(joined.replace(",", ".").split("\0"), dtype=object)
+        values = np.fromiter(map(_plain_number, cells), float, len(cells))
         plain = np.isfinite(values)
-        # to_numeric is quick but can be one bit off; float() is exact.
-        values[plain] = cells[plain].astype(float)
         odd = {int(index): _tidy(cells[index]).replace("\u2212", "-") for index in np.flatnonzero(~plain)}
         commas = [cell for cell in odd.values() if "," in cell]
         marks = {_decimal_mark(cell) for cell in commas}
         dotted = [int(i) for i in np.flatnonzero(plain) if "." in cells[i]] if commas else []
         marks |= {_decimal_mark(cells[index].strip()) for index in dotted}
         marks.discard(None)
-        if not marks and self.comma_is_decimal and not dotted:
-            marks = {","}
         mark = "." if not commas else marks.pop() if len(marks) == 1 else None
         if mark == ",":
             odd |= {index: cells[index].strip() for index in dotted}
@@ -243,7 +242,7 @@ def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
 
 
 def _tidy(cell: str) -> str:
-    cell = cell.strip().strip("\u200b\ufeff")
+    cell = unicodedata.normalize("NFC", cell).replace("\xa0", " ").strip().strip("\u200b\ufeff")
     # Undo `safe_cell`, so that our own exports read back as they were.
     return cell[1:] if cell.startswith(("'=", "'+", "'-", "'@")) else cell
 
@@ -272,7 +271,7 @@ def _text_grid(name: str, data: bytes, expect: Collection[str]) -> tuple[TextArr
         if width > MAX_COLUMNS:
             raise UnreadableFile(f"{name} has more than {MAX_COLUMNS} columns.")
         frame = pd.read_csv(
-            io.StringIO(text),
+            io.BytesIO(text.encode(errors="replace")),
             sep=separator,
             names=range(width + 1),
             dtype=object,
@@ -311,6 +310,13 @@ def _cell_text(value: object) -> str:
     if isinstance(value, datetime) and value.time() == time():
         return value.date().isoformat()
     return str(value).strip()
+
+
+def _plain_number(cell: str) -> float:
+    try:
+        return np.nan if "_" in cell else float(cell)
+    except ValueError:
+        return np.nan
 
 
 def _decimal_mark(cell: str) -> str | None:

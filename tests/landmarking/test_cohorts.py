@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
 
+from analytics.geometry.anatomy import sketch
 from landmarking.cohorts import read_cohort
 from landmarking.errors import UnreadableFile
+from tests.analytics.studies import NAMES
 
 
 def read(text, **options):
@@ -78,3 +80,19 @@ def test_pixels_become_millimetres_only_if_every_scan_has_a_scale():
 
     assert (scaled.unit, scaled.points.tolist()) == ("mm", [[[5, 10]], [[1, 2]]])
     assert (unscaled.unit, unscaled.points.tolist()) == ("px", [[[10, 20]], [[10, 20]]])
+
+
+def faces(*scales):
+    places = list(zip(NAMES, sketch(NAMES), strict=True))
+    rows = [f"{i},{name},{x * s},{y * s},{z * s}\n" for i, s in enumerate(scales) for name, (x, y, z) in places]
+    return "subject,landmark,x,y,z\n" + "".join(rows)
+
+
+def test_millimetres_are_claimed_only_for_faces_of_a_human_size_or_a_given_unit():
+    mixed, metres, declared = read(faces(1, 0.5, 0.001)), read(faces(0.001, 0.001)), read(faces(0.001), unit="m")
+
+    assert (mixed.unit, len(mixed)) == ("mm", 2) and "cannot be in millimetres" in mixed.dropped[0]
+    assert metres.unit == "units" and "does not say its unit" in metres.cautions[0]
+    assert declared.unit == "mm" and declared.points[0] == pytest.approx(sketch(NAMES))
+    with pytest.raises(UnreadableFile, match="in px, not mm"):
+        read("subject,landmark,x_px,y_px\n1,n,1,2\n", unit="mm")

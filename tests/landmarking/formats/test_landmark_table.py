@@ -41,3 +41,23 @@ def test_every_bad_row_is_named_once():
 def test_a_missing_column_is_named_beside_those_found():
     with pytest.raises(UnreadableFile, match=r"no column named landmark\. Its columns are: subject, point, x, y"):
         read("subject,point,x,y\n1,n,1,2\n")
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ("2,ANN,n", "rater 'ANN' is almost the same as 'Ann'"),
+        ("2,Ann.,n", "rater 'Ann.' is almost"),
+        ("2,Ann,N", "landmark 'N' is almost"),
+        ("Total,Ann,n", "summary"),
+    ],
+)
+def test_a_slip_in_a_name_does_not_make_a_new_rater_landmark_or_subject(row, cause):
+    with pytest.raises(BadRows, match=f"row 3: .*{cause}"):
+        read(f"subject,rater,landmark,x,y\n1,Ann,n,0,0\n{row},0,0\n")
+
+
+def test_names_that_look_alike_are_one_and_landmarks_that_come_together_are_two():
+    table = read("subject,landmark,x,y\nZo\u00eb 1,N,0,0\nZoe\u0308\u00a01,n,1,1\n")
+
+    assert (table.subjects, table.landmarks) == (["Zoë 1"], ("N", "n"))
