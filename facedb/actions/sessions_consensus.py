@@ -59,7 +59,7 @@ def _compare(case: Case, earlier: Case | None) -> None:
 def store_consensus(case: Case, placement: Placement, *, by: User | None) -> Annotation:
     version = case.session.protocol_version
     helpers = [turn.annotation.assisted_by for turn in first_turns(case)[0] if turn.annotation]
-    assisted_by = next(filter(None, helpers), case.consensus and case.consensus.assisted_by)
+    assisted_by = next(filter(None, helpers), case.consensus.assisted_by if case.consensus else None)
     # Two names, so that assisted work never replaces an independent consensus.
     name = "Consensus (assisted)" if assisted_by else "Consensus"
     source = annotations.named_source(case.session.study, name, SourceKind.CONSENSUS, by=None)

@@ -1,6 +1,7 @@
 """The demo study's sessions: open work of each kind for the annotator, and disagreements for the coordinator."""
 
 import io
+from typing import Any
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
@@ -38,11 +39,11 @@ def fill(study: Study, accounts: dict[str, User]) -> None:
     def some(part: slice) -> Selection:
         return Selection(scans=[scan.pk for scan in scans[part]])
 
-    practice = {"mode": Mode.QUALIFICATION, "tolerance_mm": 2}
+    practice: dict[str, Any] = {"mode": Mode.QUALIFICATION, "tolerance_mm": 2}
     open_session(version, [annotator], some(slice(2)), name="Practice", reference=expert, by=by, seed=1, **practice)
     open_session(version, [annotator, colleagues[0]], some(slice(2, None, 7)), name="Blind round", by=by, seed=2)
     open_session(version, colleagues, some(slice(3, None, 14)), name="Pilot round", repeat_share=0, by=by, seed=3)
-    alone = {"n_annotators": 1, "repeat_share": 0, "seed": 4}
+    alone: dict[str, Any] = {"n_annotators": 1, "repeat_share": 0, "seed": 4}
     open_session(
         version, [annotator], some(slice(4, None, 14)), name="Check the model", mode=Mode.ASSISTED, by=by, **alone
     )

@@ -35,6 +35,9 @@ def view_of(template_point: tuple[float, float, float]) -> tuple[int, int]:
     a, b, c = mask.vertices[mask.triangles[(distance[mask.triangles] < distance.min() + PATCH_MM).any(axis=1)].T]
     x, y, z = np.cross(b - a, c - a).sum(axis=0)
     yaw, pitch = np.degrees(np.arctan2(x, max(z, 0.3 * abs(y)))), np.degrees(np.arctan2(y, np.hypot(x, z)))
+    # Under the nose the skin faces forward, but what defines the place is seen from below.
+    if mask.surface.cast(np.add([template_point], [0, 0, 7]), np.array([0, 1.0, 0])).distance[0] < 8:
+        pitch = min(pitch, -40)
     # In few steps and short of the full turn, so that the face stays familiar and the camera often stays still.
     return int(np.clip(15 * np.trunc(yaw / 18), -75, 75)), int(np.clip(15 * np.trunc(pitch / 20), -45, 15))
 

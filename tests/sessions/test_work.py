@@ -1,5 +1,8 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
+from django.db import connection
 
 from facedb.actions import annotate, sessions
 from facedb.actions.protocol_editor import save_protocol
@@ -268,3 +271,20 @@ def test_an_edit_of_an_outdated_version_is_refused(cast):
     redefine_gnathion(cast)
     with pytest.raises(Refused, match="face20 v2 is in force"):
         redefine_gnathion(cast)
+
+
+def test_submissions_at_the_same_moment_store_each_once_and_one_consensus(cast, pair, transactional_db):
+    session_of(cast, scans(cast), pair)
+    turns = [queue(user)[0] for user in pair]
+    for turn in turns:
+        annotate.save_draft(turn.pk, draft_of(cast.protocol.names, TRUTH), 0, by=turn.annotator)
+
+    def submit(turn):
+        try:
+            annotate.submit(turn.pk, 1, by=turn.annotator)
+        finally:
+            connection.close()
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(submit, turns * 2))
+    assert sorted(Annotation.objects.values_list("source__kind", flat=True)) == ["consensus", "person", "person"]

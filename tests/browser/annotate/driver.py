@@ -14,7 +14,6 @@ expect.set_options(timeout=20_000)  # without a graphics card, on a busy machine
 class Driver:
     def __init__(self, page, assignment=None):
         self.page, self.mouse, self.press = page, page.mouse, page.keyboard.press
-        page.on("dialog", lambda dialog: dialog.accept())
         if assignment:
             page.goto(f"/annotate/{assignment.pk}/")
         self.wait_until_ready()
@@ -37,7 +36,7 @@ class Driver:
     def screen(self, point, pane="main"):
         corner = f"tool.views.{pane}.element.getBoundingClientRect()"
         place = f"tool.views.{pane}.toScreen(arg).map((value, k) => value + {corner}[['x', 'y'][k]])"
-        return np.array(self.ask(place, list(map(float, point))))
+        return np.array(self.ask(place, list(map(float, point))), float)
 
     def click(self, point):
         self.mouse.click(*self.screen(point))

@@ -1,11 +1,15 @@
 """Every response that an annotator's browser receives, over a first turn and its repeat two weeks later."""
 
 import json
+import math
 import re
 from datetime import timedelta
 
+import pytest
 from django.db.models import F
+from playwright.sync_api import expect
 
+from facedb.actions import sessions
 from facedb.models import Annotation, Assignment
 from tests.browser.annotate.driver import Driver
 from tests.sessions.work import (
@@ -27,7 +31,7 @@ def test_no_response_holds_other_points_or_gives_the_repeat_away(cast, page_of):
     me = also_annotator(cast, cast.coordinator_a)
     scan = cast.scan(cast.subject("P-4711", diagnosis="Hemifacial microsomia"), mesh=face(), file_name="jane-doe.ply")
     model_points(cast, scan, TRUTH + 1)
-    session_of(cast, [scan], [me, cast.annotator_a], repeat_share=1)
+    session = session_of(cast, [scan], [me, cast.annotator_a], repeat_share=1)
     hand_in(queue(cast.annotator_a)[0], TRUTH + 2)
     page, received = page_of(me), []
 
@@ -81,3 +85,11 @@ def test_no_response_holds_other_points_or_gives_the_repeat_away(cast, page_of):
             assert {found.decode() for found in UUIDS.findall(whole)} <= allowed, url
     assert sum("/scan/" in url for url, _, _ in first_turn + received) == 2
     assert {key for key in first if first[key] != repeat[key]} == {"id", "scan_url", "frame"}
+
+    page.goto(f"/studies/{cast.study.pk}/queue/")
+    expect(page.get_by_role("link", name="My results")).to_have_count(0)
+    sessions.close_session(session, by=cast.coordinator)
+    page.reload()
+    page.get_by_role("link", name="My results").click()
+    bias_mm = [float(text) for text in page.locator("tbody tr:first-child .number").all_inner_texts()[:3]]
+    assert math.hypot(*bias_mm) == pytest.approx(math.hypot(2, 2, 2), abs=0.02)

@@ -7,9 +7,12 @@ import pytest
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
+from facedb.actions.protocols import adopt_protocol
+from facedb.actions.scans import record_scale
 from facedb.models import Annotation, PointStatus
+from landmarking.protocols import Protocol
 from tests.browser.annotate.driver import Driver, spot_on_screen
-from tests.sessions.work import PHOTO_TRUTH, photo, queue, session_of
+from tests.sessions.work import PHOTO_TRUTH, model_points, photo, queue, session_of
 
 
 @pytest.mark.parametrize("pixel_ratio", [1, 2])
@@ -89,3 +92,42 @@ def test_contours_an_iris_a_closed_eye_a_ruler_and_a_warning(cast, page_of):
     np.testing.assert_allclose(np.frombuffer(annotation.iris_radii, "<f4"), [40.5, np.nan], atol=0.01)
     scan.refresh_from_db()
     assert scan.scale.mm_per_unit == pytest.approx(12.5 / 200, rel=1e-4)
+
+
+def test_practice_assisted_work_an_unusable_photograph_and_a_repeat(cast, page_of):
+    me, names = cast.annotator_a, ["37", "40", "43", "46", "31", "49", "55"]
+    practice, assisted, blind, blurred = (photo(cast) for _ in range(4))
+    full = cast.study.protocol_versions.get(name="multipie68").protocol
+    rows = [full.names.index(name) for name in names]
+    short = Protocol("short", full.scan_kinds, tuple(full.landmarks[row] for row in rows), ())
+    version, truth = adopt_protocol(cast.study, short, by=cast.coordinator), PHOTO_TRUTH[rows]
+    record_scale(practice, 0.25, "declared", by=None)
+    expert = cast.annotation(practice, "Expert", truth - [0, 4], version).source
+    model_points(cast, assisted, truth - [3, 0], protocol_version=version, radii95=[1, 1, 1, 1, 9, 1, 1])
+    session_of(cast, [practice], [me], mode="qualification", reference=expert)
+    session_of(cast, [assisted], [me], mode="assisted")
+    session_of(cast, [blurred], [me])
+    session_of(cast, [blind], [me], repeat_share=1, repeat_gap_days=0)
+    page = page_of(me)
+
+    def do(*steps):
+        tool = Driver(page, queue(me)[0])
+        for step in steps:
+            tool.page.keyboard.type(step) if isinstance(step, str) else tool.place(step)
+        return tool
+
+    do(truth, "\n").shows("h1", "mean error was 1.00 mm")
+    do(truth[4:5], " " * 6 + "\n").shows("h1", "My queue")
+    statuses = assisted.annotations.get(source__user=me).status_array.tolist()
+    assert statuses == [PointStatus.ACCEPTED] * 4 + [PointStatus.MOVED] + [PointStatus.ACCEPTED] * 2
+    do("uOut of focus\n").shows("h1", "My queue")
+    assert blurred.cases.get().state == "unusable"
+
+    tool = do(truth, "\n")
+    tool.shows("#count", "0 of 7")  # the repeat, as empty as the first turn was
+    tool.wait_until_ready()
+    tool.place(truth + 2)
+    tool.press("Enter")
+    tool.shows("h1", "My queue")
+    first, second = (annotation.point_array for annotation in blind.annotations.order_by("repeat"))
+    np.testing.assert_allclose(second - first, 2, atol=0.01)
