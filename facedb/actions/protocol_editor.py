@@ -32,6 +32,11 @@ def save_protocol(
         raise Refused(str(error)) from error
     if current and current.protocol.to_dict() | {"scan_kinds": (scan_kind,)} == protocol.to_dict():
         raise Refused("Nothing has changed, so there is no new version to save.")
+    # Landmarks that came with an import may lack these, and stay as they are until someone edits them.
+    changed = protocol.changed_since(current.protocol) if current else protocol.names
+    for landmark in protocol.landmarks:
+        if landmark.name in changed and not (landmark.definition.strip() and landmark.template_point):
+            raise Refused(f"Landmark '{landmark.name}' needs a definition and a place on the template.")
     if scan_kind == ScanKind.MESH:
         _check_on_template(protocol)
     return adopt_protocol(study, protocol, by=by, scan_kind=scan_kind)
@@ -40,7 +45,8 @@ def save_protocol(
 def _check_on_template(protocol: Protocol) -> None:
     from landmarking.mask import load_mask
 
-    off_mm = np.linalg.norm(load_mask().surface.closest(protocol.template)[0] - protocol.template, axis=1)
+    places = np.nan_to_num(protocol.template)
+    off_mm = np.nan_to_num(np.linalg.norm(load_mask().surface.closest(places)[0] - protocol.template, axis=1))
     if off_mm.max() > OFF_TEMPLATE_MM:
         raise Refused(f"Landmark '{protocol.names[off_mm.argmax()]}' lies {off_mm.max():.0f} mm off the template.")
     if any(landmark.has_radius for landmark in protocol.landmarks):

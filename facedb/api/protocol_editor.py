@@ -25,15 +25,15 @@ def _name() -> serializers.CharField:
     return serializers.CharField(max_length=30)
 
 
-def _coordinates(n: int) -> serializers.ListField:
-    return _list(serializers.FloatField(min_value=-1000, max_value=1000), n, n)
+def _coordinates(n: int, **options: Any) -> serializers.ListField:
+    return _list(serializers.FloatField(min_value=-1000, max_value=1000), n, n, **options)
 
 
 class LandmarkDefinitionSerializer(serializers.Serializer):
     name = _name()
     label = serializers.CharField(max_length=100)  # type: ignore[assignment]
-    definition = serializers.CharField(max_length=1000)
-    template_point = _coordinates(3)
+    definition = serializers.CharField(max_length=1000, allow_blank=True)
+    template_point = _coordinates(3, allow_null=True)
     has_radius = serializers.BooleanField(default=False)
 
 

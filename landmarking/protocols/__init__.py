@@ -1,7 +1,6 @@
 """Landmark sets, as data. The built-in ones are the JSON files in this folder."""
 
 import json
-import math
 import re
 from collections import Counter
 from dataclasses import asdict, dataclass
@@ -57,13 +56,19 @@ class Protocol:
         return points if "mesh" in self.scan_kinds else points[:, :2] * [1, -1]
 
     def changed_since(self, earlier: "Protocol") -> list[str]:
-        """The landmarks that are new or mean something else now. A new label alone changes no meaning."""
-        before = {old.name: (old.definition, old.template_point, old.has_radius) for old in earlier.landmarks}
-        return [
-            new.name
-            for new in self.landmarks
-            if before.get(new.name) != (new.definition, new.template_point, new.has_radius)
-        ]
+        """The landmarks that are new or mean something else now.
+
+        A new label changes no meaning, and neither does a first place for a landmark that was imported without one.
+        """
+        before = {old.name: old for old in earlier.landmarks}
+
+        def is_same(new: Landmark) -> bool:
+            old = before.get(new.name)
+            if not old or (old.definition, old.has_radius) != (new.definition, new.has_radius):
+                return False
+            return old.template_point in (None, new.template_point)
+
+        return [new.name for new in self.landmarks if not is_same(new)]
 
     def check(self) -> None:
         """Raise ValueError, with words for the person who edits the protocol, if it is not consistent."""
@@ -74,11 +79,9 @@ class Protocol:
         for landmark in self.landmarks:
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_]{0,29}", landmark.name):
                 raise ValueError(f"'{landmark.name}' is no name for a landmark: use up to 30 letters, digits and _.")
-            if not landmark.label.strip() or not landmark.definition.strip():
-                raise ValueError(f"Landmark '{landmark.name}' needs a label and a definition.")
             point = landmark.template_point
-            if not point or len(point) != 3 or not all(math.isfinite(value) and abs(value) < 1000 for value in point):
-                raise ValueError(f"Landmark '{landmark.name}' needs a place on the template.")
+            if point and (len(point) != 3 or not all(abs(value) < 1000 for value in point)):
+                raise ValueError(f"Landmark '{landmark.name}' needs three finite coordinates on the template.")
         paired = [name for pair in self.pairs for name in pair]
         for what, names in (
             ("names two landmarks", self.names),

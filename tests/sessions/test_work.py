@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -6,10 +7,12 @@ from django.db import connection
 
 from facedb.actions import annotate, sessions
 from facedb.actions.protocol_editor import save_protocol
+from facedb.actions.protocols import adopt_protocol
 from facedb.actions.sessions_planning import redo_session
 from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, Qualification
 from facedb.queries.annotate_tasks import task
+from landmarking.protocols import Landmark
 from tests.sessions.work import (
     PHOTO_TRUTH,
     TRUTH,
@@ -255,6 +258,7 @@ def test_own_bias_and_repeatability_come_in_head_axes_and_only_after_the_round(c
         (lambda d: d["landmarks"][4].update(name="g"), "'g' names two landmarks"),
         (lambda d: d["landmarks"][4].update(name="=cmd"), "no name for a landmark"),
         (lambda d: d["landmarks"][4].update(template_point=(0, 0, 300)), "off the template"),
+        (lambda d: d["landmarks"][4].update(template_point=None), "needs a definition and a place"),
         (lambda d: d.update(pairs=[("ex_r", "ex_l")]), "lies to the subject's right"),
         (lambda d: d.update(measurements=[{"name": "x", "kind": "distance", "landmarks": ["n", "t"]}]), "uses 't'"),
         (lambda d: d.update(measurements=[{"name": "x", "kind": "angle", "landmarks": ["n", "g"]}]), "needs 3"),
@@ -265,6 +269,19 @@ def test_an_inconsistent_protocol_is_refused(cast, change, cause):
     change(definition)
     with pytest.raises(Refused, match=cause):
         save_protocol(cast.study, "mesh", definition, cast.protocol_version, by=cast.coordinator)
+
+
+def test_a_landmark_imported_without_a_place_keeps_its_meaning_through_edits_and_can_be_annotated(cast):
+    imported = replace(cast.protocol, landmarks=(*cast.protocol.landmarks, Landmark("mole", "mole", "")))
+    version = adopt_protocol(cast.study, imported, by=cast.coordinator)
+    session_of(cast, scans(cast), [cast.annotator_a])
+    assert task(queue(cast.annotator_a)[0])["guide"]["landmarks"][-1]["template_point"] is None
+    assert hand_in(queue(cast.annotator_a)[0], TRUTH[[*range(20), 0]]).overruled == []
+    for change in ({"label": "Mole"}, {"template_point": cast.protocol.landmarks[0].template_point}):
+        definition = version.protocol.to_dict()
+        definition["landmarks"][-1].update(change)
+        version = save_protocol(cast.study, "mesh", definition, version, by=cast.coordinator)
+        assert version.protocol.changed_since(imported) == []
 
 
 def test_an_edit_of_an_outdated_version_is_refused(cast):

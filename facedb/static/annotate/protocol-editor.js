@@ -59,7 +59,7 @@ function show() {
   byId("remove").disabled = draft.landmarks.length <= 3;
   byId("hint").textContent = isPicking ? `Click the place of ${chosen.name} on the template.` : "Click a point to choose it. Drag to look around, scroll to zoom.";
   byId("hint").classList.toggle("is-picking", isPicking);
-  const changed = setup.in_force ? draft.changedSince(setup.in_force.landmarks) : [];
+  const changed = setup.in_force ? draft.changedSince(setup.in_force.landmarks).map(({ name }) => name) : [];
   byId("changes").textContent = changed.length
     ? `New or redefined: ${changed.join(", ")}. Earlier annotations will not count for ${changed.length > 1 ? "these" : "it"}.`
     : "A new definition or place gives a landmark a new meaning. A new label does not.";
@@ -94,7 +94,7 @@ function complain(message) {
 const words = (errors) => (typeof errors === "string" ? [errors] : Object.values(errors).flatMap(words));
 
 async function save() {
-  const { gap } = draft;
+  const gap = draft.firstGap(setup.in_force?.landmarks ?? []);
   if (gap) return choose(gap.landmark ?? chosen), complain(gap.message);
   if (!/^[\w-]+$/.test(draft.name)) return complain("The protocol's name takes letters, digits, - and _.");
   byId("save").disabled = true;

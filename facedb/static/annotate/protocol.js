@@ -65,17 +65,20 @@ export class ProtocolDraft {
     [landmark.template_point, twin.template_point] = [at(side * Math.abs(x)), at(-side * Math.abs(x))];
   }
 
-  /** The names of the landmarks that are new or mean something else than in `earlier`. */
+  /** The landmarks that are new or mean something else than in `earlier`, as the server will judge it. */
   changedSince(earlier) {
-    const meaning = ({ name, definition, template_point, has_radius }) => JSON.stringify([name, definition.trim(), template_point, has_radius]);
-    const before = new Set(earlier.map(meaning));
-    return this.landmarks.filter((landmark) => !before.has(meaning(landmark))).map(({ name }) => name);
+    const isSame = (old, { name, definition, has_radius, template_point }) =>
+      old.name === name &&
+      old.definition === definition.trim() &&
+      old.has_radius === has_radius &&
+      (!old.template_point || String(old.template_point) === String(template_point));
+    return this.landmarks.filter((landmark) => !earlier.some((old) => isSame(old, landmark)));
   }
 
   /** The first thing that is left to fill in. @returns {{landmark?: object, message: string} | null} */
-  get gap() {
+  firstGap(earlier) {
     const needs = { name: "a short name", template_point: "a place on the template", label: "a label", definition: "a definition" };
-    for (const landmark of this.landmarks) {
+    for (const landmark of this.changedSince(earlier)) {
       const field = Object.keys(needs).find((key) => !landmark[key]);
       if (field) return { landmark, message: `${landmark.name || "A landmark"} needs ${needs[field]}.` };
     }
