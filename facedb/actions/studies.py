@@ -84,6 +84,10 @@ def add_member(
         user.set_unusable_password()
         save_valid(user)
         audit.record("account.created", user, by=by, study=study)
+    elif not user.has_usable_password():
+        # Whoever holds an earlier invitation must not gain this role with it.
+        user.set_unusable_password()
+        user.save(update_fields=["password"])
     if study.memberships.filter(user=user, role=role, centre=centre).exists():
         raise Refused(f"{user} already has that role there.")
     membership = save_valid(Membership(study=study, user=user, role=role, centre=centre, created_by=by))

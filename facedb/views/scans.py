@@ -72,11 +72,11 @@ def detail(request: Request, scan_id: UUID) -> HttpResponse:
     )
     study, is_managed = scan.visit.subject.centre.study, access.managed_scans(by).filter(pk=scan.pk).exists()
     visible = access.readable_annotations(by).filter(scan=scan).select_related("source", "protocol_version")
-    current = list(visible.filter(superseded_by=None).order_by("source__name", "repeat"))
-    current.sort(key=lambda annotation: annotation.source.kind != SourceKind.MODEL)
-    asked = set(request.GET.getlist("annotation"))
-    chosen = [annotation for annotation in visible if str(annotation.pk) in asked] if asked else []
-    shown = chosen or current[:1]
+    # The model's come first, so that they keep their colour as others are ticked.
+    listed = sorted(visible.order_by("source__name", "repeat"), key=lambda each: each.source.kind != SourceKind.MODEL)
+    superseded, asked = {each.supersedes_id for each in listed}, set(request.GET.getlist("annotation"))
+    current = [each for each in listed if each.pk not in superseded or str(each.pk) in asked]
+    shown = [each for each in current if str(each.pk) in asked] or current[:1]
     context = {
         "scan": scan,
         "is_managed": is_managed,

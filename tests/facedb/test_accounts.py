@@ -49,6 +49,13 @@ def test_adding_an_account_to_ones_own_centre_gives_no_way_into_it(cast):
         assert accounts.invitation_path(member, by=cast.coordinator_b) is None
 
 
+def test_a_wider_role_voids_the_invitation_that_a_centres_coordinator_holds(cast, client):
+    member = studies.add_member(cast.study, "new", "annotator", cast.b, new_account=True, by=cast.coordinator_b)
+    link = accounts.invitation_path(member, by=cast.coordinator_b)
+    studies.add_member(cast.study, "new", "statistician", None, new_account=False, by=cast.coordinator)
+    assert b"no longer works" in client.get(link).content
+
+
 def test_a_coordinator_grants_no_more_than_they_have_and_a_study_keeps_its_lead(cast):
     for centre in (None, cast.a, cast.elsewhere):
         with pytest.raises(PermissionDenied):
