@@ -44,10 +44,6 @@ class Work:
     placements: Ratings
     cells: Ratings
 
-    @property
-    def everyone(self) -> tuple[BoolArray, IntArray]:
-        return np.ones((len(self.people), len(self.variables)), dtype=bool), np.arange(len(self.variables))
-
     def by_scan(self, cells: BoolArray) -> FloatArray:
         return groups.means(self.cells.values[cells], self.cells.scan[cells], len(self.cohort.scans.subject))
 
@@ -66,7 +62,7 @@ class Work:
 @part("bias", "Bias and drift", TOLERANCE)
 def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
     work = _work(cohort)
-    biased = np.zeros_like(work.everyone[0])
+    biased = np.zeros((len(work.people), len(work.variables)), dtype=bool)
     builders: dict[str, Callable[[], Family]] = {
         "annotator": partial(_annotators, work),
         "centre": partial(_centres, work),
@@ -77,7 +73,7 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
     for kind, build in builders.items():
         try:
             family = build()
-            first = family.test(np.ones((len(family.names), len(work.variables)), dtype=bool), work.everyone[1])
+            first = bias.trusting_all(family.test, len(family.names), len(work.variables))
             if np.isnan(first.p).all():
                 raise NotEstimable(f"It takes {MIN_SUBJECTS} subjects on each side of a comparison.")
             families[kind], firsts[kind] = family, first
@@ -93,7 +89,7 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
 
     alerts, tables, figures = [], [], []
     for kind, family in families.items():
-        first = family.test(*work.everyone) if kind == "drift" and biased.any() else firsts[kind]
+        first = bias.trusting_all(family.test, *biased.shape) if kind == "drift" and biased.any() else firsts[kind]
         test, offender = bias.attribute(family.test, first, alarming)
         if kind == "annotator":
             biased[:] = offender

@@ -81,6 +81,13 @@ def drift_test(offsets: Callable[[BoolArray, IntArray], FloatArray], ratings: Ra
     return test
 
 
+def trusting_all(test: Test, n_groups: int, n_columns: int) -> TTest:
+    """Run a test with nobody suspected yet, a few columns at a time to spare memory."""
+    chunks = np.array_split(np.arange(n_columns), -(-n_columns // 12))
+    tests = [vars(test(np.ones((n_groups, len(columns)), dtype=bool), columns)) for columns in chunks]
+    return TTest(**{name: np.concatenate([each[name] for each in tests], axis=1) for name in tests[0]})
+
+
 def attribute(test: Test, first: TTest, alarming: Callable[[TTest], BoolArray]) -> tuple[TTest, BoolArray]:
     """Return the offsets from those who are not offenders, and who the offenders are.
 

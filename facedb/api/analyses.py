@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, cached_property
-from typing import Any, cast
+from typing import Any
 
 import django_filters
 from django.db.models import QuerySet
@@ -20,6 +20,7 @@ from analytics.errors import BadParameter
 from facedb import access, analyses_downloads
 from facedb.access.analyses import visible_runs
 from facedb.actions.analyses import request_run
+from facedb.api.resources import Resource, file_of, id_filter
 from facedb.models import Role, ScanKind, Study, User
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.analyses import Question, data_version, default_kind, is_stale
@@ -40,11 +41,14 @@ class AnalysisSerializer(serializers.Serializer):
     parameters = ParameterSerializer(many=True)
 
 
-class AnalysisViewSet(viewsets.ViewSet):
-    @extend_schema(responses=AnalysisSerializer(many=True))
+class AnalysisViewSet(viewsets.GenericViewSet):
+    serializer_class = AnalysisSerializer
+    filter_backends = ()
+
     def list(self, request: Request) -> Response:
         """The analyses that can be run, with their parameters."""
-        return Response(AnalysisSerializer(analyses().values(), many=True).data)
+        page = self.paginate_queryset([*analyses().values()])
+        return self.get_paginated_response(self.get_serializer(page, many=True).data)
 
 
 class NewRunSerializer(serializers.Serializer):
@@ -88,21 +92,17 @@ class AnalysisResultSerializer(AnalysisRunSerializer):
 
 
 class RunFilter(django_filters.FilterSet):
-    study = django_filters.UUIDFilter()
+    study = id_filter("study")
     analysis = django_filters.CharFilter()
 
 
-class AnalysisRunViewSet(viewsets.ReadOnlyModelViewSet):
-    queryset = AnalysisRun.objects.none()
+class AnalysisRunViewSet(Resource):
+    """Results that you may see now. One from before a withdrawal of consent is no longer among them."""
+
     filterset_class = RunFilter
-    lookup_value_regex = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def get_queryset(self) -> QuerySet[AnalysisRun]:
-        runs = visible_runs(self.user).select_related("job", "study").prefetch_related("centres")
+    def rows(self, user: User) -> QuerySet[AnalysisRun]:
+        runs = visible_runs(user).select_related("job", "study").prefetch_related("centres")
         return runs.defer("stored_result", "offers") if self.action == "list" else runs
 
     def get_serializer_class(self) -> type[serializers.BaseSerializer]:
@@ -111,9 +111,7 @@ class AnalysisRunViewSet(viewsets.ReadOnlyModelViewSet):
     @extend_schema(request=NewRunSerializer, responses={200: AnalysisRunSerializer, 202: AnalysisRunSerializer})
     def create(self, request: Request) -> Response:
         """Ask for an analysis: 200 where a fresh result is stored, or 202 and a run to poll."""
-        serializer = NewRunSerializer(data=request.data)
-        serializer.is_valid(raise_exception=True)
-        asked = serializer.validated_data
+        asked = self.valid(NewRunSerializer)
         study = get_object_or_404(
             access.studies_where(self.user, Role.COORDINATOR, Role.STATISTICIAN), pk=asked["study"]
         )
@@ -135,7 +133,7 @@ class AnalysisRunViewSet(viewsets.ReadOnlyModelViewSet):
 
     @extend_schema(
         parameters=[OpenApiParameter("name", location="path", description="report.html, tables.xlsx or TABLE.csv")],
-        responses={(200, "application/octet-stream"): OpenApiTypes.BINARY},
+        responses=file_of("application/octet-stream"),
     )
     @action(detail=True, url_path=r"files/(?P<name>[\w.]+)")
     def file(self, request: Request, pk: str, name: str) -> HttpResponse:

@@ -29,6 +29,7 @@ from analytics.analyses import analyses  # noqa: E402
 from facedb import audit, models  # noqa: E402
 from facedb.actions.analyses import request_run  # noqa: E402
 from facedb.jobs import runner  # noqa: E402
+from facedb.jobs.landmarking import builtin_model_version  # noqa: E402
 from facedb.models.annotations import pack  # noqa: E402
 from facedb.queries.analyses import Question  # noqa: E402
 from landmarking.protocols import load_protocol  # noqa: E402
@@ -46,10 +47,11 @@ def fill(n_annotations):
     centres = [models.Centre.objects.create(study=study, name=name) for name in "ABC"]
     users = [models.User.objects.create(username=source.label) for source in cohort.sources]
     models.Membership.objects.create(study=study, user=users[0], role="statistician")
+    model = builtin_model_version()
     sources = [
         models.Source.objects.create(study=study, name=source.label, kind="person", user=user)
         if source.kind == "person"
-        else models.Source.objects.create(study=study, name=source.label, kind="tool")
+        else models.Source.objects.create(study=study, name=source.label, kind="model", model_version=model)
         for source, user in zip(cohort.sources, users, strict=True)
     ]
     scans = cohort.scans
@@ -68,6 +70,10 @@ def fill(n_annotations):
         row.scale_id = scale.pk
     models.Scan.objects.bulk_create(rows)
     models.Scale.objects.bulk_create(scales)
+    models.Verdict.objects.bulk_create(
+        models.Verdict(scan=row, model_version=model, protocol_version=version, doubt=1.01 * rng.random())
+        for row in rows
+    )
     annotations = models.Annotation.objects.bulk_create(
         (
             models.Annotation(
@@ -99,6 +105,7 @@ def job(name):
 
 
 def page(name):
+    """Time the server's whole answer: the query, the stored result and its HTML."""
     client = Client(SERVER_NAME="localhost")
     client.force_login(models.User.objects.get(username="R0"), backend="django.contrib.auth.backends.ModelBackend")
     address, seconds = reverse("analysis", args=[models.Study.objects.get(name="Benchmark").pk, name]), []

@@ -82,7 +82,9 @@ def test_a_models_failures_and_doubts_count_against_it_but_stay_out_of_asymmetry
     source_of(cast.study, model)
     for name, doubt, offset in (("a", 0.1, 1), ("b", 0.1, 1), ("doubted", 2, 7), ("failed", None, None)):
         scan = pair(cast, name, 0)
-        Verdict.objects.create(scan=scan, model_version=model, doubt=doubt)
+        Verdict.objects.create(
+            scan=scan, model_version=model, protocol_version=doubt and cast.protocol_version, doubt=doubt
+        )
         if offset:
             cast.annotation(scan, model, FACE + offset * UP)
     pair(cast, "never tried", 0)
