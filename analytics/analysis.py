@@ -66,7 +66,7 @@ class Parameter:
             value = math.nan
         if not self.bounds[0] <= value <= self.bounds[1]:
             words = "a whole number" if isinstance(self.default, int) else "a number"
-            raise BadParameter(f"{self.name} must be {words} from {self.bounds[0]:g} to {self.bounds[1]:g}.")
+            raise BadParameter(f"{self.name} must be {words} from {self.bounds[0]:,.10g} to {self.bounds[1]:,.10g}.")
         return value
 
 

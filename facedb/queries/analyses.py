@@ -51,7 +51,7 @@ class Standing:
 
 def standing(user: User, question: Question) -> Standing:
     runs = visible_runs(user, question.study).filter(scope=question.scope)
-    asked = runs.filter(key=question.key).select_related("job")
+    asked = runs.filter(key=question.key).select_related("job").defer("stored_result", "offers")
     latest = asked.first()
     shown = latest if latest is None or latest.finished_at else asked.exclude(finished_at=None).first()
     offers = runs.exclude(offers={}).values_list("offers", flat=True).first()

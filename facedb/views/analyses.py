@@ -1,6 +1,7 @@
 """The dashboard of any analysis. It shows a stored result, and has a job refresh it."""
 
 from datetime import timedelta
+from functools import lru_cache
 from typing import Any
 from urllib.parse import urlencode
 from uuid import UUID
@@ -60,8 +61,7 @@ def dashboard(request: Request, study_id: UUID, name: str) -> HttpResponse:
         "is_stale": found.shown and is_stale(found.shown, version),
         "computes_itself": _computes_itself(study, found, version),
     }
-    if found.shown and (result := found.shown.result):
-        context |= {"result": result, "body": mark_safe(result_html(result, _links(found.shown)))}
+    context |= _rendered(found.shown.pk) if found.shown else {}
     return study_page(request, study, "analyses/dashboard.html", context)
 
 
@@ -90,11 +90,16 @@ def _computes_itself(study: Study, found: Standing, version: int) -> bool:
     return timezone.now() - found.shown.finished_at > REST or not (processing.exists() or overtaken.exists())
 
 
-def _links(run: AnalysisRun) -> Links:
-    def scan(key: str, landmark: str) -> str:
-        return f"{reverse('scan', args=[key])}?{urlencode({'landmark': landmark})}"
-
-    return Links(table=lambda key: reverse("analysis-download", args=[run.pk, f"{key}.csv"]), scan=scan)
+@lru_cache(maxsize=32)
+def _rendered(run_id: UUID) -> dict[str, Any]:
+    """A result never changes, and looks the same to all who may see it. The caller has checked that this user may."""
+    if (result := AnalysisRun.objects.get(pk=run_id).result) is None:
+        return {}
+    links = Links(
+        table=lambda key: reverse("analysis-download", args=[run_id, f"{key}.csv"]),
+        scan=lambda key, landmark: f"{reverse('scan', args=[key])}?{urlencode({'landmark': landmark})}",
+    )
+    return {"body": mark_safe(result_html(result, links)), "used": result.used, "has_tables": bool(result.tables)}
 
 
 @require_GET

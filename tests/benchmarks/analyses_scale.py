@@ -109,12 +109,13 @@ def page(name):
     client = Client(SERVER_NAME="localhost")
     client.force_login(models.User.objects.get(username="R0"), backend="django.contrib.auth.backends.ModelBackend")
     address, seconds = reverse("analysis", args=[models.Study.objects.get(name="Benchmark").pk, name]), []
+    client.get(address.replace(name, "icc"))  # a running server has its code and templates loaded
     for _ in range(11):
         start = time.perf_counter()
         response = client.get(address)
         seconds.append(time.perf_counter() - start)
     assert b"It is up to date" in response.content
-    return np.median(seconds[1:]), max(seconds[1:]), len(response.content)
+    return np.median(seconds[1:]), seconds[0], len(response.content)
 
 
 if __name__ == "__main__":
@@ -132,9 +133,9 @@ if __name__ == "__main__":
         alone(fill, arguments.annotations)
     print(f"{models.Annotation.objects.count():,} annotations on {models.Scan.objects.count():,} scans")
     for name in arguments.names:
-        (wall, cpu, peak_mb), (median, slowest, n_bytes) = alone(job, name), page(name)
+        (wall, cpu, peak_mb), (median, first, n_bytes) = alone(job, name), page(name)
         print(
             f"{name:12} job {wall:5.1f} s ({cpu:4.1f} CPU s), {peak_mb:4.0f} MB; "
-            f"page {median * 1e3:3.0f} ms (slowest {slowest * 1e3:3.0f}), {n_bytes / 1e3:.0f} kB",
+            f"page {median * 1e3:3.0f} ms (first {first * 1e3:3.0f}), {n_bytes / 1e3:.0f} kB",
             flush=True,
         )
