@@ -85,7 +85,8 @@ def main(arguments: list[str]) -> int:
         return lint()
     if arguments[0] == "test":
         os.chdir(ROOT)
-        os.execv(PYTHON, [PYTHON, "-m", "pytest", *arguments[1:]])
+        in_parallel = ["--numprocesses=auto", "--maxprocesses=4", "--dist=worksteal"]
+        os.execv(PYTHON, [PYTHON, "-m", "pytest", *in_parallel, *arguments[1:]])
     os.execv(PYTHON, [PYTHON, "-P", "-m", "facedb", *arguments])
 
 
