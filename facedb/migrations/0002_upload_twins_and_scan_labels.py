@@ -6,38 +6,54 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('facedb', '0001_initial'),
+        ("facedb", "0001_initial"),
     ]
 
     operations = [
         migrations.RemoveConstraint(
-            model_name='uploadoutcome',
-            name='uploadoutcome_outcome_known',
+            model_name="uploadoutcome",
+            name="uploadoutcome_outcome_known",
         ),
         migrations.AddField(
-            model_name='scan',
-            name='label',
+            model_name="scan",
+            name="label",
             field=models.CharField(blank=True, max_length=500),
         ),
         migrations.AddField(
-            model_name='uploadoutcome',
-            name='twin',
-            field=models.ForeignKey(null=True, on_delete=django.db.models.deletion.CASCADE, related_name='twin_outcomes', to='facedb.scan'),
+            model_name="uploadoutcome",
+            name="twin",
+            field=models.ForeignKey(
+                null=True, on_delete=django.db.models.deletion.CASCADE, related_name="twin_outcomes", to="facedb.scan"
+            ),
         ),
         migrations.AlterField(
-            model_name='uploadoutcome',
-            name='outcome',
-            field=models.CharField(choices=[('added', 'Added'), ('duplicate', 'Duplicate'), ('refused', 'Refused'), ('ignored', 'Ignored')], max_length=10),
+            model_name="uploadoutcome",
+            name="outcome",
+            field=models.CharField(
+                choices=[
+                    ("added", "Added"),
+                    ("duplicate", "Duplicate"),
+                    ("refused", "Refused"),
+                    ("ignored", "Ignored"),
+                ],
+                max_length=10,
+            ),
         ),
         migrations.AlterField(
-            model_name='visit',
-            name='age_years',
-            field=models.FloatField(blank=True, null=True, validators=[django.core.validators.MinValueValidator(0), django.core.validators.MaxValueValidator(130)]),
+            model_name="visit",
+            name="age_years",
+            field=models.FloatField(
+                blank=True,
+                null=True,
+                validators=[django.core.validators.MinValueValidator(0), django.core.validators.MaxValueValidator(130)],
+            ),
         ),
         migrations.AddConstraint(
-            model_name='uploadoutcome',
-            constraint=models.CheckConstraint(condition=models.Q(('outcome__in', ['added', 'duplicate', 'refused', 'ignored'])), name='uploadoutcome_outcome_known'),
+            model_name="uploadoutcome",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("outcome__in", ["added", "duplicate", "refused", "ignored"])),
+                name="uploadoutcome_outcome_known",
+            ),
         ),
     ]

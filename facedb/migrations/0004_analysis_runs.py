@@ -8,37 +8,68 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('facedb', '0003_sessions'),
+        ("facedb", "0003_sessions"),
     ]
 
     operations = [
         migrations.CreateModel(
-            name='AnalysisRun',
+            name="AnalysisRun",
             fields=[
-                ('id', models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
-                ('created_at', models.DateTimeField(default=django.utils.timezone.now, editable=False)),
-                ('analysis', models.CharField(max_length=50)),
-                ('scan_kind', models.CharField(choices=[('mesh', '3D scan'), ('frontal_photo', 'Frontal photograph'), ('lateral_photo', 'Lateral photograph'), ('radiograph', 'Radiograph'), ('video', 'Video')], max_length=20)),
-                ('unit', models.CharField(blank=True, choices=[('mm', 'mm'), ('px', 'px')], max_length=2)),
-                ('parameters', models.JSONField(default=dict)),
-                ('scope', models.CharField(db_index=True, max_length=64)),
-                ('key', models.CharField(db_index=True, max_length=64)),
-                ('clearance', models.CharField(max_length=64)),
-                ('data_version', models.BigIntegerField(default=0)),
-                ('code_version', models.CharField(max_length=50)),
-                ('inputs', models.JSONField(default=dict)),
-                ('offers', models.JSONField(default=dict)),
-                ('stored_result', models.BinaryField(null=True)),
-                ('finished_at', models.DateTimeField(null=True)),
-                ('centres', models.ManyToManyField(related_name='analysis_runs', to='facedb.centre')),
-                ('created_by', models.ForeignKey(db_index=False, editable=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to=settings.AUTH_USER_MODEL)),
-                ('job', models.OneToOneField(on_delete=django.db.models.deletion.PROTECT, related_name='analysis_run', to='facedb.job')),
-                ('study', models.ForeignKey(on_delete=django.db.models.deletion.PROTECT, related_name='analysis_runs', to='facedb.study')),
+                ("id", models.UUIDField(default=uuid.uuid4, editable=False, primary_key=True, serialize=False)),
+                ("created_at", models.DateTimeField(default=django.utils.timezone.now, editable=False)),
+                ("analysis", models.CharField(max_length=50)),
+                (
+                    "scan_kind",
+                    models.CharField(
+                        choices=[
+                            ("mesh", "3D scan"),
+                            ("frontal_photo", "Frontal photograph"),
+                            ("lateral_photo", "Lateral photograph"),
+                            ("radiograph", "Radiograph"),
+                            ("video", "Video"),
+                        ],
+                        max_length=20,
+                    ),
+                ),
+                ("unit", models.CharField(blank=True, choices=[("mm", "mm"), ("px", "px")], max_length=2)),
+                ("parameters", models.JSONField(default=dict)),
+                ("scope", models.CharField(db_index=True, max_length=64)),
+                ("key", models.CharField(db_index=True, max_length=64)),
+                ("clearance", models.CharField(max_length=64)),
+                ("data_version", models.BigIntegerField(default=0)),
+                ("code_version", models.CharField(max_length=50)),
+                ("inputs", models.JSONField(default=dict)),
+                ("offers", models.JSONField(default=dict)),
+                ("stored_result", models.BinaryField(null=True)),
+                ("finished_at", models.DateTimeField(null=True)),
+                ("centres", models.ManyToManyField(related_name="analysis_runs", to="facedb.centre")),
+                (
+                    "created_by",
+                    models.ForeignKey(
+                        db_index=False,
+                        editable=False,
+                        null=True,
+                        on_delete=django.db.models.deletion.PROTECT,
+                        related_name="+",
+                        to=settings.AUTH_USER_MODEL,
+                    ),
+                ),
+                (
+                    "job",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="analysis_run", to="facedb.job"
+                    ),
+                ),
+                (
+                    "study",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.PROTECT, related_name="analysis_runs", to="facedb.study"
+                    ),
+                ),
             ],
             options={
-                'ordering': ['-created_at', 'id'],
+                "ordering": ["-created_at", "id"],
             },
         ),
     ]

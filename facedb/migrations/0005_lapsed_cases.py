@@ -4,23 +4,36 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('facedb', '0004_analysis_runs'),
+        ("facedb", "0004_analysis_runs"),
     ]
 
     operations = [
         migrations.RemoveConstraint(
-            model_name='case',
-            name='case_state_known',
+            model_name="case",
+            name="case_state_known",
         ),
         migrations.AlterField(
-            model_name='case',
-            name='state',
-            field=models.CharField(choices=[('open', 'In progress'), ('done', 'Done'), ('disputed', 'To adjudicate'), ('adjudicated', 'Adjudicated'), ('unusable', 'Reported unusable'), ('lapsed', 'Not done')], default='open', max_length=20),
+            model_name="case",
+            name="state",
+            field=models.CharField(
+                choices=[
+                    ("open", "In progress"),
+                    ("done", "Done"),
+                    ("disputed", "To adjudicate"),
+                    ("adjudicated", "Adjudicated"),
+                    ("unusable", "Reported unusable"),
+                    ("lapsed", "Not done"),
+                ],
+                default="open",
+                max_length=20,
+            ),
         ),
         migrations.AddConstraint(
-            model_name='case',
-            constraint=models.CheckConstraint(condition=models.Q(('state__in', ['open', 'done', 'disputed', 'adjudicated', 'unusable', 'lapsed'])), name='case_state_known'),
+            model_name="case",
+            constraint=models.CheckConstraint(
+                condition=models.Q(("state__in", ["open", "done", "disputed", "adjudicated", "unusable", "lapsed"])),
+                name="case_state_known",
+            ),
         ),
     ]

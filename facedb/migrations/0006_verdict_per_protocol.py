@@ -5,36 +5,50 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('facedb', '0005_lapsed_cases'),
+        ("facedb", "0005_lapsed_cases"),
     ]
 
     operations = [
         migrations.RemoveConstraint(
-            model_name='verdict',
-            name='one_verdict_a_model',
+            model_name="verdict",
+            name="one_verdict_a_model",
         ),
         migrations.AddField(
-            model_name='verdict',
-            name='protocol_version',
-            field=models.ForeignKey(db_index=False, null=True, on_delete=django.db.models.deletion.PROTECT, related_name='+', to='facedb.protocolversion'),
+            model_name="verdict",
+            name="protocol_version",
+            field=models.ForeignKey(
+                db_index=False,
+                null=True,
+                on_delete=django.db.models.deletion.PROTECT,
+                related_name="+",
+                to="facedb.protocolversion",
+            ),
         ),
         migrations.AlterField(
-            model_name='annotation',
-            name='scan',
-            field=models.ForeignKey(db_index=False, on_delete=django.db.models.deletion.CASCADE, related_name='annotations', to='facedb.scan'),
+            model_name="annotation",
+            name="scan",
+            field=models.ForeignKey(
+                db_index=False,
+                on_delete=django.db.models.deletion.CASCADE,
+                related_name="annotations",
+                to="facedb.scan",
+            ),
         ),
         migrations.AddIndex(
-            model_name='annotation',
-            index=models.Index(fields=['scan', 'source', 'repeat'], name='annotations_of_a_scan'),
+            model_name="annotation",
+            index=models.Index(fields=["scan", "source", "repeat"], name="annotations_of_a_scan"),
         ),
         migrations.AddConstraint(
-            model_name='verdict',
-            constraint=models.UniqueConstraint(fields=('scan', 'model_version', 'protocol_version'), name='one_verdict_a_run'),
+            model_name="verdict",
+            constraint=models.UniqueConstraint(
+                fields=("scan", "model_version", "protocol_version"), name="one_verdict_a_run"
+            ),
         ),
         migrations.AddConstraint(
-            model_name='verdict',
-            constraint=models.UniqueConstraint(condition=models.Q(('doubt', None)), fields=('scan', 'model_version'), name='one_failure_a_model'),
+            model_name="verdict",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("doubt", None)), fields=("scan", "model_version"), name="one_failure_a_model"
+            ),
         ),
     ]
