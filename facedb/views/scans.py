@@ -76,7 +76,10 @@ def detail(request: Request, scan_id: UUID) -> HttpResponse:
     listed = sorted(visible.order_by("source__name", "repeat"), key=lambda each: each.source.kind != SourceKind.MODEL)
     superseded, asked = {each.supersedes_id for each in listed}, set(request.GET.getlist("annotation"))
     current = [each for each in listed if each.pk not in superseded or str(each.pk) in asked]
-    shown = [each for each in current if str(each.pk) in asked] or current[:1]
+    # A dashboard's outlier names its landmark, and is a disagreement, which one placement alone cannot show.
+    shown = [each for each in current if str(each.pk) in asked] or (
+        current if "landmark" in request.GET else current[:1]
+    )
     context = {
         "scan": scan,
         "is_managed": is_managed,

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -283,3 +284,13 @@ def test_the_api_runs_an_analysis_and_serves_its_files(cast, client_of, run_jobs
     refused = client.post(runs, asked | {"parameters": {"colour": 1}}, "application/json")
     assert refused.status_code == 400 and "colour" in refused.text
     assert "thresholds" in client.get(reverse("api-analysis-list")).text
+
+
+def test_an_outlier_leads_to_its_scan_with_the_placements_overlaid(cast, ask, client_of):
+    pair(cast, "far apart", 5, mesh=TRIANGLE)
+    ask()
+    client = client_of(cast.coordinator)
+
+    link = re.search(r'href="(/scans/[^"]+)"', client.get(address(cast)).text)[1]
+
+    assert [each["label"] for each in client.get(link).context["viewer"]["sets"]] == ["R1, repeat 1", "R2, repeat 1"]
