@@ -1,5 +1,7 @@
 """File one read scan under its subject and visit."""
 
+from dataclasses import replace
+
 from django.db import transaction
 from django.db.models import Q
 
@@ -9,7 +11,7 @@ from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
 from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
 from facedb.intake.details import fill_in
-from facedb.intake.naming import Filing
+from facedb.intake.naming import Filing, label_by_date
 from facedb.intake.reading import ReadScan
 from facedb.models import (
     Quality,
@@ -45,6 +47,10 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
         outcome.outcome, outcome.twin = Outcome.REFUSED, same
         outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."
         return outcome
+    if not filing.visit:
+        visits = list(Visit.objects.filter(subject__centre=centre, subject__pseudonym=filing.subject))
+        undated = same.visit.label if same and same.visit.date is None else ""
+        filing = replace(filing, visit=undated or label_by_date(visits, filing.date))
     if same and same.visit.label != filing.visit:
         outcome.scan, outcome.message = same, f"It is already stored, at visit {same.visit.label}."
         return outcome

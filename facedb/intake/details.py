@@ -29,7 +29,7 @@ FIELDS = {
     "affected_side": ("subject", "text", ("affected_side",)),
     "family": ("subject", "text", ("family", "family_id")),
     "zygosity": ("subject", "text", ("zygosity",)),
-    "date": ("visit", "date", ("date", "visit_date", "scan_date")),
+    "date": ("visit", "date", ("visit_date", "date", "scan_date")),
     "age_years": ("visit", "number", ("age_years", "age")),
     "expression": ("scan", "text", ("expression",)),
     "device": ("scan", "text", ("device",)),

@@ -85,7 +85,9 @@ class Plan:
         self.matcher = Matcher(table, centre, self.version.scan_kind, user)
         self.scans: dict[int, Scan] = {}  # by placement
         seen = set()
-        for index in np.flatnonzero(np.isfinite(table.points).any(axis=(1, 2))).tolist():
+        placed = np.flatnonzero(np.isfinite(table.points).any(axis=(1, 2))).tolist()
+        # Visits that have only a date are numbered as they come.
+        for index in sorted(placed, key=lambda index: details[index]["visit"].get("date", "")):
             try:
                 scan = self.matcher.scan(index, details[index])
                 if (key := (scan.pk, self.rater_names[index], self.repeats[index])) in seen:

@@ -3,14 +3,15 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, count
 from pathlib import PurePosixPath
 from typing import Any
 
 from facedb.errors import Refused
 from facedb.intake.details import Details, read_details
-from facedb.models import ScanKind, Study
+from facedb.models import ScanKind, Study, Visit
 from landmarking.errors import UnreadableFile
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
 from landmarking.formats.tables import BadRows, DateOrder, Problem, read_table
@@ -25,16 +26,30 @@ MAX_WILDCARDS = 4  # each more multiplies the time that a name which does not ma
 @dataclass(frozen=True)
 class Filing:
     subject: str
-    visit: str = "1"
+    visit: str = "1"  # empty where only its date tells it from the subject's others
     details: Details = field(default_factory=lambda: {"subject": {}, "visit": {}, "scan": {}})
 
     @property
     def expression(self) -> str:
         return self.details["scan"].get("expression", "rest")
 
+    @property
+    def date(self) -> str:
+        return self.details["visit"].get("date", "")
+
 
 def suffixes(kind: str) -> tuple[str, ...]:
     return MESH_SUFFIXES if kind == ScanKind.MESH else IMAGE_SUFFIXES
+
+
+def label_by_date(visits: Collection[Visit], date: str) -> str:
+    """The label of the subject's visit on that date, or else the next number.
+
+    The date itself would not do: statisticians see labels, and with an age it gives a date of birth.
+    """
+    taken = {visit.label for visit in visits}
+    numbers = (str(number) for number in count(len(visits) + 1) if str(number) not in taken)
+    return next(chain((visit.label for visit in visits if str(visit.date) == date), numbers))
 
 
 def clean_path(name: str) -> str:
@@ -93,7 +108,7 @@ def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder 
                 problems.append(Problem(number, "lacks its file or its subject"))
             elif key in rows:
                 problems.append(Problem(number, f"names the file {cells[file]} a second time"))
-            visit = cells.get("visit") or row_details["visit"].get("date", "1")
+            visit = cells.get("visit") or ("" if "date" in row_details["visit"] else "1")
             rows[key] = {"subject": cells[subject], "visit": visit, "details": row_details}
         if problems:
             raise BadRows(name, problems)
@@ -132,7 +147,8 @@ def file_names(names: Sequence[str], pattern: str, table: dict[str, Any] | None)
     namesakes = defaultdict(list)
     for name, filing in filings.items():
         if isinstance(filing, Filing):
-            namesakes[PurePosixPath(name).name.casefold(), filing.subject, filing.visit, filing.expression].append(name)
+            visit = filing.visit or filing.date
+            namesakes[PurePosixPath(name).name.casefold(), filing.subject, visit, filing.expression].append(name)
     for group in namesakes.values():
         rows_apart = table and len({next((tail for tail in tails(name) if tail in rows), "") for name in group}) > 1
         if len(group) > 1 and not rows_apart:

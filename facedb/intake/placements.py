@@ -32,7 +32,8 @@ class Matcher:
         self._gaps: dict[object, float] = {}
         self._stems: dict[tuple[UUID, str], str] = {}
         self._subjects: dict[tuple[UUID, str], Subject] = {}
-        self._visits: dict[tuple[UUID, str], Visit] = {}
+        self._visits: dict[UUID, dict[str, Visit]] = defaultdict(dict)  # by subject and label
+        self._by_date = self.table.columns.get("visit") == "visit_date"
         self._scans: dict[UUID, list[Scan]] = defaultdict(list)  # by subject
         self._by_file: dict[tuple[UUID, str], list[Scan]] = defaultdict(list)
 
@@ -52,12 +53,18 @@ class Matcher:
                 )
         subject = self._subject(centre, subject_name)
         found = self._among(self._scans[subject.pk], index, scan_name, details)
+        if self._by_date and not found:
+            visit_label = naming.label_by_date(self._visits[subject.pk].values(), details["visit"].get("date", ""))
         found = found or [self._new_scan(subject, visit_label or "1", scan_name, details)]
         return self._checked(_only(found, "add a visit or a file column"), index, details)
 
     def _among(self, scans: list[Scan], index: int, scan_name: str, details: Details) -> list[Scan]:
         """What the table leaves unsaid fits any scan."""
         visit_label, expression = self.table.visits[index], details["scan"].get("expression")
+        if self._by_date:
+            visit_label, date = "", details["visit"].get("date")
+            dated = [scan for scan in scans if str(scan.visit.date) == date]
+            scans = dated or [scan for scan in scans if None in (date, scan.visit.date)]
         scans = [
             scan for scan in scans if visit_label in ("", scan.visit.label) and expression in (None, scan.expression)
         ]
@@ -93,7 +100,7 @@ class Matcher:
         visits = Visit.objects.filter(subject__centre=centre).in_bulk()
         for visit in visits.values():
             visit.subject = subjects[visit.subject_id]
-            self._visits[visit.subject_id, visit.label] = visit
+            self._visits[visit.subject_id][visit.label] = visit
         for scan in Scan.objects.filter(visit__subject__centre=centre, kind=self.kind).select_related("scale"):
             scan.visit = visits[scan.visit_id]
             self._scans[scan.visit.subject_id].append(scan)
@@ -108,10 +115,10 @@ class Matcher:
     def _new_scan(self, subject: Subject, visit_label: str, scan_name: str, details: Details) -> Scan:
         _check_length("visit", visit_label, 50)
         _check_length("scan", scan_name, 500)
-        if (subject.pk, visit_label) not in self._visits:
-            self._visits[subject.pk, visit_label] = self._made(Visit, subject=subject, label=visit_label)
-        visit = self._visits[subject.pk, visit_label]
-        scan = self._made(Scan, visit=visit, kind=self.kind, label=scan_name, **details["scan"])
+        visits = self._visits[subject.pk]
+        if visit_label not in visits:
+            visits[visit_label] = self._made(Visit, subject=subject, label=visit_label)
+        scan = self._made(Scan, visit=visits[visit_label], kind=self.kind, label=scan_name, **details["scan"])
         self._scans[subject.pk].append(scan)
         return scan
 

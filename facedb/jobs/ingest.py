@@ -28,6 +28,8 @@ def handle(attempt: Attempt) -> None:
         staged = StagedFiles(upload, stack)
         names = [name for name in staged if name.lower().endswith(naming.suffixes(kind))]
         filings = naming.file_names(names, upload.options["pattern"], upload.options.get("table"))
+        # Visits that have only a date are numbered as they come.
+        names.sort(key=lambda name: getattr(filings[name], "date", ""))
         done = set(upload.outcomes.values_list("name", flat=True))
         for name, is_safe in attempt.each([name for name in names if name not in done], n_total=len(names)):
             filing = filings[name]

@@ -194,3 +194,14 @@ def test_no_path_leads_out_of_its_upload(name):
     assert ".." not in path.split("/")
     assert not path.startswith("/")
     assert clean_path(path) == path
+
+
+def test_a_date_tells_visits_apart_but_never_becomes_the_label_that_statisticians_see(cast):
+    table = "file,subject,date\na,P1,2021-06-30\nb,P1,2020-04-13\nc,P1,2020-04-13\n"
+    batch = {f"{name}.obj": triangle_obj(size) for size, name in enumerate("abc", 1)}
+    done = upload(cast.a, batch, table=table, by=cast.coordinator)
+
+    visits = {name: (each.scan.visit.label, str(each.scan.visit.date)) for name, each in done.items()}
+    assert visits == {"a.obj": ("2", "2021-06-30"), "b.obj": ("1", "2020-04-13"), "c.obj": ("1", "2020-04-13")}
+    assert set(results(upload(cast.a, batch, table=table, by=cast.coordinator)).values()) == {"duplicate"}
+    assert Subject.objects.get().visits.count() == 2

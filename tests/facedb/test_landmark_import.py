@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from django.core.files.base import ContentFile
@@ -173,3 +175,16 @@ def test_our_own_export_reads_back_as_what_is_stored(cast, run, truth):
     exported = "".join(Cohort(cast.coordinator, cast.study).csv())
     assert ",'=007," in exported
     assert run(exported)["n_same"] == 1
+
+
+def test_a_visit_date_finds_its_scan_and_stays_out_of_the_cohort(cast, run, truth):
+    listed = "file,subject,date\na,P1,2020-04-13\n"
+    scan = upload(cast.a, {"a.ply": face_ply(1)}, table=listed, by=cast.coordinator)["a.ply"].scan
+    text = table("subject,visit_date", ("P1,30/06/2022", truth), ("P1,13/04/2020", truth), ("P1,30/06/2021", truth))
+    run(text, consent=["analysis"])
+
+    visits = Annotation.objects.filter(source__name="Imported").values_list("scan__visit__label", "scan__visit__date")
+    assert sorted((label, date.year) for label, date in visits) == [("1", 2020), ("2", 2021), ("3", 2022)]
+    assert scan.annotations.filter(source__name="Imported").exists()
+    assert not re.search(r"2020-04|04/2020", "".join(Cohort(cast.statistician, cast.study).csv()))
+    assert run(text)["n_same"] == 3
