@@ -165,8 +165,10 @@ def _store(assignment: Assignment, placement: Placement) -> Annotation:
     scan, version, by = assignment.case.scan, assignment.case.session.protocol_version, assignment.annotator
     source = annotations.source_of(assignment.case.session.study, by)
     model, carried = suggestion(assignment), assignment.redoes and assignment.redoes.annotation
-    taken = set(scan.annotations.filter(source=source, protocol_version=version).values_list("repeat", flat=True))
-    repeat = carried.repeat if carried and carried.repeat not in taken else max(taken, default=0) + 1
+    # One number in two protocol versions means the same work, redone. New work takes a number that no version has.
+    taken = set(scan.annotations.filter(source=source).values_list("protocol_version", "repeat"))
+    unused = max((number for _, number in taken), default=0) + 1
+    repeat = carried.repeat if carried and (version.pk, carried.repeat) not in taken else unused
     annotation = annotations.build(
         scan,
         version,

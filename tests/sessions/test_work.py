@@ -11,6 +11,7 @@ from facedb.actions.protocols import adopt_protocol
 from facedb.actions.sessions_planning import redo_session
 from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, Qualification
+from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.annotate_tasks import task
 from landmarking.protocols import Landmark
 from tests.sessions.work import (
@@ -305,3 +306,15 @@ def test_submissions_at_the_same_moment_store_each_once_and_one_consensus(cast, 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(submit, turns * 2))
     assert sorted(Annotation.objects.values_list("source__kind", flat=True)) == ["consensus", "person", "person"]
+
+
+def test_a_new_round_under_a_new_version_is_a_repeat_and_does_not_hide_the_first(cast, pair):
+    both = scans(cast)
+    first_round = session_of(cast, both, pair[:1])
+    hand_in(queue(pair[0])[0])
+    sessions.close_session(first_round, by=cast.coordinator)
+    redefine_gnathion(cast)
+    session_of(cast, both, pair[:1])
+    hand_in(queue(pair[0])[0])
+
+    assert load_cohort(cast.statistician, cast.study, [cast.a], "mesh").cohort.repeat.tolist() == [0, 1]
