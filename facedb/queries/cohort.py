@@ -50,9 +50,9 @@ class Cohort:
     def _chosen(self, annotations: QuerySet[Annotation]) -> QuerySet[Annotation]:
         chosen = annotations.filter(protocol_version__study=self.study, scan__kind=self.kind, superseded_by=None)
         # Work that was brought up to a new protocol version counts once, in that version.
-        same_work = {name: OuterRef(name) for name in ("scan", "source", "repeat", "frame", "protocol_version__name")}
+        same_work = {name: OuterRef(name) for name in ("scan", "source", "repeat", "frame")}
         redone = Annotation.objects.filter(
-            **same_work, protocol_version__version__gt=OuterRef("protocol_version__version")
+            **same_work, protocol_version__created_at__gt=OuterRef("protocol_version__created_at")
         )
         chosen = chosen.filter(~Exists(redone))
         if self.centres:

@@ -15,7 +15,7 @@ from facedb.queries.cohort import Cohort
 from facedb.queries.scans import review_queue
 from landmarking.formats import read_mesh_files
 from landmarking.mask import load_mask
-from landmarking.protocols import Landmark
+from landmarking.protocols import Landmark, load_protocol
 from tests.faces import face, face_ply, triangle_obj, true_points, upload
 from tests.sessions.work import session_of
 
@@ -166,3 +166,10 @@ def test_an_unexpected_failure_costs_one_scan_which_is_tried_again(cast, engine,
     queue_landmarking(cast.study, by=cast.coordinator)
     run_jobs()
     assert Scan.objects.get().quality == "good"
+
+
+def test_work_that_was_carried_into_a_protocol_of_another_name_is_downloaded_once(cast):
+    scan, extended = cast.scan(), adopt_protocol(cast.study, load_protocol("face37"), by=cast.coordinator)
+    cast.annotation(scan, "R1"), cast.annotation(scan, "R1", protocol_version=extended)
+
+    assert [row["protocol"] for row in cohort_rows(cast)] == ["face37"] * 37
