@@ -41,9 +41,13 @@ def visible_studies(user: User) -> QuerySet[Study]:
     return studies_where(user)
 
 
+def studies_at_all_centres(user: User, *roles: Role) -> QuerySet[Study]:
+    return Study.objects.filter(pk__in=_memberships(user, roles).filter(centre=None).values("study"))
+
+
 def led_studies(user: User) -> QuerySet[Study]:
     """Where the user coordinates all centres, and so may change what they share: centres, protocols, models."""
-    return Study.objects.filter(pk__in=_memberships(user, (Role.COORDINATOR,)).filter(centre=None).values("study"))
+    return studies_at_all_centres(user, Role.COORDINATOR)
 
 
 def roles_in(user: User, study: Study) -> set[str]:

@@ -7,6 +7,7 @@ from facedb.models.datasets import Dataset, DatasetMember, Export
 from facedb.models.history import AuditEvent, Erasure
 from facedb.models.jobs import Job, JobState
 from facedb.models.model_versions import DenseFit, ModelVersion, Verdict
+from facedb.models.norms import NormSet
 from facedb.models.people import ApiToken, User
 from facedb.models.protocols import ProtocolVersion
 from facedb.models.scans import Quality, Scale, ScaleBasis, Scan, ScanFile, ScanKind

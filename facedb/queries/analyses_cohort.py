@@ -24,6 +24,7 @@ from landmarking.cohorts import template_of
 from landmarking.protocols import Protocol
 
 CENTRE = "scan__visit__subject__centre__in"
+STORED = "stored"
 FACTORS = {
     "centre": "visit__subject__centre__name",
     "visit": "visit__label",
@@ -43,12 +44,22 @@ class Loaded:
     inputs: dict[str, Any]
 
 
-def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: str, unit: str = "") -> Loaded:
+def load_cohort(
+    user: User,
+    study: Study,
+    centres: Sequence[Centre],
+    scan_kind: str,
+    unit: str = "",
+    *,
+    subjects: Sequence[UUID] | None = None,
+) -> Loaded:
     """Return what this user may analyse, on the landmarks of the protocol in force.
 
     unit: for images, "mm" takes the scans that have a scale and "px" takes all; "" is mm if most have a scale.
+        "stored" leaves any scan's points in its own unit, and adds its "mm_per_unit" and "subject" to the covariates.
     """
-    chosen = {"scan__kind": scan_kind, CENTRE: centres}
+    only = {} if subjects is None else {"visit__subject__in": subjects}
+    chosen = {"scan__kind": scan_kind, CENTRE: centres} | {f"scan__{path}": ids for path, ids in only.items()}
     version = current_protocol(study, scan_kind)
     rows = _frame(
         access.usable_annotations(user, with_doubted=True).filter(**chosen, frame=0),
@@ -64,10 +75,11 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
     if version is None or rows.empty:
         return Loaded(replace(Cohort.empty(), dropped=tuple(dropped), is_simulated=study.is_simulated), {})
 
-    scans = _scan_frame(Scan.objects.filter(kind=scan_kind, visit__subject__centre__in=centres), study)
+    scans = _scan_frame(Scan.objects.filter(kind=scan_kind, visit__subject__centre__in=centres, **only), study)
     scans = scans[scans["id"].isin(rows["scan"])].reset_index(drop=True)
     scale = scans["scale__mm_per_unit"].to_numpy(dtype=float)
-    unit = "mm" if scan_kind == ScanKind.MESH else unit or ("mm" if np.isfinite(scale).mean() >= 0.5 else "px")
+    if unit != STORED:
+        unit = "mm" if scan_kind == ScanKind.MESH else unit or ("mm" if np.isfinite(scale).mean() >= 0.5 else "px")
     sources = _frame(
         study.sources.order_by(Case(When(model_version=study.active_model_id, then=0), default=1), "name"),
         texts=("id", "model_version", "user"),
@@ -118,10 +130,14 @@ def load_cohort(user: User, study: Study, centres: Sequence[Centre], scan_kind: 
         measurements=version.protocol.measurements or USUAL,
         doubted=is_model & rows["id"].notna().to_numpy() & ~rows["id"].isin(trusted["id"]).to_numpy(),
         placed_on=np.where(has_account, rows["day"].to_numpy(dtype=float), np.nan),
-        template=template_of(version.protocol, names),
+        template=template_of(version.protocol, names, with_face=unit != STORED),
         dropped=tuple(dropped),
         is_simulated=study.is_simulated,
     )
+    if unit == STORED:
+        factors = {**cohort.scans.factors, "subject": scans["visit__subject__pseudonym"].to_numpy(dtype=str)}
+        numbers = {**cohort.scans.numbers, "mm_per_unit": scale}
+        cohort = replace(cohort, scans=replace(cohort.scans, factors=factors, numbers=numbers))
     if unit == "mm":
         cohort = cohort.select(np.isfinite(scale[scan]), because="on scans that have no scale in millimetres")
     return Loaded(cohort, inputs)
