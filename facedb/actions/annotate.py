@@ -14,7 +14,7 @@ from django.utils import timezone
 from facedb import audit
 from facedb.access import sessions as access
 from facedb.actions import annotations
-from facedb.actions.scans import record_scale
+from facedb.actions.scans import record_scale, scale_by_hand_placed_points
 from facedb.actions.sessions_consensus import settle, store_consensus
 from facedb.actions.sessions_planning import add_redos
 from facedb.errors import Refused
@@ -104,6 +104,7 @@ def submit(
     # Practice is no data, and a report only needs an annotation where it takes back earlier points.
     elif session.mode != Mode.QUALIFICATION and (assignment.annotation or not assignment.unusable_reason):
         assignment.annotation = _store(assignment, placement)
+        scale_by_hand_placed_points(case.scan)
     assignment.submitted_at = timezone.now()
     assignment.save()
     audit.record("assignment.unusable" if assignment.unusable_reason else "assignment.submitted", assignment, by=by)

@@ -13,6 +13,7 @@ from analytics.geometry.anatomy import pairs_by_suffix
 from facedb import access, audit
 from facedb.actions import annotations, uploads
 from facedb.actions.protocols import adopt_protocol
+from facedb.actions.scans import scale_by_hand_placed_points
 from facedb.actions.subjects import grant_where_unrecorded
 from facedb.errors import Refused
 from facedb.intake.landmark_plan import Choices, Plan, standard_landmarks
@@ -95,6 +96,9 @@ def carry_out(plan: Plan) -> None:
         rows.append(annotations.build(scan, version, source, points[index], repeat=repeat, supersedes=earlier, by=by))
     changed_sides = plan.n_mirrored and choices.sides != "keep"
     annotations.store(*rows, by=by, reason=f"imported; sides: {choices.sides}" if changed_sides else "imported")
+    for scan in scans:
+        if scan.sha256:
+            scale_by_hand_placed_points(scan)
 
 
 def _keep_unmentioned(points: FloatArray, earlier: Annotation, version: ProtocolVersion, mentioned: set[str]) -> None:
@@ -123,7 +127,7 @@ def _extended_protocol(plan: Plan) -> ProtocolVersion:
 def _give_scales(plan: Plan, scans: list[Scan]) -> None:
     """Scans that are only coordinates take their unit from the table."""
     declared = plan.table.unit if plan.table.unit in UNITS else plan.choices.unit
-    if not (unit := declared or plan.inferred_unit):
+    if plan.table.unit == "px" or not (unit := declared or plan.inferred_unit):
         return
     basis = ScaleBasis.DECLARED if declared else ScaleBasis.INFERRED
     scales = [Scale(scan=scan, mm_per_unit=UNITS[unit], basis=basis, created_by=plan.user) for scan in scans]

@@ -7,7 +7,7 @@ import numpy as np
 
 from facedb import audit, files
 from facedb.actions import annotations
-from facedb.actions.scans import record_quality, record_scale
+from facedb.actions.scans import record_quality, record_scale, scale_by_hand_placed_points
 from facedb.models import DenseFit, ModelVersion, ProtocolVersion, Quality, ScaleBasis, Scan, Source, Verdict
 from landmarking.engines.base import Prediction
 from landmarking.mask import load_mask
@@ -33,6 +33,7 @@ def record(scan: Scan, version: ProtocolVersion, source: Source, finding: Predic
     if isinstance(finding, Failure):
         if finding.is_final:
             Verdict.objects.create(scan=scan, model_version=model, reasons=[finding.reason])
+            scale_by_hand_placed_points(scan)
         _grade(scan, Quality.FAILED, finding.reason)
         return
 

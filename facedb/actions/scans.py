@@ -6,7 +6,9 @@ from django.db import transaction
 
 from facedb import access, audit
 from facedb.errors import Refused
+from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Quality, Scale, ScaleBasis, Scan, SourceKind, UploadOutcome, User
+from facedb.models.scans import UNITS
 
 DECISIONS = (Quality.ACCEPTED, Quality.MANUAL, Quality.REJECTED)
 
@@ -20,6 +22,19 @@ def record_scale(scan: Scan, mm_per_unit: float, basis: str, *, by: User | None)
     scan.save(update_fields=["scale"])
     audit.record("scan.scaled", scan, by=by)
     return scale
+
+
+def scale_by_hand_placed_points(scan: Scan) -> None:
+    """Where the model found no face to tell the unit from, tell it from the points that others placed.
+
+    Without a scale the scan would stay out of the analyses, and the model's failure with it.
+    """
+    if scan.scale_id or set(scan.verdicts.values_list("doubt", flat=True)) != {None}:
+        return
+    for annotation in scan.annotations.filter(superseded_by=None).order_by("created_at"):
+        if unit := unit_by_size(annotation.point_array[None], annotation.protocol_version.protocol.names):
+            record_scale(scan, UNITS[unit], ScaleBasis.INFERRED, by=None)
+            return
 
 
 def set_scale(scan: Scan, mm_per_unit: float, basis: str = ScaleBasis.DECLARED, *, by: User) -> Scale:

@@ -9,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from analytics.arrays import FloatArray
-from analytics.geometry.anatomy import handedness, pairs_by_suffix, sketch, swapped_order
+from analytics.geometry.anatomy import handedness, pairs_by_suffix, swapped_order
 from facedb import access
 from facedb.errors import Refused
 from facedb.intake.details import placement_details
 from facedb.intake.placements import Matcher
 from facedb.intake.raters import check_free, likely_kind, repeat_numbers
+from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, Study, User
-from facedb.models.scans import UNITS
 from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
@@ -161,22 +161,7 @@ class Plan:
 
     @cached_property
     def inferred_unit(self) -> str:
-        """The unit in which these faces have a human size, if there is one."""
-        face, points = sketch(self.names), self.table.points
-        if points.shape[-1] != 3:
-            return ""
-        shared = np.isfinite(points.sum(axis=-1) + face.sum(axis=-1))
-        enough = shared.sum(axis=1) >= 4
-        if not enough.any():
-            return ""
-
-        def size(shapes: FloatArray) -> FloatArray:
-            masked = np.where(shared[enough, :, None], shapes, np.nan)
-            return np.sqrt(np.nanvar(masked, axis=1).sum(axis=1))
-
-        ratios = size(points[enough]) / size(face[None])
-        # From a newborn to a large adult. A table that mixes units has none.
-        return next((unit for unit, mm in UNITS.items() if ((ratios * mm > 0.4) & (ratios * mm < 1.6)).all()), "")
+        return unit_by_size(self.table.points, self.names)
 
     @cached_property
     def earlier(self) -> dict[int, Annotation]:
