@@ -19,6 +19,7 @@ from facedb.access.records import (
     visible_twins,
     visible_uploads,
     visible_visits,
+    withdrawn,
 )
 from facedb.access.roles import (
     centres_where,

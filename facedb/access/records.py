@@ -35,8 +35,24 @@ def visible_memberships(user: User) -> QuerySet[Membership]:
     return Membership.objects.filter(Q(study__in=led_studies(user)) | Q(centre__in=managed_centres(user)))
 
 
+def withdrawn(subject: str) -> Exists:
+    """Whether the latest word on analysis, of the subject at this path, is a withdrawal."""
+    return _in_force(subject, Purpose.ANALYSIS, granted=False)
+
+
+def _in_force(subject: str, purpose: Purpose, *, granted: bool) -> Exists:
+    later = Consent.objects.filter(subject=OuterRef("subject"), purpose=purpose, pk__gt=OuterRef("pk"))
+    return Exists(Consent.objects.filter(~Exists(later), subject=OuterRef(subject), purpose=purpose, granted=granted))
+
+
+def _on_record_for(user: User, path: str = "") -> Q:
+    """Of rows whose subject is at this path. Someone who has withdrawn is left to the coordinators."""
+    centre = f"{path}centre__in"
+    return Q(**{centre: data_centres(user)}) & (Q(**{centre: managed_centres(user)}) | ~withdrawn(f"{path}pk"))
+
+
 def visible_subjects(user: User) -> QuerySet[Subject]:
-    return Subject.objects.filter(centre__in=data_centres(user))
+    return Subject.objects.filter(_on_record_for(user))
 
 
 def managed_subjects(user: User) -> QuerySet[Subject]:
@@ -45,17 +61,15 @@ def managed_subjects(user: User) -> QuerySet[Subject]:
 
 def consenting(purpose: Purpose) -> QuerySet[Subject]:
     """The subjects whose latest word on the purpose is a grant. Silence is not consent."""
-    later = Consent.objects.filter(subject=OuterRef("subject"), purpose=purpose, pk__gt=OuterRef("pk"))
-    in_force = Consent.objects.filter(~Exists(later), subject=OuterRef("pk"), purpose=purpose, granted=True)
-    return Subject.objects.filter(Exists(in_force))
+    return Subject.objects.filter(_in_force("pk", purpose, granted=True))
 
 
 def visible_visits(user: User) -> QuerySet[Visit]:
-    return Visit.objects.filter(subject__centre__in=data_centres(user))
+    return Visit.objects.filter(_on_record_for(user, "subject__"))
 
 
 def visible_scans(user: User) -> QuerySet[Scan]:
-    return Scan.objects.filter(visit__subject__centre__in=data_centres(user))
+    return Scan.objects.filter(_on_record_for(user, "visit__subject__"))
 
 
 def managed_scans(user: User) -> QuerySet[Scan]:

@@ -5,7 +5,7 @@ from collections import Counter
 
 from django.db.models import Exists, OuterRef, QuerySet
 
-from facedb import __version__
+from facedb import __version__, access
 from facedb.actions import annotations, predictions
 from facedb.jobs.runner import Attempt
 from facedb.models import Annotation, ModelVersion, ProtocolVersion, Quality, Scan, ScanKind, Source, Verdict
@@ -34,7 +34,7 @@ def owed_scans(attempt: Attempt, version: ProtocolVersion, source: Source) -> Qu
     done = Annotation.objects.filter(scan=OuterRef("pk"), source=source, protocol_version=version)
     hopeless = Verdict.objects.filter(scan=OuterRef("pk"), model_version=source.model_version_id, doubt=None)
     return (
-        Scan.objects.filter(~Exists(done), ~Exists(hopeless), kind=ScanKind.MESH)
+        Scan.objects.filter(~Exists(done), ~Exists(hopeless), ~access.withdrawn("visit__subject"), kind=ScanKind.MESH)
         .filter(visit__subject__centre__in=attempt.job.centres.all())
         .exclude(sha256="")
         .exclude(quality=Quality.REJECTED)

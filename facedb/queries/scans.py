@@ -59,7 +59,7 @@ def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
     mesh = Q(kind=ScanKind.MESH) & ~Q(sha256="")
     counts = {
         "n_scans": Count("pk"),
-        "n_waiting": Count("pk", filter=mesh & Q(quality=Quality.UNCHECKED)),
+        "n_waiting": Count("pk", filter=mesh & Q(quality=Quality.UNCHECKED) & ~access.withdrawn("visit__subject")),
         "n_landmarked": Count("pk", filter=mesh & Q(quality__in=(Quality.GOOD, Quality.ACCEPTED))),
         "n_to_review": Count("pk", filter=Q(quality__in=TO_REVIEW)),
         "n_unscaled": Count("pk", filter=lacks_scale()),

@@ -5,19 +5,22 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from analytics.analyses import analyses
 from facedb import access
 from facedb.actions import scans
 from facedb.actions.landmarking import queue_landmarking
 from facedb.actions.protocols import adopt_protocol
+from facedb.actions.subjects import record_consent
 from facedb.errors import Refused
 from facedb.models import Annotation, Scan
+from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.cohort import Cohort
-from facedb.queries.scans import review_queue
+from facedb.queries.scans import centre_counts, review_queue
 from landmarking.formats import read_mesh_files
 from landmarking.mask import load_mask
 from landmarking.protocols import Landmark, load_protocol
 from tests.faces import face, face_ply, triangle_obj, true_points, upload
-from tests.sessions.work import session_of
+from tests.sessions.work import hand_in, queue, session_of
 
 
 @pytest.fixture
@@ -173,3 +176,33 @@ def test_work_that_was_carried_into_a_protocol_of_another_name_is_downloaded_onc
     cast.annotation(scan, "R1"), cast.annotation(scan, "R1", protocol_version=extended)
 
     assert [row["protocol"] for row in cohort_rows(cast)] == ["face37"] * 37
+
+
+def test_a_failure_counts_against_the_model_once_a_person_has_placed_the_scan(cast, add):
+    found, failed = add("1.ply", face_ply(1)), add("2.obj", triangle_obj(1))
+    session_of(cast, [found, failed], [cast.annotator_a])
+    for turn in queue(cast.annotator_a):
+        hand_in(turn, true_points(face(1), cast.protocol) * (1 if turn.case.scan == found else 0.001))
+
+    result = analyses()["accuracy"].run(load_cohort(cast.statistician, cast.study, [cast.a], "mesh").cohort)
+
+    assert str(Scan.objects.get(pk=failed.pk).scale) == "m (inferred)"
+    overall = result.tables["error"].rows[-1]
+    assert (overall["n_failed"], overall["within_2"]) == (20, 0.5)
+
+
+def test_after_a_withdrawal_the_model_leaves_the_face_alone_and_statisticians_lose_the_record(
+    cast, add, engine, client_of
+):
+    subject = cast.subject("gone", diagnosis="palsy")
+    record_consent(cast.a.subjects.all(), ["analysis"], False, by=cast.coordinator)
+    add("gone.ply", face_ply(1))
+
+    def n_seen(user):
+        return [client_of(user).get(f"/api/v1/{kind}/").json()["count"] for kind in ("subjects", "visits", "scans")]
+
+    assert (engine.n_calls, n_seen(cast.statistician), n_seen(cast.coordinator_a)) == (0, [0, 0, 0], [1, 1, 1])
+    assert client_of(cast.statistician).get(f"/subjects/{subject.pk}/").status_code == 404
+    assert centre_counts(cast.coordinator_a, cast.study)[0]["n_waiting"] == 0
+    record_consent(cast.a.subjects.all(), ["analysis"], True, by=cast.coordinator)
+    assert (n_seen(cast.statistician), centre_counts(cast.statistician, cast.study)[0]["n_waiting"]) == ([1, 1, 1], 1)
