@@ -118,5 +118,8 @@ def _carries(read: ReadScan, scan: Scan) -> bool:
     if annotation is None:
         return False
     if read.mesh is None:
+        # Points in millimetres fall inside any image too, and their scale would turn its pixels into millimetres.
+        if scan.scale and scan.scale.mm_per_unit in UNITS.values():
+            return False
         return gap_to_image(annotation.point_array, read.fields["width_px"], read.fields["height_px"]) < TOUCHING
     return gap_to_mesh(annotation.point_array, read.mesh) < TOUCHING
