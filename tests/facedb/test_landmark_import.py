@@ -1,16 +1,21 @@
+import io
 import re
 
 import numpy as np
 import pytest
 from django.core.files.base import ContentFile
+from PIL import Image
 
 from facedb.actions import landmark_import, scans
+from facedb.actions.protocols import adopt_protocol
+from facedb.actions.subjects import save_visit
 from facedb.errors import Refused
 from facedb.intake.landmark_plan import Choices
 from facedb.jobs.runner import run_queued
 from facedb.models import Annotation, Scan, Source, Subject
 from facedb.queries.cohort import Cohort
 from facedb.queries.protocols import current_protocol
+from landmarking.protocols import load_protocol
 from tests.faces import face, face_ply, triangle_obj, true_points, upload
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -188,3 +193,26 @@ def test_a_visit_date_finds_its_scan_and_stays_out_of_the_cohort(cast, run, trut
     assert scan.annotations.filter(source__name="Imported").exists()
     assert not re.search(r"2020-04|04/2020", "".join(Cohort(cast.statistician, cast.study).csv()))
     assert run(text)["n_same"] == 3
+
+
+@pytest.mark.parametrize(("unit", "n_scans"), [("px", 1), ("mm", 2)])
+def test_an_image_joins_points_in_pixels_but_never_takes_the_scale_of_points_in_millimetres(cast, run, unit, n_scans):
+    adopt_protocol(cast.study, load_protocol("ceph19"), by=cast.coordinator, scan_kind="radiograph")
+    run(f"subject,landmark,x_{unit},y_{unit}\n1,S,20,30\n1,N,90,22\n1,A,89,80\n", unit="mm")
+    Image.new("L", (200, 200)).save(image := io.BytesIO(), "PNG")
+
+    scan = upload(cast.a, {"1.png": image.getvalue()}, kind="radiograph", by=cast.coordinator)["1.png"].scan
+
+    assert (scan.scale, Scan.objects.count()) == (None, n_scans)
+
+
+def test_an_import_that_fails_in_its_job_quotes_nothing_of_the_table(cast, truth):
+    file, by = ContentFile(table("subject,date", ("1,2020-04-13", truth)).encode(), name="t.csv"), cast.coordinator
+    plan = landmark_import.plan_file(cast.a, file, Choices(), by=by)
+    job = landmark_import.start_import(landmark_import.stage_table(cast.a, file, plan.choices, by=by), plan, by=by)
+    save_visit(cast.scan("1").visit, date="2020-05-01", by=by)
+
+    run_queued()
+
+    job.refresh_from_db()
+    assert job.state == "failed" and "2020" not in job.message
