@@ -6,7 +6,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
-from analytics.asymmetry.planes import Plane, procrustes_plane, robust_plane
+from analytics.asymmetry.planes import Plane, robust_plane
 from analytics.errors import NotEstimable
 from analytics.geometry.anatomy import mirror
 from analytics.geometry.procrustes import fit
@@ -14,7 +14,9 @@ from analytics.geometry.surface import area_vectors, unit, vertex_normals
 from landmarking.mask import load_mask
 from landmarking.protocols import load_protocol
 
-N_SAMPLED_PAIRS = 700
+# Most asymmetry lies in the lower face, so at the mouth's height on the template a pair starts with a tenth of the
+# weight that it has at the eyes.
+TRUST_BY_HEIGHT = ((-40, 15), (0.1, 1))
 # With less of the face seen on both sides, a plane is a guess.
 LEAST_SHARE = 0.25
 
@@ -61,17 +63,22 @@ def mirror_map(dense: FloatArray, seen: BoolArray | None = None) -> MirrorMap:
     both = np.ones(len(dense), dtype=bool) if seen is None else seen & seen[mask.mirror]
     if vertex_areas() @ both < LEAST_SHARE * vertex_areas().sum():
         raise NotEstimable("The scan shows too little of the face on both sides to compare them.")
-    sample, twins = _sample()
+    sample, twins = paired_sample()
     known = np.where(both[sample, None], dense[sample], np.nan)
-    plane = robust_plane(known, twins, procrustes_plane(known, twins))
+    trust = np.interp(mask.vertices[sample, 1], *TRUST_BY_HEIGHT)
+    plane = robust_plane(known, vertex_normals(dense, mask.triangles)[sample], twins, trust)
 
-    upright = fit(mask.vertices[sample], dense[sample]).rotation
-    across = plane.facing(upright[0]).normal
-    forward = unit(np.cross(across, upright[1]))
-    axes = np.array([across, np.cross(forward, across), forward])
-    origin = plane.project(dense[_nasion()])
+    axes = axes_of(plane, fit(mask.vertices[sample], dense[sample], weights=trust).rotation)
+    origin = plane.project(dense[nasion_vertex()])
     points = (dense - origin) @ axes.T
     return MirrorMap(axes, origin, points, np.where(both[:, None], points - mirror(points[mask.mirror]), np.nan))
+
+
+def axes_of(plane: Plane, upright: FloatArray) -> FloatArray:
+    """Turn a head's axes a little, so that the first is the plane's normal."""
+    across = plane.facing(upright[0]).normal
+    forward = unit(np.cross(across, upright[1]))
+    return np.array([across, np.cross(forward, across), forward])
 
 
 def area_mean(values: FloatArray, where: BoolArray | None = None) -> float:
@@ -89,14 +96,14 @@ def vertex_areas() -> FloatArray:
 
 
 @cache
-def _sample() -> tuple[IntArray, IntArray]:
-    # Any leading run of the template's vertices is evenly spread.
+def paired_sample() -> tuple[IntArray, IntArray]:
+    """1,400 vertices and their twins among them. After the landmarks and the edge, any run is evenly spread."""
     mask = load_mask()
-    left = np.flatnonzero(mask.vertices[:, 0] > 0)[:N_SAMPLED_PAIRS]
+    left = np.flatnonzero(mask.vertices[:, 0] > 0)[150:850]
     return np.concatenate([left, mask.mirror[left]]), np.roll(np.arange(2 * len(left)), len(left))
 
 
 @cache
-def _nasion() -> int:
+def nasion_vertex() -> int:
     protocol = load_protocol("face20")
     return int(np.linalg.norm(load_mask().vertices - protocol.template[protocol.names.index("n")], axis=1).argmin())
