@@ -27,6 +27,7 @@ TOOL_NAMES = re.compile(
     r"(?<![a-z])(meshmonk|cliniface|facedb|emotrics|dlib|mediapipe|alpaca|cnn|model|tool|auto(matic|mated)?)(?![a-z])",
     re.IGNORECASE,
 )
+YES = ("1", "true", "yes")
 # Columns that describe a placement or a file rather than a subject.
 NOT_COVARIATES = frozenset(
     {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
@@ -178,7 +179,8 @@ def _cohort(table: Table, found: Placements, tools: Collection[str] | None, **fi
     source, first_of_source = groups.codes(_codes(found.raters, sort=False), _codes(kinds))
     sources = []
     for row in first_of_source:
-        label = (found.raters[row] or "the rater") + " (assisted)" * (kinds[row] == "assisted")
+        label = found.raters[row] or "the rater"
+        label = assisted_label(label) if kinds[row] == "assisted" else label
         sources.append(Source(label, label, cast(SourceKind, kinds[row])))
 
     factors, numbers = {}, {}
@@ -212,6 +214,10 @@ def _cohort(table: Table, found: Placements, tools: Collection[str] | None, **fi
     )
 
 
+def assisted_label(name: str) -> str:
+    return f"{name.removesuffix(' (assisted)')} (assisted)"
+
+
 def _kinds(found: Placements, tools: Collection[str] | None) -> tuple[list[str], tuple[str, ...]]:
     """Return each placement's kind of source, and what was assumed to get it."""
     raters, cautions = dict.fromkeys(found.raters), []
@@ -226,7 +232,7 @@ def _kinds(found: Placements, tools: Collection[str] | None) -> tuple[list[str],
         kinds = ["tool" if rater in tools else "person" for rater in found.raters]
     assisted = found.extra.get("assisted", [""] * len(kinds))
     kinds = [
-        "assisted" if (kind, flag) == ("person", "1") else kind if kind in get_args(SourceKind) else "tool"
+        "assisted" if flag.casefold() in YES else kind if kind in get_args(SourceKind) else "tool"
         for kind, flag in zip(kinds, assisted, strict=True)
     ]
     return kinds, tuple(cautions)

@@ -20,7 +20,7 @@ from facedb.access.sessions import blind_scans
 from facedb.models import Centre, Rating, Scan, ScanKind, Study, User, Verdict
 from facedb.models.subjects import CovariateType
 from facedb.queries.protocols import current_protocol
-from landmarking.cohorts import template_of
+from landmarking.cohorts import assisted_label, template_of
 from landmarking.protocols import Protocol
 
 CENTRE = "scan__visit__subject__centre__in"
@@ -81,7 +81,10 @@ def load_cohort(
     if unit != STORED:
         unit = "mm" if scan_kind == ScanKind.MESH else unit or ("mm" if np.isfinite(scale).mean() >= 0.5 else "px")
     sources = _frame(
-        study.sources.order_by(Case(When(model_version=study.active_model_id, then=0), default=1), "name"),
+        # Without an active model of its own, a study's model is the newest.
+        study.sources.order_by(
+            Case(When(model_version=study.active_model_id, then=0), default=1), "-model_version__created_at", "name"
+        ),
         texts=("id", "model_version", "user"),
         values=("name", "kind"),
     )
@@ -113,7 +116,7 @@ def load_cohort(
     is_model = (sources["kind"] == models.SourceKind.MODEL).to_numpy()[source]
     # An import's date is not the day on which its points were placed.
     has_account = sources["user"].notna().to_numpy()[source]
-    assisted = rows["assisted_by"].notna().to_numpy() & (sources["kind"] == models.SourceKind.PERSON).to_numpy()[source]
+    assisted = rows["assisted_by"].notna().to_numpy()
     names = version.protocol.names
     cohort = Cohort(
         scans=_scans(scans, study, chosen),
@@ -207,7 +210,7 @@ def _sources(sources: pd.DataFrame) -> tuple[Source, ...]:
         Source(str(UUID(key)), name, KINDS.get(kind, "tool"))
         for key, name, kind in zip(sources["id"], sources["name"], sources["kind"], strict=True)
     ]
-    return (*own, *(Source(f"{source.key}-assisted", f"{source.label} (assisted)", "assisted") for source in own))
+    return (*own, *(Source(f"{source.key}-assisted", assisted_label(source.label), "assisted") for source in own))
 
 
 def _unpaired(protocol: Protocol) -> tuple[int, ...]:

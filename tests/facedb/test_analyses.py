@@ -17,13 +17,23 @@ from facedb.actions.sessions import close_session
 from facedb.actions.subjects import record_consent
 from facedb.errors import Refused
 from facedb.jobs.landmarking import builtin_model_version
-from facedb.models import AuditEvent, Covariate, Job, Membership, ProtocolVersion, Rating, Subject, Verdict
+from facedb.models import (
+    AuditEvent,
+    Covariate,
+    Job,
+    Membership,
+    ModelVersion,
+    ProtocolVersion,
+    Rating,
+    Subject,
+    Verdict,
+)
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.analyses import Question
 from facedb.queries.cohort import Cohort
 from landmarking.cohorts import read_cohort
 from landmarking.protocols import load_protocol
-from tests.sessions.work import TRIANGLE, session_of
+from tests.sessions.work import TRIANGLE, hand_in, model_points, queue, session_of
 
 FACE, UP = load_protocol("face20").template, np.array([0, 1, 0])
 
@@ -294,3 +304,25 @@ def test_an_outlier_leads_to_its_scan_with_the_placements_overlaid(cast, ask, cl
     link = re.search(r'href="(/scans/[^"]+)"', client.get(address(cast)).text)[1]
 
     assert [each["label"] for each in client.get(link).context["viewer"]["sets"]] == ["R1, repeat 1", "R2, repeat 1"]
+
+
+def test_a_consensus_of_assisted_work_is_no_reference_for_the_model_that_assisted(cast, ask):
+    scan, annotators = cast.scan(mesh=TRIANGLE), [cast.annotator_a, cast.annotator_a2]
+    model_points(cast, scan)
+    session_of(cast, [scan], annotators, mode="assisted")
+    for annotator in annotators:
+        hand_in(queue(annotator)[0])
+    download = read_cohort("c.csv", "".join(Cohort(cast.statistician, cast.study).csv()).encode(), with_face=False)
+
+    for result in (ask().result, analyses()["accuracy"].run(download)):
+        assert result.sections[0].not_estimable.startswith("There is no reference yet")
+    assert overall(ask(reference="Consensus (assisted)")) == 0
+
+
+def test_after_an_upgrade_the_newest_model_is_the_one_that_is_scored(cast, ask):
+    scan = pair(cast, "S", 0)
+    for version, offset in (("1", 5), ("2", 1)):
+        model = ModelVersion.objects.create(engine="mesh3d", version=version, weights_sha256=version * 64)
+        cast.annotation(scan, model, FACE + offset * UP)
+
+    assert overall(ask()) == 1

@@ -191,9 +191,7 @@ def test_a_failure_counts_against_the_model_once_a_person_has_placed_the_scan(ca
     assert (overall["n_failed"], overall["within_2"]) == (20, 0.5)
 
 
-def test_after_a_withdrawal_the_model_leaves_the_face_alone_and_statisticians_lose_the_record(
-    cast, add, engine, client_of
-):
+def test_a_withdrawal_stops_the_model_and_hides_the_record_from_statisticians(cast, add, engine, client_of):
     subject = cast.subject("gone", diagnosis="palsy")
     record_consent(cast.a.subjects.all(), ["analysis"], False, by=cast.coordinator)
     add("gone.ply", face_ply(1))
