@@ -16,6 +16,7 @@ Run the system
 
 Work on files, with no database
   landmark          find the landmarks of 3D scans, and write them as CSV
+  asymmetry         measure the asymmetry of 3D scans by every method, and write it as CSV
   analyse           run a statistical method on a table
 
 Work on a study
@@ -40,6 +41,10 @@ def main(argv: list[str] | None = None) -> int:
         from landmarking.cli import main as landmark
 
         return landmark(arguments)
+    if command == "asymmetry":
+        from landmarking.asymmetry.cli import main as asymmetry
+
+        return asymmetry(arguments)
     if command == "analyse":
         from facedb.analyses_cli import main as analyse
 

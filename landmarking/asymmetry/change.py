@@ -23,6 +23,7 @@ class Change:
     vectors: FloatArray  # from each vertex of the earlier mask to the same vertex of the later one
     outward: FloatArray  # their part across the skin: positive where the face has filled out
     volumes_mm3: FloatArray  # each vertex's share of the space between the two surfaces, with the same sign
+    residual_mm: float  # the median gap between the surfaces over the stable region
 
 
 def change(
@@ -46,4 +47,5 @@ def change(
     areas = np.zeros_like(moved)
     np.add.at(areas, mask.triangles, area_vectors((moved + before.points) / 2, mask.triangles)[:, None] / 3)
     outward, volumes = (np.einsum("nk,nk->n", vectors, each) for each in (unit(areas), areas))
-    return Change(before, after, stable, vectors, outward, volumes)
+    residual_mm = float(np.median(np.abs(outward[region & seen])))
+    return Change(before, after, stable, vectors, outward, volumes, residual_mm)
