@@ -16,7 +16,7 @@ from analytics.geometry.procrustes import fit
 from analytics.measurements import USUAL
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements
-from landmarking.formats.tables import BadRows, Problem, Table, read_table
+from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_table
 from landmarking.protocols import Protocol, builtin_protocols, load_protocol
 
 UNITS = {"mm": ("mm", 1), "cm": ("mm", 10), "m": ("mm", 1000), "px": ("px", 1)}
@@ -33,7 +33,7 @@ NOT_COVARIATES = frozenset(
     {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
     | {"status", "specimen", "file", "family"}
 )
-NOT_RATINGS = NOT_COVARIATES | {"age", "age_years", "sex", "device"}
+NOT_RATINGS = NOT_COVARIATES | {"age", "age_years", "sex", "device", "group", "date", "session", "occasion"}
 
 
 def read_cohort(
@@ -54,7 +54,7 @@ def read_cohort(
     with_face: load the template's surface, which only figures need.
     """
     table = read_table(name, data, expect={*COLUMNS, "value"})
-    if not table.find("landmark"):
+    if not table.find("landmark", "x_mm", "x_px") and not all(map(table.find, "xyz")):
         return _ratings(table, tools)
     found = landmark_table(table)
     if unit and found.unit and unit != found.unit:
@@ -159,6 +159,7 @@ def _ratings(table: Table, tools: Collection[str] | None) -> Cohort:
             values[table.headings[column]] = numbers
     if not values:
         raise UnreadableFile(f"{table.name} has neither a landmark column nor a column of values.")
+    _check_repeats(table, found, {*found.columns.values(), *map(column_key, values)})
     if "repeat" in found.columns and (again := np.flatnonzero(groups.positions(found.of_row))).size:
         message = f"repeats an earlier row's {', '.join(found.columns)}"
         raise BadRows(table.name, [Problem(row, message) for row in table.row_numbers[again].tolist()])
@@ -170,6 +171,20 @@ def _ratings(table: Table, tools: Collection[str] | None) -> Cohort:
         values = {"value": np.concatenate(list(values.values()))}
     cohort = _cohort(table, found, tools, points=np.zeros((len(found.rows), 0, 3)), values=values, unit="")
     return cohort.select(np.isfinite(cohort.ratings).sum(axis=1) > 0, because="without a value")
+
+
+def _check_repeats(table: Table, found: Placements, understood: set[str]) -> None:
+    """Rows that agree in every identifier count as repeats, unless another column sorts them into kinds."""
+    for column in table.columns:
+        if column not in {*understood, *found.extra, "date", "placed_on"}:
+            levels = table.levels(column)[1]
+            # Row numbers and occasional notes sort nothing into kinds.
+            if 2 * len(levels) <= len(table) and "" not in levels:
+                raise UnreadableFile(
+                    f"{table.name} has rows for one {' and '.join(found.columns)} that differ in "
+                    f"{table.headings[column]}. Name that column rater, repeat or visit if it is one. If it says what "
+                    "was measured, give each measurement a column of its own. Otherwise remove it."
+                )
 
 
 def _cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:

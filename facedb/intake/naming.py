@@ -14,12 +14,12 @@ from facedb.intake.details import Details, read_details
 from facedb.models import ScanKind, Study, Visit
 from landmarking.errors import UnreadableFile
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
+from landmarking.formats.landmark_table import SUBJECT_COLUMNS
 from landmarking.formats.tables import BadRows, DateOrder, Problem, read_table
 
 DEFAULT_PATTERN = "{subject}"
 PARTS = ("subject", "visit", "expression")
 FILE_COLUMNS = ("file", "file_name", "filename", "path", "scan")
-SUBJECT_COLUMNS = ("subject", "subject_id", "pseudonym", "record_id", "id")
 MAX_WILDCARDS = 4  # each more multiplies the time that a name which does not match can take
 
 

@@ -11,14 +11,17 @@ from analytics.arrays import FloatArray, IntArray
 from landmarking.errors import UnreadableFile
 from landmarking.formats.tables import BadRows, Problem, Table, read_table
 
+SUBJECT_COLUMNS = (
+    "subject", "subject_id", "pseudonym", "participant", "participant_id", "record_id", "individual", "specimen", "id",
+)  # fmt: skip
 # Together these tell one placement from another. Each goes by the first of its names that the table has.
 IDENTIFIERS = {
-    "subject": ("subject", "subject_id", "individual", "specimen", "id", "file"),
+    "subject": (*SUBJECT_COLUMNS, "file"),
     "centre": ("centre", "center"),
     "visit": ("visit", "visit_date"),
     "scan": ("scan", "scan_id", "file"),
-    "rater": ("rater", "annotator", "observer", "source"),
-    "repeat": ("repeat", "replicate"),
+    "rater": ("rater", "rater_id", "annotator", "observer", "examiner", "operator", "judge", "source", "method"),
+    "repeat": ("repeat", "replicate", "repetition", "rep", "trial"),
 }
 COLUMNS = frozenset({"landmark", "x", "y", "z", *(key for keys in IDENTIFIERS.values() for key in keys)})
 SUMMARIES = frozenset({"total", "sum", "mean", "average"})

@@ -96,3 +96,34 @@ def test_millimetres_are_claimed_only_for_faces_of_a_human_size_or_a_given_unit(
     assert declared.unit == "mm" and declared.points[0] == pytest.approx(sketch(NAMES))
     with pytest.raises(UnreadableFile, match="in px, not mm"):
         read("subject,landmark,x_px,y_px\n1,n,1,2\n", unit="mm")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Participant ID,Judge,Trial,Score\n1,A,1,5\n1,A,2,6\n1,B,1,7\n1,B,2,8\n",
+        "subject,method,value,note\n1,A,5,\n1,A,6,blurred\n1,B,7,\n1,B,8,\n",
+        "subject,trial,group,A,B\n1,1,2,5,7\n1,2,2,6,8\n",
+    ],
+)
+def test_ratings_under_other_usual_headings_keep_their_raters_and_repeats(text):
+    cohort = read(text)
+
+    labels = [cohort.sources[index].label for index in cohort.source]
+    assert set(zip(labels, cohort.repeat, cohort.ratings.ravel(), strict=True)) == {
+        ("A", 0, 5), ("A", 1, 6), ("B", 0, 7), ("B", 1, 8),
+    }  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("subject,rater,Trait,value\n1,A,SNA,82\n1,A,SNB,79\n2,A,SNA,80\n2,A,SNB,78\n", "differ in Trait"),
+        ("subject,Doctor,score\n1,Ann,82\n1,Bo,79\n2,Ann,80\n2,Bo,78\n", "differ in Doctor"),
+        ("subject,session,A,B\n1,1,5,7\n1,2,6,8\n2,1,5,7\n2,2,6,8\n", "differ in session"),
+        ("subject,rater,no,x,y,z\n1,A,1,0,0,0\n1,A,2,9,9,9\n", "no column named landmark"),
+    ],
+)
+def test_rows_that_may_be_different_things_are_not_pooled_as_repeats(text, cause):
+    with pytest.raises(UnreadableFile, match=cause):
+        read(text)
