@@ -1,4 +1,4 @@
-"""Distances, angles and ratios derived from landmarks."""
+"""Distances, angles, depths, ratios and areas derived from landmarks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,49 +6,55 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.arrays import FloatArray
-
-N_LANDMARKS = {"distance": 2, "angle": 3, "ratio": 4, "angle_difference": 6}
+from analytics.measurements.kinds import KINDS, MAX_POINTS, Kind
 
 
 @dataclass(frozen=True)
 class Measurement:
-    """A distance a-b, the angle a-b-c at b, the ratio of a-b to c-d, or angle a-b-c less angle d-e-f."""
+    """One of `KINDS`, taken on landmarks in order. `region` is the heading that pages list it under."""
 
     name: str
     kind: str
     landmarks: tuple[str, ...]
+    region: str = ""
 
     def __post_init__(self) -> None:
-        if self.kind not in N_LANDMARKS:
-            raise ValueError(f"The kind of measurement '{self.name}' must be one of {', '.join(N_LANDMARKS)}.")
-        if len(self.landmarks) != N_LANDMARKS[self.kind]:
-            raise ValueError(f"Measurement '{self.name}' needs {N_LANDMARKS[self.kind]} landmarks.")
+        if self.kind not in KINDS:
+            raise ValueError(f"The kind of measurement '{self.name}' must be one of {', '.join(KINDS)}.")
+        least, is_open = self.rule.n_points, self.rule.is_open
+        if not least <= len(self.landmarks) <= (MAX_POINTS if is_open else least):
+            raise ValueError(f"Measurement '{self.name}' needs {least}{f' to {MAX_POINTS}' * is_open} landmarks.")
+
+    @property
+    def rule(self) -> Kind:
+        return KINDS[self.kind]
+
+    @property
+    def digits(self) -> int:
+        """The decimals worth showing."""
+        return {"ratio": 3, "area": 0}.get(self.kind, 1)
 
     def unit(self, length_unit: str) -> str:
-        return {"distance": length_unit, "ratio": ""}.get(self.kind, "°")
+        return ("°" * self.rule.is_angle, length_unit, length_unit and f"{length_unit}²")[self.rule.power]
 
     def of(self, points: FloatArray, landmarks: Sequence[str]) -> FloatArray:
         """Return the value for (..., n_landmarks, n_dimensions) configurations; NaN where one lacks a point."""
-        at = [np.asarray(points[..., landmarks.index(name), :], dtype=float) for name in self.landmarks]
-        match self.kind:
-            case "distance":
-                return _distance(*at)
-            case "angle":
-                return _angle(*at)
-            case "ratio":
-                below = _distance(*at[2:])
-                return _distance(*at[:2]) / np.where(below > 0, below, np.nan)
-        return _angle(*at[:3]) - _angle(*at[3:])
+        return self.rule.compute(*(np.asarray(points[..., landmarks.index(name), :], float) for name in self.landmarks))
 
 
-def _distance(start: FloatArray, end: FloatArray) -> FloatArray:
-    return np.linalg.norm(end - start, axis=-1)
+def measure(
+    measurements: Sequence[Measurement], points: FloatArray, landmarks: Sequence[str], mm_per_unit: FloatArray
+) -> FloatArray:
+    """Return (n, n_measurements) values for (n, n_landmarks, n_dimensions) points, with lengths in millimetres.
 
-
-def _angle(first: FloatArray, vertex: FloatArray, second: FloatArray) -> FloatArray:
-    lengths = _distance(vertex, first) * _distance(vertex, second)
-    cosine = ((first - vertex) * (second - vertex)).sum(axis=-1) / np.where(lengths > 0, lengths, np.nan)
-    return np.degrees(np.arccos(np.clip(cosine, -1, 1)))
+    mm_per_unit: (n,). Where it is NaN so are lengths and areas, while angles and ratios stand.
+    """
+    # With each landmark's coordinates together in memory, large cohorts take half the time.
+    by_landmark = np.ascontiguousarray(points.swapaxes(0, 1)).swapaxes(0, 1)
+    values = np.empty((len(measurements), len(points)))
+    for row, each in zip(values, measurements, strict=True):
+        row[:] = each.of(by_landmark, landmarks) * mm_per_unit**each.rule.power
+    return values.T
 
 
 USUAL = (

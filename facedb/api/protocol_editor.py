@@ -10,7 +10,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from analytics.measurements import N_LANDMARKS
+from analytics.measurements.kinds import KINDS, MAX_POINTS
 from facedb import access
 from facedb.actions.protocol_editor import save_protocol
 from facedb.models import ScanKind, User
@@ -39,8 +39,9 @@ class LandmarkDefinitionSerializer(serializers.Serializer):
 
 class MeasurementDefinitionSerializer(serializers.Serializer):
     name = serializers.CharField(max_length=100)
-    kind = serializers.ChoiceField(list(N_LANDMARKS))
-    landmarks = _list(_name(), max(N_LANDMARKS.values()))
+    kind = serializers.ChoiceField(list(KINDS))
+    landmarks = _list(_name(), MAX_POINTS)
+    region = serializers.CharField(max_length=50, allow_blank=True, default="")
 
 
 class NewProtocolSerializer(serializers.Serializer):

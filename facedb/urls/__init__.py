@@ -1,3 +1,5 @@
 from django.urls import include, path
 
-urlpatterns = [path("", include(f"facedb.urls.{part}")) for part in ("core", "api", "analyses", "sessions")]
+urlpatterns = [
+    path("", include(f"facedb.urls.{part}")) for part in ("core", "api", "analyses", "sessions", "anthropometry")
+]

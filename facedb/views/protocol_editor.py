@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
-from analytics.measurements import N_LANDMARKS, USUAL
+from analytics.measurements import USUAL, kinds
 from facedb import access
 from facedb.models import ScanKind
 from facedb.queries.annotate_guide import guide
@@ -24,7 +24,7 @@ KINDS = [kind for kind in ScanKind if kind != ScanKind.VIDEO]
 @require_GET
 def index(request: Request, study_id: UUID) -> HttpResponse:
     study = study_or_404(request, study_id)
-    kinds = []
+    entries = []
     for kind in KINDS:
         history: list[dict[str, Any]] = []
         for version in study.protocol_versions.filter(scan_kind=kind).order_by("created_at", "version"):
@@ -33,8 +33,8 @@ def index(request: Request, study_id: UUID) -> HttpResponse:
             removed = [name for name in before.names if name not in protocol.names]
             history.insert(0, {"version": version, "changed": protocol.changed_since(before), "removed": removed})
         builtin = [name for name in builtin_protocols() if kind in load_protocol(name).scan_kinds]
-        kinds.append({"kind": kind.value, "label": kind.label, "history": history, "builtin": builtin})
-    return study_page(request, study, "protocol_editor/index.html", {"kinds": kinds})
+        entries.append({"kind": kind.value, "label": kind.label, "history": history, "builtin": builtin})
+    return study_page(request, study, "protocol_editor/index.html", {"kinds": entries})
 
 
 @require_GET
@@ -55,7 +55,11 @@ def editor(request: Request, study_id: UUID, scan_kind: str) -> HttpResponse:
         "protocol": replace(protocol, measurements=protocol.measurements or usual).to_dict(),
         "in_force": current and {"id": current.pk, "landmarks": current.protocol.to_dict()["landmarks"]},
         "guide": guide(protocol),
-        "measurement_kinds": N_LANDMARKS,
+        "measurement_kinds": {
+            name: {"least": kind.n_points, "most": kinds.MAX_POINTS if kind.is_open else 0, "meaning": kind.meaning}
+            for name, kind in kinds.KINDS.items()
+            if scan_kind == ScanKind.MESH or not kind.needs_3d
+        },
         "csrf_cookie": settings.CSRF_COOKIE_NAME,
         "urls": {
             "template": reverse("annotate-template"),

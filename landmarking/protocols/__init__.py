@@ -94,6 +94,9 @@ class Protocol:
         for user, used in [*users, *((f"Measurement '{m.name}'", m.landmarks) for m in self.measurements)]:
             if unknown := set(used) - set(self.names):
                 raise ValueError(f"{user} uses '{min(unknown)}', which is not a landmark of the protocol.")
+        for each in self.measurements:
+            if each.rule.needs_3d and "mesh" not in self.scan_kinds:
+                raise ValueError(f"Measurement '{each.name}' is of a kind that needs a 3D scan.")
         x = dict(zip(self.names, self.template[:, 0], strict=True))
         for left, right in self.pairs:
             if x[left] <= x[right]:
@@ -113,7 +116,7 @@ class Protocol:
             tuple(data["scan_kinds"]),
             tuple(landmarks),
             tuple((left, right) for left, right in data["pairs"]),
-            tuple(Measurement(m["name"], m["kind"], tuple(m["landmarks"])) for m in data.get("measurements", ())),
+            tuple(Measurement(**m | {"landmarks": tuple(m["landmarks"])}) for m in data.get("measurements", ())),
             tuple(tuple(contour) for contour in data.get("contours", ())),
             tuple(tuple((x, y) for x, y in curve) for curve in data.get("drawing", ())),
         )

@@ -9,10 +9,15 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from facedb.models import AuditEvent
-from tests.routes import analyses, core, sessions, world
+from tests.routes import analyses, anthropometry, core, sessions, world
 from tests.routes.table import COORDINATORS_OF_A, PUBLIC, READERS_OF_A
 
-TABLES = {"core": core.ROUTES, "analyses": analyses.ROUTES, "sessions": sessions.ROUTES}
+TABLES = {
+    "core": core.ROUTES,
+    "analyses": analyses.ROUTES,
+    "sessions": sessions.ROUTES,
+    "anthropometry": anthropometry.ROUTES,
+}
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 

@@ -12,6 +12,7 @@ const draft = new ProtocolDraft(setup.protocol, isMesh || setup.scan_kind === "f
 let saved = JSON.stringify(draft);
 let chosen = draft.landmarks[0];
 let isPicking = false;
+let opened = null; // the measurement whose form is shown
 
 // A drawing is stored with y up, and shown with y down.
 const toPane = ([x, y, z]) => (isMesh ? [x, y, z] : [x, -y]);
@@ -67,24 +68,49 @@ function show() {
   pane.redrawOverlay();
 }
 
+/** One line that says what a measurement is, which opens into its form. */
 function measurementRow(measurement) {
-  const name = element("input", { className: "form-control", value: measurement.name, maxLength: 100, ariaLabel: "Measurement's name", placeholder: "Name" });
-  name.oninput = () => (measurement.name = name.value);
+  if (measurement === opened) return measurementForm(measurement);
+  const points = measurement.landmarks.map((landmark) => landmark?.name ?? "?").join(", ");
+  const words = element("span", { className: "text-secondary" }, ` ${measurement.kind.replace("_", " ")}: ${points}`);
+  const row = element("button", { className: "measurement-line" }, measurement.name || "Unnamed", words);
+  row.onclick = () => ((opened = measurement), show());
+  return row;
+}
+
+function measurementForm(measurement) {
+  const { least, most, meaning } = setup.measurement_kinds[measurement.kind];
+  const text = (field, maxLength, placeholder, ariaLabel) => {
+    const input = element("input", { className: "form-control", value: measurement[field] ?? "", maxLength, placeholder, ariaLabel });
+    input.oninput = () => (measurement[field] = input.value);
+    return input;
+  };
+  const button = (label, change) => element("button", { className: "btn btn-sm btn-outline-secondary", onclick: () => (change(), show()) }, label);
   const kinds = Object.keys(setup.measurement_kinds).map((kind) => new Option(kind.replace("_", " "), kind, false, kind === measurement.kind));
   const kind = element("select", { className: "form-select", ariaLabel: "Kind" }, ...kinds);
   kind.onchange = () => {
     measurement.kind = kind.value;
-    measurement.landmarks = Array.from({ length: setup.measurement_kinds[kind.value] }, (_, i) => measurement.landmarks[i]);
+    measurement.landmarks = Array.from({ length: setup.measurement_kinds[kind.value].least }, (_, i) => measurement.landmarks[i]);
     show();
   };
   const slots = measurement.landmarks.map((landmark, i) => {
-    const slot = options(element("select", { className: "form-select", ariaLabel: `Point ${"abcdef"[i]}` }), draft.landmarks, landmark, `${"abcdef"[i]}…`);
+    const letter = String.fromCharCode(97 + i);
+    const slot = options(element("select", { className: "form-select", ariaLabel: `Point ${letter}` }), draft.landmarks, landmark, "…");
     slot.onchange = () => (measurement.landmarks[i] = draft.landmarks[slot.value]);
-    return slot;
+    return element("label", {}, letter, slot);
   });
-  const remove = element("button", { className: "btn btn-sm btn-outline-secondary" }, "Remove");
-  remove.onclick = () => (draft.measurements.splice(draft.measurements.indexOf(measurement), 1), show());
-  return element("div", { className: "measurement" }, name, kind, ...slots, remove);
+  return element(
+    "div",
+    { className: "measurement" },
+    text("name", 100, "Name", "Measurement's name"),
+    text("region", 50, "Region, such as Nose", "Region"),
+    kind,
+    element("p", { className: "form-text" }, meaning),
+    ...slots,
+    ...(slots.length < most ? [button("One more point", () => measurement.landmarks.push(null))] : []),
+    ...(slots.length > least ? [button("One fewer", () => measurement.landmarks.pop())] : []),
+    button("Remove", () => draft.measurements.splice(draft.measurements.indexOf(measurement), 1)),
+  );
 }
 
 function complain(message) {
@@ -95,6 +121,7 @@ const words = (errors) => (typeof errors === "string" ? [errors] : Object.values
 
 async function save() {
   const gap = draft.firstGap(setup.in_force?.landmarks ?? []);
+  opened = gap?.measurement ?? opened;
   if (gap) return choose(gap.landmark ?? chosen), complain(gap.message);
   if (!/^[\w-]+$/.test(draft.name)) return complain("The protocol's name takes letters, digits, - and _.");
   byId("save").disabled = true;
@@ -117,7 +144,7 @@ const clicks = {
     choose(draft.landmarks[index] ?? draft.landmarks.at(-1));
   },
   pick: () => ((isPicking = true), show()),
-  "add-measurement": () => (draft.measurements.push({ name: "", kind: "distance", landmarks: [null, null] }), show()),
+  "add-measurement": () => (draft.measurements.push((opened = { name: "", kind: "distance", landmarks: [null, null] })), show()),
   save,
 };
 for (const [id, onclick] of Object.entries(clicks)) byId(id).onclick = onclick;

@@ -75,7 +75,7 @@ export class ProtocolDraft {
     return this.landmarks.filter((landmark) => !earlier.some((old) => isSame(old, landmark)));
   }
 
-  /** The first thing that is left to fill in. @returns {{landmark?: object, message: string} | null} */
+  /** The first thing that is left to fill in. @returns {{landmark?: object, measurement?: object, message: string} | null} */
   firstGap(earlier) {
     const needs = { name: "a short name", template_point: "a place on the template", label: "a label", definition: "a definition" };
     for (const landmark of this.changedSince(earlier)) {
@@ -83,7 +83,7 @@ export class ProtocolDraft {
       if (field) return { landmark, message: `${landmark.name || "A landmark"} needs ${needs[field]}.` };
     }
     const open = this.measurements.find(({ name, landmarks }) => !name.trim() || !landmarks.every(Boolean));
-    return open ? { message: "Each measurement needs a name and all its landmarks." } : null;
+    return open ? { measurement: open, message: "Each measurement needs a name and all its landmarks." } : null;
   }
 
   toJSON() {

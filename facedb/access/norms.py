@@ -1,0 +1,38 @@
+"""Who may use and change a study's norms."""
+
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
+
+from facedb.access.records import consenting
+from facedb.access.roles import studies_at_all_centres, within_reach
+from facedb.access.sessions import blind_scans
+from facedb.models import Purpose, Quality, Role, Study, User
+from facedb.models.norms import NormSet
+
+
+def norm_keeping_studies(user: User) -> QuerySet[Study]:
+    """Norms change the z-scores of every centre, so they are kept by people who work for all of them."""
+    return studies_at_all_centres(user, Role.COORDINATOR, Role.STATISTICIAN)
+
+
+def listed_norms(user: User) -> QuerySet[NormSet]:
+    """The norms whose names the user may see. Their numbers are for `readable_norms`."""
+    listed = within_reach(NormSet.objects.filter(retired_at=None), user)
+    return listed.exclude(confirmed_at=None, study__in=Study.objects.exclude(pk__in=norm_keeping_studies(user)))
+
+
+def readable_norms(user: User) -> QuerySet[NormSet]:
+    """Derived norms lapse once a control withdraws, is erased or has their scan rejected. They also keep the blind."""
+    controls = NormSet.controls.through.objects.filter(normset=OuterRef("pk"))
+    standing = (
+        controls.filter(Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("scan__visit__subject"))))
+        .exclude(scan__quality=Quality.REJECTED)
+        .values("normset")
+        .annotate(n=Count("pk"))
+    )
+    whole = Q(n_controls=0) | Q(n_controls=Subquery(standing.values("n")))
+    return listed_norms(user).filter(whole, ~Exists(controls.filter(scan__in=blind_scans(user))))
+
+
+def usable_norms(user: User) -> QuerySet[NormSet]:
+    """Those that give z-scores, with the default first."""
+    return readable_norms(user).exclude(confirmed_at=None).order_by("-confirmed_at", "pk")

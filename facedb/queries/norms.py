@@ -1,0 +1,62 @@
+"""Stored norms, as they apply to the protocol in force."""
+
+from collections.abc import Sequence
+from uuid import UUID
+
+from django.db.models import QuerySet
+from django.shortcuts import get_object_or_404
+
+from analytics.measurements import USUAL, Measurement
+from analytics.measurements.norms import Norms
+from facedb import access
+from facedb.access.norms import usable_norms
+from facedb.models import ProtocolVersion, Study, Subject, User
+from facedb.models.norms import NormSet
+from facedb.models.subjects import CovariateType
+from facedb.queries.protocols import current_protocol
+
+EVERYONE = "all"
+MAX_LEVELS = 30
+
+
+def measurements_of(version: ProtocolVersion) -> Sequence[Measurement]:
+    protocol = version.protocol
+    return protocol.measurements or [each for each in USUAL if set(each.landmarks) <= set(protocol.names)]
+
+
+def chosen_norms(user: User, study: Study, norms_id: UUID | None) -> NormSet | None:
+    """The norms that were asked for, or else the newest."""
+    usable = usable_norms(user).filter(study=study)
+    return get_object_or_404(usable, pk=norms_id) if norms_id else usable.first()
+
+
+def in_force(norm_set: NormSet | None) -> Norms:
+    """A norm follows its measurement's definition: through a new name, and not through a redefined landmark."""
+    if norm_set is None or (now := current_protocol(norm_set.study)) is None:
+        return Norms({})
+    redefined = set(now.protocol.changed_since(norm_set.protocol_version.protocol))
+    curves = {
+        (each.kind, each.landmarks): norm_set.by_measure[norm_set.mapping[each.name]]
+        for each in measurements_of(norm_set.protocol_version)
+        if each.name in norm_set.mapping and not redefined & set(each.landmarks)
+    }
+    return Norms(
+        {each.name: curves[key] for each in measurements_of(now) if (key := (each.kind, each.landmarks)) in curves}
+    )
+
+
+def control_groups(user: User, study: Study) -> list[tuple[str, str]]:
+    """The (value, label) of each group that can serve as controls."""
+    subjects: QuerySet[Subject] = access.visible_subjects(user).filter(centre__study=study)
+    fields = {"diagnosis": "diagnosis", "ancestry": "ancestry"}
+    levels = {name: set(subjects.values_list(field, flat=True).distinct()) for name, field in fields.items()}
+    if own := list(study.covariates.filter(type=CovariateType.TEXT, per_visit=False).values_list("name", flat=True)):
+        held = list(subjects.values_list("covariates", flat=True))
+        levels |= {name: {each.get(name) or "" for each in held} for name in own}
+    groups = [
+        (f"{name}={level}", f"{name.capitalize()}: {level or 'none recorded'}")
+        for name, found in levels.items()
+        if len(found) > 1 and (name == "diagnosis" or len(found) <= MAX_LEVELS)
+        for level in sorted(found)
+    ]
+    return [*groups, (EVERYONE, "Every subject")]
