@@ -14,7 +14,7 @@ from facedb import access
 from facedb.errors import Refused
 from facedb.intake.details import placement_details
 from facedb.intake.placements import Matcher
-from facedb.intake.raters import check_free, likely_kind, repeat_numbers
+from facedb.intake.raters import check_free, named_raters, repeat_numbers
 from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, Study, User
 from facedb.queries.protocols import current_protocol
@@ -28,6 +28,7 @@ SIDES = {
     "flip": "Negate x: the names are right, but one axis is reversed",
     "keep": "Import them as they are",
 }
+OF_PLACEMENTS = ("rater_kind", "assisted")
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ class Plan:
             raise Refused(listing(f"{name} has rows that cannot be used:", error.problems)) from error
         except UnreadableFile as error:
             raise Refused(str(error)) from error
-        self.unused_columns = [rows.headings[key] for key in table.extra if key not in used]
+        self.unused_columns = [rows.headings[key] for key in table.extra if key not in {*used, *OF_PLACEMENTS}]
         self.version = _protocol_for(self.study, table)
         spelling = {name.casefold(): name for name in self.version.protocol.names}
         spelling = {name.casefold(): name for name in standard_landmarks()} | spelling
@@ -80,7 +81,7 @@ class Plan:
         if (np.abs(table.points) > 1e9).any():
             raise Refused("A coordinate is too large to be a place on a scan.")
 
-        self.rater_names = [rater or choices.rater or "Imported" for rater in table.raters]
+        self.rater_names, self._likely_kinds = named_raters(table, choices.rater or "Imported")
         self.repeats = repeat_numbers(table.repeats)
         self.matcher = Matcher(table, centre, self.version.scan_kind, user)
         self.scans: dict[int, Scan] = {}  # by placement
@@ -114,7 +115,7 @@ class Plan:
         n_mirrored = Counter(self.rater_names[index] for index in self.scans if self.hands[index] < 0)
         raters = []
         for name, n in n_placements.items():
-            kind = self.choices.kinds.get(name) or known.get(name) or likely_kind(name)
+            kind = self.choices.kinds.get(name) or known.get(name) or self._likely_kinds[name]
             raters.append(Rater(name, str(kind), name in known, n, n_mirrored[name]))
         return raters
 

@@ -2,12 +2,21 @@
 
 from facedb.errors import Refused
 from facedb.models import Source, SourceKind
+from landmarking.cohorts import TOOL_NAMES, YES, assisted_label
+from landmarking.formats.landmark_table import Placements
 
-KNOWN_TOOLS = ("meshmonk", "cliniface", "emotrics", "dlib", "mediapipe", "alpaca", "facedb", "model", "auto")
 
-
-def likely_kind(name: str) -> str:
-    return SourceKind.TOOL if name.casefold().startswith(KNOWN_TOOLS) else SourceKind.PERSON
+def named_raters(table: Placements, default: str) -> tuple[list[str], dict[str, str]]:
+    """Each placement's rater, and each rater's likely kind. Only an independent annotator counts as a person."""
+    names, kinds = [], {}
+    stated = table.extra.get("rater_kind", [""] * len(table.raters))
+    assisted = table.extra.get("assisted", [""] * len(table.raters))
+    for rater, kind, flag in zip(table.raters, stated, assisted, strict=True):
+        name, is_assisted = rater or default, flag.casefold() in YES
+        names.append(name := assisted_label(name) if is_assisted else name)
+        is_person = kind.casefold() == SourceKind.PERSON if kind else not TOOL_NAMES.search(name)
+        kinds[name] = SourceKind.PERSON.value if is_person and not is_assisted else SourceKind.TOOL.value
+    return names, kinds
 
 
 def check_free(source: Source, kind: str) -> None:
