@@ -1,10 +1,12 @@
 """The files of an upload, with its zips opened in place. Nothing is unpacked to disk."""
 
+import posixpath
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
+from typing import IO
 
 from django.core.files.storage import default_storage
 
@@ -27,7 +29,7 @@ class StagedFiles(Mapping[str, bytes]):
                 self._add(file.name, default_storage.size(file.storage_name), partial(_read, file.storage_name))
                 continue
             try:
-                archive = zipfile.ZipFile(stack.enter_context(default_storage.open(file.storage_name)))
+                archive = _open_zip(stack.enter_context(default_storage.open(file.storage_name)))
             except ZIP_FAULTS:
                 self.faults[file.name] = "It is not a zip that can be opened. It may be cut short."
             else:
@@ -40,9 +42,13 @@ class StagedFiles(Mapping[str, bytes]):
         elif sum(member.file_size for member in members) > limits.MAX_UNPACKED_BYTES:
             self.faults[name] = f"It unpacks to more than {limits.MAX_UNPACKED_BYTES // 1024**3} GB. Split it."
         else:
-            for member in members:
-                path = clean_path(f"{name[:-4]}/{member.filename}")
-                self._add(path, member.file_size, partial(_unzip, archive, member))
+            folder, paths = name[:-4], [clean_path(member.filename) for member in members]
+            # A zip made of one folder takes that folder's name, which must not appear twice in its paths.
+            own = f"{posixpath.basename(folder)}/"
+            is_wrapped = all(path.startswith(own) or is_clutter(path) for path in paths)
+            for member, path in zip(members, paths, strict=True):
+                inside = path.removeprefix(own) if is_wrapped else path
+                self._add(f"{folder}/{inside}", member.file_size, partial(_unzip, archive, member))
 
     def _add(self, name: str, n_bytes: int, read: Callable[[], bytes]) -> None:
         if is_clutter(name):
@@ -73,6 +79,14 @@ class StagedFiles(Mapping[str, bytes]):
 def _read(storage_name: str) -> bytes:
     with default_storage.open(storage_name) as file:
         return file.read()
+
+
+def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
+    # macOS writes names in UTF-8 without saying so. Windows writes them in the format's own code page.
+    try:
+        return zipfile.ZipFile(file, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(file)
 
 
 def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:

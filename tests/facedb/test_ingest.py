@@ -205,3 +205,16 @@ def test_a_date_tells_visits_apart_but_never_becomes_the_label_that_statistician
     assert visits == {"a.obj": ("2", "2021-06-30"), "b.obj": ("1", "2020-04-13"), "c.obj": ("1", "2020-04-13")}
     assert set(results(upload(cast.a, batch, table=table, by=cast.coordinator)).values()) == {"duplicate"}
     assert Subject.objects.get().visits.count() == 2
+
+
+@pytest.mark.parametrize("stored", ["Zu\u0308rich".encode(), "Zürich".encode("cp850")], ids=["macOS", "Windows"])
+def test_a_zipped_folder_keeps_its_accents_and_its_paths(cast, stored):
+    placeholder = "#" * len(stored)
+    archive = zipped({f"scans/{placeholder}-1.obj": triangle_obj(1), "__MACOSX/scans/._1.obj": b""})
+    table = "file,subject\nD:\\study\\scans\\Zürich-1.obj,P1\n"
+
+    done = upload(
+        cast.a, {"scans.zip": archive.replace(placeholder.encode(), stored)}, table=table, by=cast.coordinator
+    )
+
+    assert results(done) == {"scans/Zürich-1.obj": "added"}
