@@ -31,6 +31,7 @@ class Matcher:
         self._loaded: set[UUID] = set()
         self._gaps: dict[object, float] = {}
         self._stems: dict[tuple[UUID, str], str] = {}
+        self._spellings: dict[tuple[UUID, str], str] = {}
         self._subjects: dict[tuple[UUID, str], Subject] = {}
         self._visits: dict[UUID, dict[str, Visit]] = defaultdict(dict)  # by subject and label
         self._by_date = self.table.columns.get("visit") == "visit_date"
@@ -97,6 +98,7 @@ class Matcher:
         self._loaded.add(centre.pk)
         subjects = {subject.pk: subject for subject in centre.subjects.all()}
         self._subjects |= {(centre.pk, subject.pseudonym): subject for subject in subjects.values()}
+        self._spellings |= {(centre.pk, _plain(each.pseudonym)): each.pseudonym for each in subjects.values()}
         visits = Visit.objects.filter(subject__centre=centre).in_bulk()
         for visit in visits.values():
             visit.subject = subjects[visit.subject_id]
@@ -109,6 +111,11 @@ class Matcher:
     def _subject(self, centre: Centre, pseudonym: str) -> Subject:
         if (centre.pk, pseudonym) not in self._subjects:
             _check_length("subject", pseudonym, 100)
+            if known := self._spellings.get((centre.pk, _plain(pseudonym))):
+                raise Refused(
+                    f"There is no subject {pseudonym}, but there is {known}. Spell it the same, or, if this is "
+                    "someone else, add them under Subjects first."
+                )
             self._subjects[centre.pk, pseudonym] = self._made(Subject, centre=centre, pseudonym=pseudonym)
         return self._subjects[centre.pk, pseudonym]
 
@@ -137,6 +144,11 @@ class Matcher:
             if fill_in(row, details[owner]) and not row._state.adding:
                 self.filled[row.pk] = row
         return scan
+
+
+def _plain(pseudonym: str) -> str:
+    """What is left after a spreadsheet has dropped the zeros of 007, or someone has typed it in another case."""
+    return pseudonym.casefold().lstrip("0")
 
 
 def _bare(path: str) -> str:

@@ -216,3 +216,21 @@ def test_an_import_that_fails_in_its_job_quotes_nothing_of_the_table(cast, truth
 
     job.refresh_from_db()
     assert job.state == "failed" and "2020" not in job.message
+
+
+def test_models_consensuses_and_assisted_work_in_a_table_do_not_become_annotators(run, truth):
+    raters = ("Automne,,0", "our CNN,,0", "Built-in mesh3d v1,model,0", "Consensus,consensus,0", "Automne,person,1")
+    run(table("subject,rater,rater_kind,assisted,repeat", *((f"1,{each},{n}", truth) for n, each in enumerate(raters))))
+
+    assert [source.name for source in Source.objects.filter(kind="person")] == ["Automne"]
+    assert Source.objects.get(name="Automne (assisted)").annotations.count() == 1
+
+
+@pytest.mark.parametrize(("known", "typed"), [("007", "7"), ("MM_118", "mm_118")])
+def test_a_pseudonym_that_lost_its_zeros_or_case_does_not_become_a_second_subject(cast, run, truth, known, typed):
+    cast.scan(known)
+    with pytest.raises(Refused, match=f"no subject {typed}, but there is {known}"):
+        run(table("subject", (typed, truth)))
+
+    cast.subject(typed)
+    assert run(table("subject", (typed, truth)))["n_new_scans"] == 1
