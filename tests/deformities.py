@@ -3,7 +3,9 @@
 import numpy as np
 
 from analytics.geometry.anatomy import mirror
+from landmarking.mask import load_mask
 from landmarking.mesh import Mesh
+from landmarking.protocols import load_protocol
 
 
 def _bump(points, centre, radius_mm):
@@ -42,3 +44,9 @@ def symmetrised(mesh):
     used, triangles = np.unique(mesh.triangles[(mesh.vertices[mesh.triangles, 0] > 0).any(axis=1)], return_inverse=True)
     half = np.maximum(mesh.vertices[used], [0, -np.inf, -np.inf])
     return Mesh(np.concatenate([half, mirror(half)]), np.concatenate([triangles, triangles[:, ::-1] + len(half)]))
+
+
+def deformed_template(name):
+    """The mask's own symmetric face with one deformity, which is its own exact dense fit."""
+    vertices, protocol = load_mask().vertices, load_protocol("face20")
+    return vertices + planted(name, vertices, dict(zip(protocol.names, protocol.template, strict=True)))

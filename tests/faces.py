@@ -8,12 +8,14 @@ from functools import cache
 import numpy as np
 from django.core.files.base import ContentFile
 
-from facedb.actions import uploads
+from facedb.actions import annotations, predictions, uploads
+from facedb.jobs.landmarking import builtin_model_version
 from facedb.jobs.runner import run_queued
 from landmarking.engines.base import Prediction
 from landmarking.errors import NoFace
 from landmarking.formats.ply import ply_bytes
 from landmarking.mask import load_mask, simulate_face
+from landmarking.mesh import Mesh
 
 
 @cache
@@ -79,3 +81,12 @@ class PlantedEngine:
             dense=scan.vertices,
             dense_seen=np.ones(len(scan.vertices), dtype=bool),
         )
+
+
+def fitted_scan(cast, dense, subject="S1", **options):
+    """A scan that is its own dense fit, with the built-in model's name on its landmarks."""
+    mesh = Mesh(dense, load_mask().triangles)
+    scan = cast.scan(subject, mesh=Mesh(dense[:3], np.array([[0, 1, 2]])), **options)
+    source = annotations.source_of(cast.study, builtin_model_version())
+    predictions.record(scan, cast.protocol_version, source, PlantedEngine().predict(mesh, cast.protocol))
+    return scan

@@ -1,5 +1,6 @@
 from django.urls import include, path
 
 urlpatterns = [
-    path("", include(f"facedb.urls.{part}")) for part in ("core", "api", "analyses", "sessions", "anthropometry")
+    path("", include(f"facedb.urls.{part}"))
+    for part in ("core", "api", "analyses", "sessions", "anthropometry", "asymmetry")
 ]

@@ -9,7 +9,7 @@ from django.test import Client
 from django.urls import URLResolver, get_resolver, reverse
 
 from facedb.models import AuditEvent
-from tests.routes import analyses, anthropometry, core, sessions, world
+from tests.routes import analyses, anthropometry, asymmetry, core, sessions, world
 from tests.routes.table import COORDINATORS_OF_A, PUBLIC, READERS_OF_A
 
 TABLES = {
@@ -17,6 +17,7 @@ TABLES = {
     "analyses": analyses.ROUTES,
     "sessions": sessions.ROUTES,
     "anthropometry": anthropometry.ROUTES,
+    "asymmetry": asymmetry.ROUTES,
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
