@@ -15,7 +15,7 @@ from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import fit
 from analytics.measurements import USUAL
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements
+from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements, placing_dates
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_table
 from landmarking.protocols import Protocol, builtin_protocols, load_protocol
 
@@ -213,7 +213,7 @@ def _cohort(table: Table, found: Placements, tools: Collection[str] | None, **fi
     order = np.argsort(_codes(found.repeats), kind="stable")
     placed_on = None
     if "placed_on" in found.extra:
-        days = np.array(table.dates("placed_on"), dtype="datetime64[D]")[np.searchsorted(table.row_numbers, found.rows)]
+        days = np.array(placing_dates(table, found), dtype="datetime64[D]")
         placed_on = np.where(np.isnat(days), np.nan, days.astype(float))[order]
     fields["points"] = fields["points"][order]
     fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}

@@ -1,6 +1,7 @@
 """Store annotations. The callers authorise: each has its own ground (an assignment, an import, a job)."""
 
 from collections.abc import Mapping
+from datetime import date
 from itertools import count
 from typing import Any
 
@@ -59,6 +60,7 @@ def build(
     iris_radii: ArrayLike | None = None,
     assisted_by: ModelVersion | None = None,
     supersedes: Annotation | None = None,
+    placed_on: date | None = None,
 ) -> Annotation:
     """Check the points against the protocol and return the unsaved row.
 
@@ -85,6 +87,7 @@ def build(
         iris_radii=None if iris_radii is None else pack(iris_radii),
         assisted_by=assisted_by,
         supersedes=supersedes,
+        placed_on=placed_on,
         created_by=by,
     )
 

@@ -93,7 +93,12 @@ def carry_out(plan: Plan) -> None:
                 points[index], earlier, version, set(plan.names) if plan.effects[index] == "changed" else set()
             )
         source, repeat = sources[plan.rater_names[index]], plan.repeats[index]
-        rows.append(annotations.build(scan, version, source, points[index], repeat=repeat, supersedes=earlier, by=by))
+        day = plan.placed_on[index] or (earlier.placed_on if earlier else None)
+        rows.append(
+            annotations.build(
+                scan, version, source, points[index], repeat=repeat, supersedes=earlier, placed_on=day, by=by
+            )
+        )
     changed_sides = plan.n_mirrored and choices.sides != "keep"
     annotations.store(*rows, by=by, reason=f"imported; sides: {choices.sides}" if changed_sides else "imported")
     for scan in scans:

@@ -10,7 +10,7 @@ from django.utils import timezone
 from facedb import access, audit
 from facedb.access import sessions as session_access
 from facedb.actions.sessions_consensus import settle
-from facedb.actions.sessions_planning import Dealer
+from facedb.actions.sessions_planning import Dealer, check_qualified
 from facedb.errors import Refused
 from facedb.models import Centre, Role, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Turn
@@ -72,7 +72,8 @@ def reassign(session: AnnotationSession, leaver: User, to: Sequence[User], *, by
     _locked(session.cases.filter(pk__in=theirs.values("case")))
     if not theirs.exists():
         raise Refused(f"{leaver} has no open work in this session.")
-    dealer = Dealer(session.study, set(to) - {leaver}, random.Random(session.seed))
+    check_qualified(set(to) - {leaver}, session)
+    dealer = Dealer(session, set(to) - {leaver}, random.Random(session.seed))
     repeats = {turn.case_id: turn for turn in theirs.filter(turn=Turn.REPEAT)}
     firsts = theirs.filter(turn=Turn.FIRST, annotation=None).annotate(centre_id=F(session_access.CENTRE))
     moved, kept = [], []

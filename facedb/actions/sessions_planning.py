@@ -11,7 +11,7 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import F, QuerySet
+from django.db.models import F, Q, QuerySet
 from django.utils import timezone
 
 from facedb import access, audit
@@ -41,8 +41,8 @@ class Selection:
 class Dealer:
     """Gives each scan to those who have least so far, and may work at its centre."""
 
-    def __init__(self, study: Study, annotators: Iterable[User], rng: random.Random) -> None:
-        self.study, self.annotators, self.rng = study, sorted(annotators, key=lambda user: user.username), rng
+    def __init__(self, session: AnnotationSession, annotators: Iterable[User], rng: random.Random) -> None:
+        self.study, self.annotators, self.rng = session.study, sorted(annotators, key=lambda user: user.username), rng
         self.load: Counter[User] = Counter()
         self._staff: dict[UUID, list[User]] = {}
         # One person never has a scan in two open sessions: the one could show what the other keeps from them.
@@ -50,6 +50,12 @@ class Dealer:
             annotator__in=self.annotators, cancelled_at=None, case__session__closed_at=None
         )
         self.held = set(held.exclude(turn=Turn.ADJUDICATION).values_list("annotator", "case__scan"))
+        if session.mode == Mode.BLIND:
+            # Whoever was shown a model's points, a reference or other annotators' needs time to forget them.
+            shown = Assignment.objects.filter(~Q(case__session__mode=Mode.BLIND) | Q(turn=Turn.ADJUDICATION))
+            since = timezone.now() - timedelta(days=session.repeat_gap_days)
+            recent = shown.filter(annotator__in=self.annotators, submitted_at__gt=since)
+            self.held |= set(recent.values_list("annotator", "case__scan"))
 
     def staff(self, centre_id: UUID) -> list[User]:
         if centre_id not in self._staff:
@@ -76,7 +82,6 @@ def open_session(
     *,
     by: User,
     reference: Source | None = None,
-    qualified_only: bool = False,
     **design: Any,
 ) -> AnnotationSession:
     """`design` holds the session's name and its other fields. A qualification needs the `reference` of its answers."""
@@ -93,7 +98,7 @@ def open_session(
             "A scan needs an annotator, repeats are 0 to 100%, and the tolerance is above 0 and up to 100 mm."
         )
     rng = random.Random(session.seed)
-    dealer = Dealer(study, set(annotators), rng)
+    dealer = Dealer(session, set(annotators), rng)
     scans = _scans(session, selection, by)
     references = _references(session, scans, reference)
     rows = [row for row in scans.values_list("pk", "centre_id") if references is None or row[0] in references]
@@ -103,8 +108,7 @@ def open_session(
         rows = [rows[i] for i in sorted(rng.sample(range(len(rows)), min(selection.sample_size, len(rows))))]
     if len(rows) * session.n_annotators > MAX_ASSIGNMENTS:
         raise Refused(f"A session holds up to {MAX_ASSIGNMENTS:,} assignments. Open one for each centre or visit.")
-    if qualified_only:
-        _check_qualified(annotators, protocol_version)
+    check_qualified(annotators, session)
 
     session.save()
     session.centres.set(study.centres.filter(pk__in={centre_id for _, centre_id in rows}))
@@ -188,11 +192,17 @@ def _staffed(rows: list[tuple[UUID, UUID]], session: AnnotationSession, dealer: 
             )
     free = [row for row in rows if len(dealer.free_for(*row)) >= n_needed]
     if not free:
-        raise Refused("These annotators have these scans in a session that is still open, or work at other centres.")
+        raise Refused(
+            "These annotators have these scans in a session that is still open, were shown points on them within "
+            "the least gap, or work at other centres."
+        )
     return free
 
 
-def _check_qualified(annotators: Sequence[User], version: ProtocolVersion) -> None:
+def check_qualified(annotators: Iterable[User], session: AnnotationSession) -> None:
+    if not session.qualified_only:
+        return
+    version = session.protocol_version
     passed = Qualification.objects.filter(session__study=version.study, session__protocol_version__name=version.name)
     qualified = set(passed.filter(passed=True).values_list("annotator", flat=True))
     if others := sorted(user.username for user in annotators if user.pk not in qualified):
@@ -220,6 +230,7 @@ def redo_session(session: AnnotationSession, *, by: User) -> AnnotationSession:
         name=f"{session.name[:80]} (v{version.version} redo)",
         protocol_version=version,
         redoes=session,
+        qualified_only=session.qualified_only,
         created_by=by,
         **{field: getattr(session, field) for field in kept},
     )

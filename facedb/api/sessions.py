@@ -39,7 +39,7 @@ def _protocol_versions(user: User) -> QuerySet[ProtocolVersion]:
 class AnnotationSessionSerializer(serializers.ModelSerializer):
     class Meta:
         model = AnnotationSession
-        fields = ["id", "study", "protocol_version", *DESIGN, "redoes", "created_at", "closed_at"]
+        fields = ["id", "study", "protocol_version", *DESIGN, "qualified_only", "redoes", "created_at", "closed_at"]
 
 
 class OpenedSessionSerializer(AnnotationSessionSerializer):
@@ -55,7 +55,6 @@ class NewSessionSerializer(serializers.ModelSerializer):
     protocol_version = Reference(_protocol_versions)
     annotators = serializers.ListField(child=Reference(_staff), min_length=1, max_length=200)
     reference = Reference(access.visible_sources, required=False, help_text="The source of a qualification's answers.")
-    qualified_only = serializers.BooleanField(default=False)
     centres = serializers.ListField(child=Reference(access.managed_centres), max_length=200, default=list)
     scans = serializers.ListField(child=serializers.UUIDField(), max_length=10_000, default=list)
     subjects = serializers.ListField(

@@ -1,6 +1,7 @@
 """People who do not exist, and annotators who are a program."""
 
 from dataclasses import dataclass
+from datetime import date, timedelta
 
 import numpy as np
 
@@ -15,6 +16,7 @@ CENTRES = ("A", "B", "C")
 EXPERT = "Simulated expert"
 BIASED_CENTRE, BIASED_LANDMARKS, BIAS_MM = "C", ("sbal_l", "sbal_r"), 2.0
 N_REPEATS = 2
+FIRST_DAY, REPEAT_GAP_DAYS = date(2024, 1, 8), 14  # a face a day from then on
 # Standard deviations along each axis: of one click, and of a rater's own reading of one face.
 CLICK_MM = {"expert": 0.3, "annotator": 0.45}
 READING_MM = 0.25
@@ -69,6 +71,7 @@ def landmark_table(people: list[Person], protocol: Protocol) -> bytes:
                 aim += BIAS_MM * each.down * biased
             for repeat in range(1, N_REPEATS + 1):
                 points = aim + rng.normal(0, CLICK_MM[role], aim.shape) * difficulty
+                day = FIRST_DAY + timedelta(each.seed + REPEAT_GAP_DAYS * (repeat - 1))
                 for name, point in zip(protocol.names, points.round(3).tolist(), strict=True):
-                    rows.append([each.centre, each.pseudonym, rater, repeat, name, *point])
-    return csv_bytes(["centre", "subject", "rater", "repeat", "landmark", "x", "y", "z"], rows)
+                    rows.append([each.centre, each.pseudonym, rater, repeat, day, name, *point])
+    return csv_bytes(["centre", "subject", "rater", "repeat", "placed_on", "landmark", "x", "y", "z"], rows)

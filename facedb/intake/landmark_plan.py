@@ -19,7 +19,7 @@ from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Centre, ProtocolVersion, Scan, ScanKind, Study, User
 from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
+from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table, placing_dates
 from landmarking.formats.tables import BadRows, DateOrder, Problem, read_table
 from landmarking.protocols import Landmark, builtin_protocols, load_protocol
 
@@ -28,7 +28,7 @@ SIDES = {
     "flip": "Negate x: the names are right, but one axis is reversed",
     "keep": "Import them as they are",
 }
-OF_PLACEMENTS = ("rater_kind", "assisted")
+OF_PLACEMENTS = ("rater_kind", "assisted", "placed_on")
 
 
 @dataclass(frozen=True)
@@ -64,6 +64,7 @@ class Plan:
             rows = read_table(name, data, expect=COLUMNS)
             self.table = table = landmark_table(rows)
             details, used = placement_details(rows, table, self.study, self.problems, choices.date_order or None)
+            self.placed_on = placing_dates(rows, table, choices.date_order or None, self.problems)
         except BadRows as error:
             raise Refused(listing(f"{name} has rows that cannot be used:", error.problems)) from error
         except UnreadableFile as error:

@@ -97,6 +97,7 @@ class Annotation(Entity):
     statuses = models.BinaryField()  # a PointStatus byte for each point
     radii95 = models.BinaryField(null=True)  # the true point is this near 95 times in 100
     iris_radii = models.BinaryField(null=True)
+    placed_on = models.DateField(null=True, blank=True)  # where an imported table says it
     assisted_by = models.ForeignKey(ModelVersion, models.PROTECT, null=True, blank=True, related_name="+")
     supersedes = models.OneToOneField("self", models.CASCADE, null=True, blank=True, related_name="superseded_by")
 

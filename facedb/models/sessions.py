@@ -31,6 +31,7 @@ class AnnotationSession(Entity):
             "repeat_gap_days",
             "random_order",
             "tolerance_mm",
+            "qualified_only",
             "seed",
             "redoes_id",
         ),
@@ -49,6 +50,7 @@ class AnnotationSession(Entity):
     random_order = models.BooleanField(default=True)
     # Annotators further apart than this are adjudicated. In a qualification it is the highest mean error that passes.
     tolerance_mm = models.FloatField(default=3)
+    qualified_only = models.BooleanField(default=False)
     seed = models.BigIntegerField()
     # The session whose work this one brings up to a newer protocol version.
     redoes = models.OneToOneField("self", models.PROTECT, null=True, blank=True, related_name="redone_by")

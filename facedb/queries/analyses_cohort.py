@@ -63,7 +63,7 @@ def load_cohort(
     version = current_protocol(study, scan_kind)
     rows = _frame(
         access.usable_annotations(user, with_doubted=True).filter(**chosen, frame=0),
-        texts=("id", "scan", "source", "protocol_version", "assisted_by", "created_at"),
+        texts=("id", "scan", "source", "protocol_version", "assisted_by", "created_at", "placed_on"),
         values=("repeat", "points"),
     )
     n_unusable = access.visible_annotations(user).filter(**chosen, superseded_by=None).count() - len(rows)
@@ -115,7 +115,7 @@ def load_cohort(
     )
     is_model = (sources["kind"] == models.SourceKind.MODEL).to_numpy()[source]
     # An import's date is not the day on which its points were placed.
-    has_account = sources["user"].notna().to_numpy()[source]
+    is_dated = sources["user"].notna().to_numpy()[source] | rows["placed_on"].notna().to_numpy()
     assisted = rows["assisted_by"].notna().to_numpy()
     names = version.protocol.names
     cohort = Cohort(
@@ -132,7 +132,7 @@ def load_cohort(
         labels={landmark.name: landmark.label for landmark in version.protocol.landmarks},
         measurements=version.protocol.measurements or USUAL,
         doubted=is_model & rows["id"].notna().to_numpy() & ~rows["id"].isin(trusted["id"]).to_numpy(),
-        placed_on=np.where(has_account, rows["day"].to_numpy(dtype=float), np.nan),
+        placed_on=np.where(is_dated, rows["day"].to_numpy(dtype=float), np.nan),
         template=template_of(version.protocol, names, with_face=unit != STORED),
         dropped=tuple(dropped),
         is_simulated=study.is_simulated,
@@ -168,7 +168,7 @@ def _newest_versions(rows: pd.DataFrame, study: Study) -> pd.DataFrame:
     """A redo copies a placement into the next protocol version. Keep the newest copy, with the day of the first."""
     versions = _frame(study.protocol_versions.order_by("created_at", "version"), texts=("id",))
     rows["version"] = pd.Index(versions["id"]).get_indexer(pd.Index(rows["protocol_version"]))
-    moments = pd.to_datetime(rows["created_at"], format="ISO8601", utc=True)
+    moments = pd.to_datetime(rows["placed_on"].combine_first(rows["created_at"]), format="ISO8601", utc=True)
     rows["day"] = (moments - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(days=1)
     if rows["version"].nunique() == 1:
         return rows

@@ -3,13 +3,14 @@
 import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass
+from datetime import date
 
 import numpy as np
 import pandas as pd
 
 from analytics.arrays import FloatArray, IntArray
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import BadRows, Problem, Table, read_table
+from landmarking.formats.tables import BadRows, DateOrder, Problem, Table, read_table
 
 SUBJECT_COLUMNS = (
     "subject", "subject_id", "pseudonym", "participant", "participant_id", "record_id", "individual", "specimen", "id",
@@ -133,6 +134,15 @@ def placements(table: Table, *, problems: list[Problem] | None = None, skip: Col
                 extra[key] = [texts[code] for code in codes[first].tolist()]
     identifiers = {f"{role}s": labels.get(role, [""] * len(first)) for role in IDENTIFIERS}
     return Placements(**identifiers, rows=table.row_numbers[first], extra=extra, columns=columns, of_row=of_row)
+
+
+def placing_dates(
+    table: Table, found: Placements, order: DateOrder | None = None, problems: list[Problem] | None = None
+) -> list[date | None]:
+    """Return the day on which each placement was made, from the column `placed_on` of its first row."""
+    if not table.find("placed_on"):
+        return [None] * len(found.rows)
+    return table.take(np.searchsorted(table.row_numbers, found.rows)).dates("placed_on", order=order, problems=problems)
 
 
 def _faulty_names(role: str, names: list[str]) -> dict[int, str]:

@@ -6,6 +6,7 @@ import pytest
 from django.core.files.base import ContentFile
 from PIL import Image
 
+from analytics.analyses import analyses
 from facedb.actions import landmark_import, scans
 from facedb.actions.protocols import adopt_protocol
 from facedb.actions.subjects import save_visit
@@ -13,6 +14,7 @@ from facedb.errors import Refused
 from facedb.intake.landmark_plan import Choices
 from facedb.jobs.runner import run_queued
 from facedb.models import Annotation, Scan, Source, Subject
+from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.cohort import Cohort
 from facedb.queries.protocols import current_protocol
 from landmarking.protocols import load_protocol
@@ -234,3 +236,16 @@ def test_a_pseudonym_that_lost_its_zeros_or_case_does_not_become_a_second_subjec
 
     cast.subject(typed)
     assert run(table("subject", (typed, truth)))["n_new_scans"] == 1
+
+
+def test_imported_dates_of_placing_reveal_an_annotators_drift(cast, run, truth):
+    noise, placed = np.random.default_rng(0), []
+    for day in range(1, 21):
+        for rater, shift_mm in (("A", 0), ("B", 0), ("C", 0.2 * (day - 10.5))):
+            points = {name: point + noise.normal(0, 0.1, 3) for name, point in truth.items()}
+            placed.append((f"{day},{rater},{day:02}/03/2024", points | {"pg": points["pg"] + [0, shift_mm, 0]}))
+    run(table("subject,rater,placed_on", *placed), consent=["analysis"])
+
+    (alert,) = analyses()["bias"].run(load_cohort(cast.statistician, cast.study, [cast.a], "mesh").cohort).alerts
+
+    assert "C has drifted, and now places pogonion" in alert

@@ -66,7 +66,7 @@ def test_a_new_blind_round_withholds_earlier_feedback_results_and_adjudications_
     practice = session_of(cast, [scan], [me], mode="qualification", reference=model_points(cast, scan).source)
     urls = [f"/annotate/{hand_in(queue(me)[0]).pk}/feedback/"]
     sessions.close_session(practice, by=cast.coordinator)
-    earlier = session_of(cast, [scan], [me, cast.annotator_a2])
+    earlier = session_of(cast, [scan], [me, cast.annotator_a2], repeat_gap_days=0)
     hand_in(queue(me)[0])
     hand_in(queue(cast.annotator_a2)[0], shifted(prn=[0, 5, 0]))
     sessions.close_session(earlier, by=cast.coordinator)
@@ -75,7 +75,7 @@ def test_a_new_blind_round_withholds_earlier_feedback_results_and_adjudications_
     client = client_of(me)
     assert [client.get(url).status_code for url in urls] == [200] * 3
 
-    session_of(cast, [scan], [me])
+    session_of(cast, [scan], [me], repeat_gap_days=0)
     assert [client.get(url).status_code for url in urls] == [404] * 3
 
 

@@ -1,9 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
 from django.db import connection
+from django.utils import timezone
 
 from facedb.actions import annotate, sessions
 from facedb.actions.protocol_editor import save_protocol
@@ -318,3 +320,25 @@ def test_a_new_round_under_a_new_version_is_a_repeat_and_does_not_hide_the_first
     hand_in(queue(pair[0])[0])
 
     assert load_cohort(cast.statistician, cast.study, [cast.a], "mesh").cohort.repeat.tolist() == [0, 1]
+
+
+def test_blind_work_waits_out_the_gap_after_an_annotator_was_shown_the_models_points(cast, pair):
+    (scan,) = scans(cast)
+    model_points(cast, scan)
+    assisted = session_of(cast, [scan], pair[:1], mode="assisted")
+    hand_in(queue(pair[0])[0])
+    sessions.close_session(assisted, by=cast.coordinator)
+
+    with pytest.raises(Refused, match="were shown points on them"):
+        session_of(cast, [scan], pair[:1])
+    assisted.cases.get().assignments.update(submitted_at=timezone.now() - timedelta(days=15))
+    assert session_of(cast, [scan], pair[:1]).cases.count() == 1
+
+
+def test_work_that_needs_a_qualification_is_not_reassigned_to_someone_without_one(cast, pair):
+    practice = session_of(cast, scans(cast), pair[:1])
+    Qualification.objects.create(session=practice, annotator=pair[0], n_points=20, n_skipped=0, passed=True)
+    session = session_of(cast, scans(cast), pair[:1], qualified_only=True)
+
+    with pytest.raises(Refused, match="No qualification in face20 has been passed by annotator_a2"):
+        sessions.reassign(session, pair[0], pair[1:], by=cast.coordinator)
