@@ -1,25 +1,35 @@
 """Ask for an analysis."""
 
+from contextlib import suppress
+from datetime import timedelta
 from uuid import uuid4
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import Max, Q
+from django.utils import timezone
 
+from analytics.analyses import analyses
 from facedb import __version__, access, audit
 from facedb.access.analyses import clearance, visible_runs
 from facedb.errors import Refused
 from facedb.jobs import queue
-from facedb.models import User
+from facedb.models import Study, User
 from facedb.models.analyses import AnalysisRun
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.analyses import Question, data_version, is_stale
 
 MAX_WAITING = 30
+# Every result is kept, so while annotators work, one for each submission would fill the database.
+REFRESH_EVERY = timedelta(minutes=30)
 
 
 @transaction.atomic
-def request_run(question: Question, *, by: User, again: bool = False) -> AnalysisRun:
-    """Return a run that answers the question: one under way, else a fresh one unless `again`, else a new one."""
+def request_run(question: Question, *, by: User, again: bool = False, unbidden: bool = False) -> AnalysisRun:
+    """Return a run that answers the question: one under way, else a fresh one unless `again`, else a new one.
+
+    unbidden: the system asks, for what `by` may see.
+    """
     allowed = set(access.data_centres(by).filter(study=question.study))
     if not question.centres or not allowed >= set(question.centres):
         raise PermissionDenied("Your role does not allow this.")
@@ -47,5 +57,29 @@ def request_run(question: Question, *, by: User, again: bool = False) -> Analysi
         created_by=by,
     )
     run.centres.set(question.centres)
-    audit.record("analysis.requested", run, by=by)
+    audit.record("analysis.requested", run, by=None if unbidden else by)
     return run
+
+
+def refresh_results() -> None:
+    """After new work, compute again the dashboards that people have opened at their default settings."""
+    for study in Study.objects.exclude(jobs__state__in=UNFINISHED):
+        version = data_version(study)
+        opened = study.analysis_runs.filter(parameters={}, analysis__in=list(analyses())).order_by()
+        behind = opened.values("key", "created_by").annotate(seen=Max("data_version")).filter(seen__lt=version)
+        for each in behind:
+            run = (
+                opened.filter(key=each["key"], created_by=each["created_by"])
+                .defer("stored_result")
+                .latest("created_at")
+            )
+            if run.created_by and analyses()[run.analysis].takes != "nothing":
+                _refresh(run, run.created_by, version)
+
+
+def _refresh(run: AnalysisRun, user: User, version: int) -> None:
+    standing = visible_runs(user, run.study).filter(key=run.key)
+    if not standing.filter(Q(data_version=version) | Q(created_at__gt=timezone.now() - REFRESH_EVERY)).exists():
+        question = Question(run.study, analyses()[run.analysis], list(run.centres.all()), run.scan_kind, run.unit)
+        with suppress(PermissionDenied, Refused):  # they have lost their role, or have enough waiting
+            request_run(question, by=user, unbidden=True)

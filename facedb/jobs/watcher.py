@@ -18,6 +18,7 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 from django.utils import timezone
 
+from facedb.actions.analyses import refresh_results
 from facedb.actions.uploads import clear_abandoned
 from facedb.jobs import queue
 from facedb.models import Job, JobState
@@ -95,3 +96,4 @@ class Watcher:
         if now - self._tidied_at > TIDY_SECONDS:
             self._tidied_at = now
             clear_abandoned()
+            refresh_results()

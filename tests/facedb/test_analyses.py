@@ -1,5 +1,6 @@
 import re
 from dataclasses import replace
+from datetime import timedelta
 
 import numpy as np
 import pytest
@@ -326,3 +327,21 @@ def test_after_an_upgrade_the_newest_model_is_the_one_that_is_scored(cast, ask):
         cast.annotation(scan, model, FACE + offset * UP)
 
     assert overall(ask()) == 1
+
+
+def test_opened_dashboards_follow_new_work_by_themselves_but_not_each_submission(cast, ask, run_jobs, monkeypatch):
+    def refreshed():
+        actions.refresh_results()
+        run_jobs()
+        return AnalysisRun.objects.count()
+
+    pair(cast, "first", 1)
+    ask(), ask(source="R2"), ask(by=cast.statistician_b, centres=[cast.b])
+    Membership.objects.filter(user=cast.statistician_b).delete()
+    pair(cast, "second", 3)
+    assert refreshed() == 3
+
+    monkeypatch.setattr(actions, "REFRESH_EVERY", timedelta(0))
+    assert (refreshed(), refreshed()) == (4, 4)
+    assert overall(visible_runs(cast.statistician).first()) == 2
+    assert AuditEvent.objects.filter(verb="analysis.requested", actor=None).count() == 1
