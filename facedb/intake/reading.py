@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from facedb.models import ScanKind
 from landmarking.formats import companions, read_mesh_files
 from landmarking.formats.image import preview_image
@@ -30,6 +32,14 @@ class ReadScan:
         return (
             self.mesh is not None and not self.fields["is_textured"] and (b"mtllib" in head or b"TextureFile" in head)
         )
+
+    @property
+    def n_loose_vertices(self) -> int:
+        """An OBJ has no end mark. Where one is cut between two lines, these are the only sign of it."""
+        if self.mesh is None or not self.name.lower().endswith(".obj"):
+            return 0
+        n_loose = len(self.mesh.vertices) - np.count_nonzero(np.bincount(self.mesh.triangles.ravel()))
+        return int(n_loose) if n_loose > 0.005 * len(self.mesh.vertices) else 0
 
 
 def read_scan(name: str, staged: Mapping[str, bytes], kind: str) -> ReadScan:

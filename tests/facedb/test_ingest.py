@@ -218,3 +218,10 @@ def test_a_zipped_folder_keeps_its_accents_and_its_paths(cast, stored):
     )
 
     assert results(done) == {"scans/Zürich-1.obj": "added"}
+
+
+def test_an_obj_that_may_be_cut_between_two_lines_is_pointed_out(cast):
+    whole = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 1 1 0\nf 1 2 3\nf 2 4 3\n"
+    done = upload(cast.a, {"1.obj": whole, "2.obj": whole.removesuffix(b"f 2 4 3\n")}, by=cast.coordinator)
+
+    assert (done["1.obj"].message, "cut short" in done["2.obj"].message) == ("", True)
