@@ -17,16 +17,17 @@ class MirroredSurface:
     def __init__(self, vertices: FloatArray, triangles: IntArray) -> None:
         self._surface = Surface(vertices, triangles)
         self._normals = unit(area_vectors(vertices, triangles))
-        self._on_edge = np.zeros(len(vertices))
-        self._on_edge[igl.boundary_facets(self._surface.triangles)[0]] = 1
+        self._least = 1e-10 * np.ptp(vertices)
+        rim, triangle, corner = igl.boundary_facets(self._surface.triangles)
+        self._corner_on_rim = np.isin(triangles, rim)
+        self._corner_faces_rim = np.zeros(triangles.shape, dtype=bool)
+        self._corner_faces_rim[triangle, corner] = True
 
     def distances(self, points: FloatArray, plane: Plane) -> FloatArray:
-        """From (n, 3) points to the mirror image: positive outside it, and NaN where they lie past its edge."""
+        """From (n, 3) points to the mirror image: positive outside it, and NaN where they lie past its rim."""
         mirrored = plane.reflect(points)
         nearest, normals, overlaps = self._match(mirrored)
-        gaps = mirrored - nearest
-        signed = np.copysign(np.linalg.norm(gaps, axis=1), np.einsum("nk,nk->n", gaps, normals))
-        return np.where(overlaps, signed, np.nan)
+        return np.where(overlaps, np.einsum("nk,nk->n", mirrored - nearest, normals), np.nan)
 
     def icp_plane(self, points: FloatArray, weights: FloatArray, start: Plane) -> Plane:
         """Return the plane that mirrors points of the surface closest to it, by point-to-plane ICP."""
@@ -42,6 +43,11 @@ class MirroredSurface:
 
     def _match(self, points: FloatArray) -> tuple[FloatArray, FloatArray, BoolArray]:
         nearest, triangle = self._surface.closest(points)
-        corners = self._on_edge[self._surface.triangles[triangle]]
-        on_edge = np.einsum("nc,nc->n", self._surface.weights_at(nearest, triangle), corners) > 0.999
-        return nearest, self._normals[triangle], ~on_edge
+        weights = self._surface.weights_at(nearest, triangle)
+        on_rim = (self._corner_faces_rim[triangle] & (weights < 1e-6)) | (
+            self._corner_on_rim[triangle] & (weights > 1 - 1e-6)
+        )
+        # Where triangles meet, either may be found. The way to the point is the normal that they agree on.
+        gaps, normals = points - nearest, self._normals[triangle]
+        side = np.sign(np.einsum("nk,nk->n", gaps, normals))
+        return nearest, unit(side[:, None] * gaps + self._least * normals), ~on_rim.any(axis=1)

@@ -1,5 +1,6 @@
 """The parts of the mask that results are given for, and those that an alignment may rest on."""
 
+import re
 from functools import cache
 
 import numpy as np
@@ -9,11 +10,12 @@ from analytics.errors import BadParameter
 from landmarking.mask import load_mask
 
 WHOLE_FACE = "face"
-# name: (label, from this height on the template, to this one)
+# name: (label, from this height on the template, to this one). The cuts run below the orbits, above the eyes and
+# below the nose.
 STABLE_REGIONS = {
-    "upper": ("Upper face: forehead, eyes and bridge of the nose", 15, np.inf),
-    "middle": ("Middle face: eyes, nose and cheeks", -12, 45),
-    "lower": ("Lower face: lips, chin and jaws", -np.inf, -12),
+    "upper": ("Upper face", 15, np.inf),
+    "middle": ("Middle face", -12, 45),
+    "lower": ("Lower face", -np.inf, -12),
     "whole": ("Whole face", -np.inf, np.inf),
 }
 DEFAULT_STABLE = "upper"
@@ -35,9 +37,6 @@ def sided_regions() -> dict[str, BoolArray]:
 @cache
 def joined_regions() -> dict[str, BoolArray]:
     """Left and right together, for measures that are the same on both."""
-    sided, twins = sided_regions(), load_mask().mirror
-    return {
-        name.replace("_l", "s") if name.endswith("_l") else name: part | part[twins]
-        for name, part in sided.items()
-        if not name.endswith("_r")
-    }
+    twins = load_mask().mirror
+    left_or_middle = {name: part for name, part in sided_regions().items() if not name.endswith("_r")}
+    return {re.sub("_l$", "s", name): part | part[twins] for name, part in left_or_middle.items()}

@@ -15,6 +15,7 @@ from landmarking.mask import load_mask
 
 LONG_HEADER = ("table", "method", "place", "measure", "value")
 NO_SCALE = "The scan has no scale, so millimetres are withheld. Rates, ratios and angles need none."
+SLIDING = "Where the skin has no features the mask can slide along it, so the part across the skin is the surer figure."
 
 
 def asymmetry_result(face: FaceAsymmetry) -> Result:
@@ -34,6 +35,7 @@ def change_result(change: Change) -> Result:
         "Change by region",
         _places(list(sided)),
         number("rms_mm", "RMS (mm)", _rms(lengths, sided)),
+        number("rms_across_mm", "RMS across the skin (mm)", _rms(change.outward, sided)),
         number("outward_mm", "Outward (mm)", _means(change.outward, sided)),
         *(
             number(f"{axis}_mm", f"{label} (mm)", _means(values, sided))
@@ -42,7 +44,7 @@ def change_result(change: Change) -> Result:
         number("volume_ml", "Volume (ml)", volumes_ml),
         percent("share_seen", "Seen in both", [_seen(lengths, part) for part in sided.values()]),
         note="Means over the skin of the later scan less the earlier. Outward and volume are positive where the face "
-        "has filled out.",
+        f"has filled out. {SLIDING}",
     )
     # A part that only one scan shows would pass for a change.
     shared = np.isfinite(change.before.distance + change.after.distance)
@@ -60,7 +62,7 @@ def change_result(change: Change) -> Result:
     )
     most = _greatest(regions)
     moved = (
-        f"The skin moved by {regions.rows[0]['rms_mm']:.2f} mm (RMS), most in the region: {most['label'].lower()} "
+        f"The skin moved by {regions.rows[0]['rms_mm']:.2f} mm (RMS), most at the {most['label'].lower()} "
         f"({most['rms_mm']:.2f} mm). Asymmetry went from {before[0]:.2f} to {after[0]:.2f} mm."
     )
     used = (
@@ -94,17 +96,18 @@ def _template(face: FaceAsymmetry) -> Section:
                 "xyz", ("Sideways, x", "Vertical, y", "Depth, z"), mapping.vectors.T, strict=True
             )
         ),
+        _mm(face, "rms_across_mm", "Across the skin", _rms(mapping.outward, parts)),
         _mm(face, "shift_left_mm", "Shift to the left", _means(mapping.vectors[:, 0] / 2, parts)),
         _mm(face, "left_fuller_mm", "Left fuller by", _means(np.where(on_left, mapping.outward, np.nan), parts)),
         percent("share_seen", "Seen on both sides", [_seen(mapping.distance, part) for part in parts.values()]),
         note="Each point of the mask against the mirror image of its twin. A part that lies 1 mm off the plane is 2 mm "
-        "from its mirror image. Left is the subject's, and a negative value means right.",
+        f"from its mirror image. Left is the subject's, and a negative value means right. {SLIDING}",
     )
     answer = "Millimetres are withheld. The map shows where the face is most asymmetric."
     if face.has_scale:
         most = _greatest(regions)
         answer = (
-            f"The face differs from its mirror image by {regions.rows[0]['rms_mm']:.2f} mm (RMS), most in the region: "
+            f"The face differs from its mirror image by {regions.rows[0]['rms_mm']:.2f} mm (RMS), most at the "
             f"{most['label'].lower()} ({most['rms_mm']:.2f} mm)."
         )
     return Section(answer, [regions], key="template", title="Template mapping")
@@ -144,8 +147,14 @@ def _alignments(face: FaceAsymmetry) -> Section:
         note="MSD is positive where the region lies outside the mirror image.",
         detail=True,
     )
-    widest = list(METHODS.values())[int(np.nanargmax(angles))]
-    answer = f"The methods' planes lie within {np.nanmax(angles):.1f}° of the default. The furthest from it: {widest}."
+    chosen = methods.rows[list(METHODS).index(face.method)]
+    answer = chosen["not_estimable"] or "Millimetres are withheld."
+    if chosen["rms_mm"] is not None:
+        answer = f"The closest point of the mirror image is {chosen['rms_mm']:.2f} mm away (RMS)."
+    if (left_mm := chosen["pogonion_left_mm"]) is not None:
+        answer += (
+            f" The chin lies {abs(left_mm):.1f} mm to the subject's {'left' if left_mm > 0 else 'right'} of the plane."
+        )
     return Section(answer, [methods, by_region], key="alignment", title="Original-mirror alignment")
 
 
@@ -253,4 +262,4 @@ def _bare(face: FaceAsymmetry, landmark: int) -> str:
 
 
 def _stable_words(stable: str) -> str:
-    return STABLE_REGIONS[stable][0].partition(":")[0].lower()
+    return STABLE_REGIONS[stable][0].lower()

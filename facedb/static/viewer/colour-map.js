@@ -22,7 +22,7 @@ import { Surface } from "./surface.js";
 // Blue and vermilion are told apart by colour-blind people, and both darken away from zero.
 const BLUES = [[247, 247, 247], [86, 180, 233], [0, 114, 178], [0, 52, 98]];
 const REDS = [[247, 247, 247], [240, 180, 80], [213, 94, 0], [125, 30, 10]];
-const UNKNOWN = [125, 130, 136];
+const UNKNOWN = [72, 78, 86];
 // The least range is wide enough that a scanner's noise does not look like a finding.
 const RANGES_MM = [1, 2, 3, 5, 8, 12, 20, 40], LEAST_RANGE_MM = 2;
 const PLANE_COLOURS = ["#00c48f", "#cc79a7", "#f0e442"];
