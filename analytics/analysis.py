@@ -11,7 +11,7 @@ from analytics.cohort import Cohort
 from analytics.errors import BadParameter, NotEstimable
 from analytics.geometry.common_frame import describe_frame
 from analytics.results import Result, Section, plain
-from analytics.selection import prepare
+from analytics.selection import prepare, select
 
 Options = Mapping[str, Any]
 MAX_TEXT, MAX_VALUES, MAX_NUMBERS = 200, 200, 8
@@ -114,21 +114,26 @@ def part(key: str, title: str, *parameters: Parameter) -> Callable[[Callable[[Co
 
 @dataclass(frozen=True)
 class Analysis:
-    """takes: "landmarks"; "ratings", which landmarks also give; or "nothing".
+    """takes: "landmarks"; "ratings", which landmarks also give; "surfaces", which only a study has; or "nothing".
     tab: its place among the dashboards, or None for one that is shown only as part of another.
+    in_report: False where it answers only a question that someone has chosen.
+    compares_tables: the command takes a second table, as the baseline of its `compare` parameter.
     """
 
     name: str
     title: str
     question: str
     parts: tuple[Part, ...]
-    takes: Literal["landmarks", "ratings", "nothing"] = "landmarks"
+    takes: Literal["landmarks", "ratings", "surfaces", "nothing"] = "landmarks"
     tab: int | None = None
+    in_report: bool = True
+    compares_tables: bool = False
 
     @property
     def parameters(self) -> list[Parameter]:
         own = [parameter for each in self.parts for parameter in each.parameters]
-        return list(dict.fromkeys([*own, *(() if self.takes == "nothing" else FILTERS)]))
+        filters = [each for each in FILTERS if self.takes != "surfaces" or each.name in ("visit", "subgroup")]
+        return list(dict.fromkeys([*own, *(() if self.takes == "nothing" else filters)]))
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return every parameter's checked value. Raises BadParameter."""
@@ -156,7 +161,7 @@ class Analysis:
             if self.takes == "landmarks" and len(cohort) and not cohort.landmarks:
                 raise NotEstimable("This analysis needs a table of landmarks.")
             if self.takes != "nothing":
-                cohort = prepare(cohort, options)
+                cohort = (select if self.takes == "surfaces" else prepare)(cohort, options)
         except NotEstimable as reason:
             return replace(result, sections=[self.parts[0].refuse(reason)], dropped=list(cohort.dropped))
         sections = []

@@ -15,6 +15,7 @@ from analytics.measurements import Measurement
 
 T = TypeVar("T")
 SourceKind = Literal["person", "assisted", "model", "tool", "consensus"]
+Fit = Callable[[], tuple[FloatArray, BoolArray]]
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,24 @@ class Template:
     vertices: FloatArray | None = None
     triangles: IntArray | None = None
     outlines: tuple[FloatArray, ...] = ()
+
+
+@dataclass(frozen=True)
+class Surfaces:
+    """A symmetric mask in the head frame, and its fits to the scans. They are read one at a time, being large.
+
+    twins: each vertex's on the other side. areas: the skin that each stands for.
+    fits: by scan and source, what reads the vertices, in mm and with x = 0 as their plane of symmetry, and which of
+    them the scan showed.
+    """
+
+    vertices: FloatArray
+    triangles: IntArray
+    twins: IntArray
+    areas: FloatArray
+    regions: Mapping[str, BoolArray]
+    fits: Mapping[tuple[int, int], Fit]
+    progress: Callable[[int, int], None]
 
 
 @dataclass(frozen=True)
@@ -115,6 +134,7 @@ class Cohort:
     doubted: BoolArray | None = None
     placed_on: FloatArray | None = None
     template: Template | None = None
+    surfaces: Surfaces | None = None
     frame: Frame | None = None
     dropped: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()

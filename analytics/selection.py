@@ -17,11 +17,11 @@ ANNOTATORS = "annotators"
 """As a source or a reference: the independent annotators together."""
 
 
-def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
-    """Return the selected placements in the common frame."""
+def select(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
+    """Return the placements that the filters choose."""
     if not len(cohort):
         raise NotEstimable("There are no annotations to analyse yet.")
-    if options["annotator"]:
+    if options.get("annotator"):
         chosen = [cohort.find_source(key) for key in options["annotator"]]
         cohort = cohort.select(~cohort.is_person | np.isin(cohort.source, chosen), because="by other annotators")
     factor, _, level = options["subgroup"].partition("=")
@@ -33,7 +33,12 @@ def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
             if not keep.any():
                 raise NotEstimable(f"No scan in the selection has {name} '{wanted}'.")
             cohort = cohort.select(keep, because=f"whose {name} is not {wanted}")
-    if not cohort.landmarks:
+    return cohort
+
+
+def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
+    """Return the selected placements in the common frame."""
+    if not (cohort := select(cohort, options)).landmarks:
         return cohort
     if unknown := sorted(set(options["without"]) - set(cohort.landmarks)):
         raise NotEstimable(f"There is no landmark '{unknown[0]}' to leave out.")
@@ -84,6 +89,10 @@ def offers(cohort: Cohort) -> dict[str, list[tuple[str, str]]]:
         "visits": [(level, level) for level in factors.get("visit", [])],
         "subgroups": [(f"{n}={level}", f"{n}: {level}") for n in factors if n != "visit" for level in factors[n]],
         "covariates": [(name, name) for name in (*factors, *cohort.scans.numbers, *measurements)],
+        "comparisons": [(name, name) for name in (*factors, *cohort.scans.numbers)],
+        "halves": [(name, name) for name in factors] + [("side", "side")] * bool(cohort.pairs),
+        "levels": [(level, level) for found in factors.values() for level in found],
+        "models": [(source.key, source.label) for source in sources if source.kind == "model"],
         "landmarks": [(name, name) for name in cohort.landmarks],
         "variables": [(variable.name, variable.name) for variable in cohort.variables],
     }

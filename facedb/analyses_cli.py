@@ -10,6 +10,7 @@ from analytics.analyses import analyses
 from analytics.analysis import Analysis
 from analytics.cohort import Cohort
 from analytics.errors import BadParameter
+from analytics.population.joining import FACTOR, joined
 from analytics.reports.text import result_text
 from analytics.results import Result
 from landmarking.cohorts import UNITS, read_cohort, read_pairs
@@ -28,7 +29,14 @@ def main(argv: list[str]) -> int:
     given = {p.name: value for p in analysis.parameters if (value := getattr(arguments, p.name)) is not None}
     try:
         analysis.options(given)
-        result = analysis.compute(Cohort.empty() if analysis.takes == "nothing" else _read(arguments), given)
+        cohort = Cohort.empty() if analysis.takes == "nothing" else _read(arguments.table, arguments)
+        if other := getattr(arguments, "other_table", None):
+            if {"compare", "baseline", "group"} & set(given):
+                raise BadParameter("With --against the tables are the groups: drop --compare, --baseline and --group.")
+            names = (arguments.table.name, other.name) if arguments.table.name != other.name else ("first", "second")
+            cohort = joined(cohort, _read(other, arguments), names)
+            given |= {"compare": FACTOR, "baseline": names[1]}
+        result = analysis.compute(cohort, given)
         if arguments.out:
             _write(result, arguments.out, arguments.table.name if "table" in arguments else "FaceDB")
     except (UnreadableFile, BadParameter) as error:
@@ -47,9 +55,9 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("facedb analyse", description="Run a statistical method on a table.", **layout)  # type: ignore[arg-type]
     methods = parser.add_subparsers(dest="method", required=True, metavar="METHOD")
     for analysis in analyses().values():
-        _add_arguments(
-            methods.add_parser(analysis.name, help=analysis.question, description=analysis.question), analysis
-        )
+        if analysis.takes != "surfaces":  # a table has none
+            own = methods.add_parser(analysis.name, help=analysis.question, description=analysis.question)
+            _add_arguments(own, analysis)
     return parser
 
 
@@ -66,6 +74,10 @@ def _add_arguments(parser: argparse.ArgumentParser, analysis: Analysis) -> None:
             action="append",
             metavar="RATER",
             help="a rater that is software; repeat for several, or give '' for none; default: told from the names",
+        )
+    if analysis.compares_tables:
+        parser.add_argument(
+            "--against", dest="other_table", type=Path, metavar="OTHER.csv", help="a second table, as the baseline"
         )
     parser.add_argument("--json", action="store_true", help="print JSON, at full precision")
     parser.add_argument("--out", type=Path, metavar="DIR", help="write the report and the tables into this folder")
@@ -86,10 +98,10 @@ def _add_arguments(parser: argparse.ArgumentParser, analysis: Analysis) -> None:
         )
 
 
-def _read(arguments: argparse.Namespace) -> Cohort:
+def _read(table: Path, arguments: argparse.Namespace) -> Cohort:
     return read_cohort(
-        arguments.table.name,
-        arguments.table.read_bytes(),
+        table.name,
+        table.read_bytes(),
         pairs=arguments.pairs and read_pairs(arguments.pairs.name, arguments.pairs.read_bytes()),
         tools=arguments.tool and [tool for tool in arguments.tool if tool],
         swap_sides=arguments.swap_sides,

@@ -6,50 +6,42 @@ from analytics import groups, inference
 from analytics import results as r
 from analytics.accuracy.choice import SOURCE
 from analytics.analysis import Analysis, Options, Parameter, part
-from analytics.arrays import BoolArray, IntArray
-from analytics.asymmetry.procrustes_anova import directional_p, fluctuating_variance, procrustes_anova
+from analytics.arrays import BoolArray
+from analytics.asymmetry.procrustes_anova import fluctuating_variance, procrustes_anova
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.figures.face import covariances, on_face
-from analytics.geometry.anatomy import swapped_order
 from analytics.geometry.procrustes import centroid_size
-from analytics.selection import ANNOTATORS
+from analytics.population import design as d
+from analytics.population.sample import pool
+from analytics.population.scores import scores
 
-PERMUTATIONS = Parameter(
-    "permutations", "Permutations", "For the test of directional asymmetry.", 999, bounds=(99, 99_999)
+NORM = Parameter(
+    "norm",
+    "Reference cohort",
+    "Whom the percentiles are among, such as diagnosis=control or age=20..40. By default, everyone.",
+    (),
+    offers="subgroups",
 )
-SEED = Parameter("seed", "Seed", "For the permutations.", 0, bounds=(0, 2**31))
-# A landmark that more placements than this lack is dropped, so that the placements need not be.
-MOST_GAPS = 0.2
-N_LISTED = 15
+FEWEST_IN_REFERENCE, N_LISTED = 10, 10
 
 
-@part("symmetry", "Directional and fluctuating asymmetry", SOURCE, PERMUTATIONS, SEED)
+@part("symmetry", "Directional and fluctuating asymmetry", SOURCE, d.SIDES, d.PERMUTATIONS, d.SEED)
 def symmetry(cohort: Cohort, options: Options) -> r.Section:
-    name, own = _source(cohort, options["source"])
-    rows, landmarks, used = _complete(cohort, own)
-    position, unit = {int(old): new for new, old in enumerate(landmarks)}, cohort.unit
-    pairs = [(position[left], position[right]) for left, right in cohort.pairs if left in position]
-    points, subject = cohort.points[np.ix_(rows, landmarks)], groups.codes(cohort.subject[rows])[0]
-    cell, first = groups.codes(subject, cohort.source[rows])
-    individual = subject
-    # One annotator's repeats share that annotator's reading of the face, which would pass for fluctuating asymmetry.
-    if len(first) < len(rows) and 2 * (np.bincount(subject[first]) > 1).sum() >= subject.max() + 1:
-        points, individual = groups.means(points, cell), subject[first]
-        used += " The replicates are the annotators, each as the mean of their own repeats."
-    if not cohort.frame:
-        raise NotEstimable("There are no landmarks.")
-    anova = procrustes_anova(points, pairs, individual, upright=cohort.frame.mean[landmarks])
-    asymmetry = anova.asymmetric * centroid_size(points).mean()
-    asymmetry[np.abs(asymmetry) < 1e-9 * np.abs(points).max()] = 0
+    found = pool(cohort, options["source"])
+    chosen = d.one_each(cohort, found.scans, options)
+    sample, landmarks, name, unit = found.sample(chosen), found.landmarks, found.source_name, cohort.unit
+    cohort = d.as_affected(cohort) if chosen.is_recoded else cohort
+    assert cohort.frame
+    anova = procrustes_anova(sample.points, sample.pairs, sample.scan, upright=sample.upright)
+    asymmetry = np.where(np.abs(anova.asymmetric) < 1e-10, 0, anova.asymmetric) * centroid_size(sample.points).mean()
+    individual, shown = sample.scan, sample.shown
     subjects = groups.means(asymmetry, individual)
-    p_side = directional_p(subjects, n_permutations=options["permutations"], seed=options["seed"])
+    p = anova.permutation_p(n_permutations=options["permutations"], seed=options["seed"], rater=sample.source)
+    p_side = p[1]
 
-    # A pair's right landmark mirrors its left, and a midline landmark can only move sideways.
-    shown = np.setdiff1d(np.arange(len(landmarks)), [right for _, right in pairs])
-    free = np.isin(shown, [left for left, _ in pairs])[:, None] | (np.arange(len(cohort.axes)) == 0)
-    directional = inference.mean_test(np.where(free, subjects[:, shown], np.nan))
+    directional = inference.mean_test(np.where(sample.can_be_asymmetric, subjects[:, shown], np.nan))
     corrected = inference.bonferroni(directional.p)
     shift = subjects.mean(axis=0)
     sizes = np.linalg.norm(shift, axis=1)
@@ -61,8 +53,6 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
         : 3 + has_error
     ]
     kept = slice(len(effects))
-    scores = np.sqrt(((subjects - shift) ** 2).sum(axis=2))
-    listed = np.argsort(-(scores**2).mean(axis=1).round(9), kind="stable")[:N_LISTED]
     tables = [
         r.table(
             "procrustes_anova",
@@ -73,10 +63,10 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
             r.number("ms", "MS", anova.ms[kept], 8),
             r.number("f", "F", anova.f[kept]),
             r.p_value("p", "Parametric p", anova.p[kept]),
-            r.p_value("p_permutation", "Permutation p", [np.nan, p_side, np.nan, np.nan][kept]),
+            r.p_value("p_permutation", "Permutation p", p[kept]),
             r.percent("share", "Share of SS", groups.ratio(anova.ss, anova.ss.sum())[kept]),
             note="Shapes have unit centroid size. The parametric tests assume that all landmarks vary equally and "
-            "independently, which faces do not: for side, report the permutation test.",
+            "independently, which faces do not: report the permutation tests.",
         ),
         r.table(
             "asymmetry",
@@ -89,16 +79,8 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
             ),
             r.number("fluctuating", f"Fluctuating, RMS {unit}", np.sqrt(fluctuating[shown])),
             *([r.number("error", f"Error, RMS {unit}", np.sqrt(error[shown]))] if has_error else []),
-            note="A pair is given by its left landmark: left and right differ by twice its displacement. Directional "
+            note="One landmark stands for each pair, and the sides differ by twice its displacement. Directional "
             "asymmetry is tested by t-tests with Bonferroni's correction.",
-        ),
-        r.table(
-            "most_asymmetric",
-            "Most asymmetric subjects, beyond the directional asymmetry",
-            r.scan_link(cohort.scans, cohort.scan[rows][groups.codes(subject)[1]][listed]),
-            r.number("score", f"RMS displacement, {unit}", np.sqrt((scores[listed] ** 2).mean(axis=1))),
-            r.text("landmark", "Largest at", [names[index] for index in scores[np.ix_(listed, shown)].argmax(axis=1)]),
-            detail=True,
         ),
     ]
 
@@ -108,7 +90,7 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
     panels = {titles[i]: {"Directional": directional.interval[:, i]} for i, _ in letters}
     largest = shown[sizes[shown].argmax()]
     answer = f"There is no clear directional asymmetry (permutation p = {p_side:.3f}). "
-    if p_side < 0.05:
+    if p_side <= 0.05:
         answer = (
             f"The population has directional asymmetry (permutation p = {p_side:.3f}), largest at "
             f"{cohort.label(landmarks[largest])}, {sizes[largest]:.2f} {unit}. "
@@ -122,62 +104,115 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
     size = f"enlarged {enlarged} times" if enlarged > 1 else "to scale"
     return r.Section(
         answer=answer,
+        alerts=d.cancelling(cohort, chosen),
         tables=tables,
         figures=[
             r.Figure("asymmetry_on_face", "Asymmetry on the face", face, f"Displacements and ellipses are {size}."),
             r.Figure("directional", "Directional asymmetry, with 95% CI", charts.intervals(names, panels, rules=[0])),
         ],
-        used=f"Used {cohort.describe(rows)}, by {name}.{used}",
+        used=sample.used,
         methods=f"Object symmetry was analysed on the landmarks of {name}, with one scan for each subject. The "
         "configurations and their mirrored, relabelled copies entered one partial Procrustes fit at unit centroid "
         "size, with projection onto the tangent space. A Procrustes ANOVA separated individual variation, directional "
         f"asymmetry{', fluctuating asymmetry and measurement error' if has_error else ' and fluctuating asymmetry'}. "
-        f"Directional asymmetry was tested by {options['permutations']:,} random reflections of subjects (seed "
-        f"{options['seed']}). Displacements are given at the mean centroid size.",
+        f"Each test used {options['permutations']:,} permutations (seed {options['seed']}): reflections of subjects "
+        "for directional asymmetry"
+        f"{', and exchanges of replicates between subjects for fluctuating asymmetry' * has_error}. "
+        f"Displacements are given at the mean centroid size.{chosen.methods}",
     )
 
 
-def _source(cohort: Cohort, key: str) -> tuple[str, BoolArray]:
-    """By default, whoever covers the most subjects. Annotators win a tie, since their repeats show the error."""
-    people = cohort.sources_of("person")
-    candidates = [(cohort.sources[people[0]].label if len(people) == 1 else "the annotators", cohort.is_person)]
-    if key != ANNOTATORS:
-        chosen = [cohort.find_source(key)] if key else cohort.sources_of("model", "tool", "consensus", "assisted")
-        candidates = candidates * (not key) + [(cohort.sources[i].label, cohort.source == i) for i in chosen]
-    placed = ~np.isnan(cohort.points[..., 0]).all(axis=1)
-    return max(candidates, key=lambda each: groups.n_distinct(cohort.subject[each[1] & placed & cohort.is_trusted]))
+@part("scores", "Each subject's asymmetry", NORM)
+def subject_scores(cohort: Cohort, options: Options) -> r.Section:
+    found = pool(cohort, options["source"])
+    chosen, unit = d.at_rest(cohort, found.scans), cohort.unit
+    subject, members = (
+        cohort.scans.subject[chosen.scans],
+        np.flatnonzero(_members(cohort, options["norm"])[chosen.scans]),
+    )
+    reference = members[groups.codes(subject[members])[1]]
+    among = " and ".join(options["norm"]) or "the whole selection"
+    if len(reference) < (fewest := FEWEST_IN_REFERENCE if options["norm"] else 2):
+        raise NotEstimable(f"A reference cohort needs {fewest} subjects; {among} has {len(reference)}.")
+    sample = found.sample(chosen)
+    own = scores(sample.asymmetry, sample.error, subject, reference)
+    has_error, has_rank = bool(np.isfinite(sample.error).any()), len(reference) >= FEWEST_IN_REFERENCE
+    order = np.lexsort((-own.fluctuating.round(9), -own.corrected.round(9)))
+    largest = np.linalg.norm(own.deviation[:, sample.shown], axis=2).round(9).argmax(axis=1)
+    names, in_reference = (
+        np.array(cohort.landmarks)[found.landmarks[sample.shown]],
+        np.isin(subject, subject[reference]),
+    )
 
-
-def _complete(cohort: Cohort, own: BoolArray) -> tuple[IntArray, IntArray, str]:
-    """Return the placements and the landmarks of a complete sample, and what was dropped to get it."""
-    n_doubted, own = int((own & ~cohort.is_trusted).sum()), own & cohort.is_trusted
-    gaps = np.isnan(cohort.points[own][..., 0])
-    if not cohort.pairs or gaps.all():
-        raise NotEstimable("Asymmetry needs placements with pairs of landmarks, whose names end in _l and _r.")
-    rare = gaps[~gaps.all(axis=1)].mean(axis=0) > MOST_GAPS
-    rare |= rare[swapped_order(len(rare), cohort.pairs)] | np.isin(np.arange(len(rare)), cohort.unpaired)
-    whole = np.flatnonzero(own)[~gaps[:, ~rare].any(axis=1)]
-    subject, first = groups.codes(cohort.subject[whole])
-    first_scan = np.full(len(first), len(cohort.scans.subject))
-    np.minimum.at(first_scan, subject, cohort.scan[whole])
-    rows = whole[cohort.scan[whole] == first_scan[subject]]
-    counts = {
-        "that the model doubted": n_doubted,
-        "with gaps": int(own.sum()) - len(whole),
-        "on subjects' later scans": len(whole) - len(rows),
-    }
-    dropped = [f"{plural(n, 'placement')} {why}" for why, n in counts.items() if n]
-    if rare.any():
-        dropped.append(
-            f"the landmarks {in_words(np.array(cohort.landmarks)[rare].tolist(), 40)}, often missing or without a twin"
+    def listed(key: str, title: str, rows: np.ndarray, note: str = "") -> r.Table:
+        return r.table(
+            key,
+            title,
+            r.scan_link(cohort.scans, chosen.scans[rows]),
+            r.number("total", f"Total, RMS {unit}", own.total[rows]),
+            r.number("fluctuating", "Less directional", own.fluctuating[rows]),
+            *[r.number("corrected", "Less error too", own.corrected[rows])] * has_error,
+            *[r.estimate("percentile", "Percentile", own.percentile[rows], 0)] * has_rank,
+            r.text("in_reference", "In the reference", np.where(in_reference[rows], "yes", "no")),
+            r.text("landmark", "Largest at", names[largest[rows]]),
+            note=note,
+            detail=not note,
         )
-    return rows, np.flatnonzero(~rare), f" Dropped {'; '.join(dropped)}." if dropped else ""
+
+    note = (
+        "A score is the RMS displacement of the landmarks from symmetry. The reference cohort's directional asymmetry "
+        "is taken out, and then measurement error if there are replicates. The percentile is of that last score, and "
+        "its interval shows only that the reference is a sample."
+    )
+    median, high = np.percentile(own.corrected[reference], [50, 95])
+    answer = f"In {among} ({plural(len(reference), 'subject')}), the median score is {median:.2f} {unit}"
+    answer += f" and the 95th percentile {high:.2f} {unit}." if has_rank else "; that is too few for percentiles."
+    figures = []
+    if len(outside := np.flatnonzero(~in_reference)):
+        answer += f" Of the other subjects' {plural(len(outside), 'scan')}, "
+        answer += f"{(own.corrected[outside] > high).sum():,} lie above that."
+        samples = {"Reference": own.corrected[reference], "Others": own.corrected[outside]}
+        figures = [r.Figure("scores", "Scores beside the reference", charts.boxes(samples, "", f"Score, RMS {unit}"))]
+    return r.Section(
+        answer=answer,
+        tables=[
+            listed("most_asymmetric", "The most asymmetric scans", order[:N_LISTED], note),
+            listed("scores", "Every scan's score", np.arange(len(order))),
+        ],
+        figures=figures,
+        used=sample.used,
+        methods="Each scan was scored by its root mean square displacement from the directional asymmetry of the "
+        f"reference cohort ({among}){', less the variance of measurement error' * has_error}, and ranked among that "
+        "cohort's other subjects.",
+    )
+
+
+def _members(cohort: Cohort, conditions: tuple[str, ...]) -> BoolArray:
+    """Return which scans meet the conditions: any of those on one name, and so for every name."""
+    met: dict[str, BoolArray] = {}
+    factors, numbers = cohort.scans.factors, cohort.scans.numbers
+    for condition in conditions:
+        name, _, wanted = (each.strip() for each in condition.partition("="))
+        if name in factors:
+            if not (meets := factors[name] == wanted).any():
+                levels = in_words(sorted(set(factors[name].tolist()) - {""}), 30)
+                raise NotEstimable(f"No scan has {name} '{wanted}'. There are: {levels}.")
+        elif name in numbers:
+            try:
+                low, high = map(float, wanted.split(".."))
+            except ValueError:
+                raise NotEstimable(f"Give {name} as a range, such as {name}=20..40.") from None
+            meets = (numbers[name] >= low) & (numbers[name] <= high)
+        else:
+            raise NotEstimable(f"Nothing is recorded about '{name}'.")
+        met[name] = met.get(name, meets) | meets
+    return np.asarray(np.all([np.ones(len(cohort.scans.subject), dtype=bool), *met.values()], axis=0))
 
 
 ANALYSIS = Analysis(
     "symmetry",
     "Asymmetry",
     "Does the population lean one way, and how much do individuals differ from their mirror images?",
-    (symmetry,),
+    (symmetry, subject_scores),
     tab=60,
 )

@@ -4,9 +4,10 @@ import hashlib
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
+from facedb.access.records import usable_annotations
 from facedb.access.roles import studies_where, within_reach
 from facedb.access.sessions import blind_scans
-from facedb.models import Consent, Erasure, Purpose, Role, Study, Subject, User
+from facedb.models import Consent, DenseFit, Erasure, Purpose, Role, Study, Subject, User
 from facedb.models.analyses import AnalysisRun
 
 
@@ -22,6 +23,12 @@ def clearance(user: User, study: Study) -> str:
     withdrawals = Consent.objects.filter(granted=False, purpose=Purpose.ANALYSIS).filter(in_study)
     erasures = Erasure.objects.filter(centre__study=study)
     return hashlib.sha256(f"{withdrawals.count()} {erasures.count()} {[pk.hex for pk in blind]}".encode()).hexdigest()
+
+
+def mappable_fits(user: User) -> QuerySet[DenseFit]:
+    """The fits that may enter a map of many faces. Only jobs read them: a statistician may see no single one."""
+    usable = usable_annotations(user).filter(scan=OuterRef("scan"), source__model_version=OuterRef("model_version"))
+    return DenseFit.objects.filter(Exists(usable))
 
 
 def visible_runs(user: User, study: Study | None = None) -> QuerySet[AnalysisRun]:

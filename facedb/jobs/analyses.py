@@ -12,6 +12,7 @@ from facedb.jobs.runner import Attempt
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.analyses import data_version
 from facedb.queries.analyses_cohort import Loaded, load_cohort
+from facedb.queries.analyses_surfaces import with_surfaces
 
 
 def handle(attempt: Attempt) -> None:
@@ -26,6 +27,8 @@ def handle(attempt: Attempt) -> None:
     else:
         loaded = load_cohort(user, study, centres, run.scan_kind, run.unit)
         run.offers = offers(loaded.cohort)
+    if analysis.takes == "surfaces":
+        loaded = with_surfaces(loaded, user, study, attempt.progress)
     if clearance(user, study) != run.clearance:
         raise Refused("A consent or a blind session changed while the data were being read. Compute it again.")
     run.inputs = loaded.inputs

@@ -32,8 +32,13 @@ def stored_mesh(scan: Scan) -> Mesh:
 
 def dense_arrays(fit: DenseFit) -> tuple[FloatArray, BoolArray, IntArray]:
     """The fit's points, which of them lie on the scan, and its triangles."""
-    with np.load(io.BytesIO(files.read(fit.sha256))) as stored:
+    with open_fit(fit.sha256) as stored:
         return stored["points"].astype(float), stored["seen"], stored["triangles"].astype(int)
+
+
+def open_fit(sha256: str) -> np.lib.npyio.NpzFile:
+    """A stored fit. Each of its arrays is unpacked only when it is asked for."""
+    return np.lib.npyio.NpzFile(io.BytesIO(files.read(sha256)))
 
 
 def review_queue(user: User, study: Study) -> QuerySet[Scan]:

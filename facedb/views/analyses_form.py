@@ -13,7 +13,10 @@ from facedb.queries.analyses import Question, default_kind
 from facedb.views.pages import centre_field
 
 # These are in view if they bear on the page's first answer. The rest are folded away until one of them is set.
-PROMINENT = ("centre", "kind", "source", "reference", "visit", "subgroup", "margin", "variable", "icc", "width")
+PROMINENT = (
+    *("centre", "kind", "source", "reference", "visit", "subgroup"),
+    *("margin", "variable", "icc", "width", "compare", "sides", "direction"),
+)
 # What carries over from one dashboard to the next.
 SHARED = ("centre", "kind", "unit", *(parameter.name for parameter in FILTERS))
 

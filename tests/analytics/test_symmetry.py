@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from analytics.analyses import analyses
-from analytics.asymmetry.procrustes_anova import directional_p
 from analytics.geometry.anatomy import mirror, sketch, swapped_order
+from analytics.population.linear import Model
 from tests.analytics.studies import NAMES, X, moved, shifted, simulate
 
 symmetry = analyses()["symmetry"]
@@ -59,7 +59,7 @@ def test_the_permutation_test_holds_its_level_where_landmarks_vary_together():
     rng = np.random.default_rng(0)
     samples = rng.normal(size=(400, 20, 1)) + rng.normal(0, 0.1, (400, 20, 10))
 
-    p = np.array([directional_p(sample, n_permutations=199, seed=0) for sample in samples])
+    p = np.array([Model.of_mean(20).test(sample[..., None], n_flips=199, seed=0).p for sample in samples])
 
     assert (p <= 0.05).mean() == pytest.approx(0.05, abs=0.025)
 
