@@ -68,14 +68,14 @@ def main() -> None:
 
     pipeline = MeshPipeline(out)
     if "refiner" in options.steps:
-        patches = gather(lambda rng: refiner.examples(faces, pipeline, rng), "refiner", 4000 * options.effort, work)
+        patches = gather(lambda rng: refiner.examples(faces, pipeline, rng), "refiner", 3000 * options.effort, work)
         torch.manual_seed(0)
         patch_network = Refiner(len(PIXEL_MM))
-        loss, n_steps = refiner.batch_loss(patch_network, patches), round(30_000 * options.effort)
+        loss, n_steps = refiner.batch_loss(patch_network, patches), round(22_000 * options.effort)
         train(patch_network, loss, n_steps=n_steps, rate=4e-3, work=work, out=out / "refiner.safetensors")
 
     if "calibration" in options.steps:
-        rngs = [np.random.default_rng([STEPS.index("calibration"), k]) for k in range(round(300 * options.effort))]
+        rngs = [np.random.default_rng([STEPS.index("calibration"), k]) for k in range(round(200 * options.effort))]
         calibration = calibrate(Faces(data, mask, "dev"), pipeline, rngs)
         (out / "calibration.json").write_text(json.dumps(asdict(calibration)) + "\n", encoding="utf-8")
 

@@ -37,7 +37,8 @@ def errors(pipeline, label, mesh, truth, peer):
         "mask": pipeline.fit_mask(subject, found, weights),
         "no colour": pipeline.refine(subject, found, weights, colour=False)[0],
     }
-    final = pipeline.report(found, *pipeline.refine(subject, found, weights), REFINED)
+    refined = pipeline.refine(subject, found, weights)
+    final, doubtful = pipeline.report(found, *refined, REFINED), pipeline.report(found, *refined, FACE20).doubtful
     stages = {"registration": dict(zip(KEYPOINTS, found.pose.apply(found.keypoints), strict=True))}
     for stage, fitted in dense.items():
         stages[stage] = dict(
@@ -51,7 +52,7 @@ def errors(pipeline, label, mesh, truth, peer):
             row = {stage: np.linalg.norm(points.get(name, np.nan) - truth[name]) for stage, points in stages.items()}
             own_radius = np.sqrt(radius**2 - (DEFINITION_RADIUS_MM * found.pose.scale) ** 2)
             inside = {"in radius": row["FaceDB"] <= radius, "in model's part": row["FaceDB"] <= own_radius}
-            yield {"scan": label, "landmark": name, **row, **inside, "doubtful": final.doubtful}
+            yield {"scan": label, "landmark": name, **row, **inside, "doubtful": doubtful}
 
 
 def summarise(title, rows, *, by_scan=False):

@@ -17,9 +17,9 @@ from landmarking.engines.mesh3d.views import Subject
 from landmarking.mask import Mask
 
 # How far the shape model is expected to miss a real face's landmarks, and over what distance that miss changes.
-MISFIT_SD_MM, MISFIT_REACH_MM = 0.7, 6
+MISFIT_SD_MM, MISFIT_REACH_MM = 0.35, 5
 # Neighbouring points share their error, so each counts as rougher than it is.
-ROUGHNESS_FACTOR, LEAST_ROUGHNESS_MM = 1.8, 0.2
+ROUGHNESS_FACTOR, LEAST_ROUGHNESS_MM = 1.4, 0.2
 # Each round of the free fit: the distance at which a match counts half, and the passes of smoothing. The first are
 # wide, so that a swelling or a dent that the shape model rejected is still followed.
 FREE_ROUNDS = ((14, 20), (10, 10), (7, 6), (5, 3), (3, 2))
@@ -103,8 +103,8 @@ class MaskFitter:
         distance = cdist(self.mask.vertices, self.mask.vertices[anchors.vertices]) / MISFIT_REACH_MM
         kernel = (1 + distance) * np.exp(-distance)
         between = kernel[anchors.vertices]
-        # A large miss at a sure anchor means an unusual face, so it is followed nearly all the way.
-        excess = np.maximum((miss**2).sum(axis=1) - np.einsum("nkk->n", anchors.covariance), 0)
+        # A miss well beyond an anchor's own error means an unusual face, so it is followed nearly all the way.
+        excess = np.maximum((miss**2).sum(axis=1) - 2 * np.einsum("nkk->n", anchors.covariance), 0)
         prior = np.kron(MISFIT_SD_MM**2 * between + np.diag(excess), np.eye(3))
         shift = prior @ np.linalg.solve(prior + block_diag(*anchors.covariance), miss.ravel())
         bent: FloatArray = points + kernel @ np.linalg.solve(between + 1e-6 * np.eye(len(miss)), shift.reshape(-1, 3))

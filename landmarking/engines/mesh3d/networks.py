@@ -69,11 +69,11 @@ class Refiner(nn.Module):
     in pixels. Right-side patches are mirrored first, so a pair shares its head and neither side can be favoured.
     """
 
-    N_FEATURES = 192
+    N_FEATURES = 256
 
     def __init__(self, n_kinds: int) -> None:
         super().__init__()
-        widths = (24, 48, 72)
+        widths = (24, 64, 96)
         self.stages = nn.ModuleList(_layer(a, b, halve=True) for a, b in zip((7, *widths), widths, strict=False))
         self.blocks = nn.ModuleList(_layer(width, width) for width in widths)
         self.hints = nn.ModuleList(nn.Embedding.from_pretrained(torch.zeros(n_kinds, w), freeze=False) for w in widths)
