@@ -66,10 +66,11 @@ def z_profile(names: Sequence[str], visits: Mapping[str, FloatArray]) -> Plot:
             "hovertemplate": "%{text}: %{x:+.1f}",
         }
         for index, (visit, z) in enumerate(visits.items())
+        if np.isfinite(z).any()
     ]
     reach = max(3.0, float(np.nanmax(np.abs(list(visits.values()))))) + 0.4
     usual = rule("x", 0) | {"type": "rect", "x0": -UNUSUAL_Z, "x1": UNUSUAL_Z, "fillcolor": BAND, "line": {"width": 0}}
-    ticks = {"tickvals": np.arange(len(names)), "ticktext": list(names), "tickfont": {"size": 11}}
+    ticks: Plot = {"tickvals": np.arange(len(names)), "ticktext": list(names), "tickfont": {"size": 11}}
     return plot(
         traces,
         height=90 + 15 * len(names),

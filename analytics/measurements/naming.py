@@ -68,7 +68,7 @@ def with_sides_joined(measurements: Sequence[Measurement]) -> dict[str, list[Mea
     for each in measurements:
         stem, _, side = each.name.rpartition(", ")
         twins.setdefault(f"{stem}, both sides" if side in ("left", "right") else each.name, []).append(each)
-    choices = {}
+    choices: dict[str, list[Measurement]] = {}
     for label, members in twins.items():
         choices |= ({label: members} if len(members) == 2 else {}) | {each.name: [each] for each in members}
     return choices

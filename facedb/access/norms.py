@@ -1,11 +1,13 @@
 """Who may use and change a study's norms."""
 
+from typing import Any
+
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
 
 from facedb.access.records import consenting
 from facedb.access.roles import studies_at_all_centres, within_reach
 from facedb.access.sessions import blind_scans
-from facedb.models import Purpose, Quality, Role, Study, User
+from facedb.models import Consent, Purpose, Quality, Role, Scan, Study, User
 from facedb.models.norms import NormSet
 
 
@@ -22,15 +24,19 @@ def listed_norms(user: User) -> QuerySet[NormSet]:
 
 def readable_norms(user: User) -> QuerySet[NormSet]:
     """Derived norms lapse once a control withdraws, is erased or has their scan rejected. They also keep the blind."""
-    controls = NormSet.controls.through.objects.filter(normset=OuterRef("pk"))
-    standing = (
-        controls.filter(Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("scan__visit__subject"))))
-        .exclude(scan__quality=Quality.REJECTED)
-        .values("normset")
-        .annotate(n=Count("pk"))
-    )
-    whole = Q(n_controls=0) | Q(n_controls=Subquery(standing.values("n")))
-    return listed_norms(user).filter(whole, ~Exists(controls.filter(scan__in=blind_scans(user))))
+    # Starting from the few withdrawals is much quicker than asking after every control.
+    withdrawals = Consent.objects.filter(granted=False, purpose=Purpose.ANALYSIS)
+    withdrawn = withdrawals.filter(~Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("subject"))))
+    controls: QuerySet[Any] = NormSet.controls.through.objects.all()
+    readable = listed_norms(user)
+    for scans in (
+        Scan.objects.filter(visit__subject__in=withdrawn.values("subject")),
+        Scan.objects.filter(quality=Quality.REJECTED),
+        blind_scans(user),
+    ):
+        readable = readable.exclude(pk__in=controls.filter(scan__in=scans).values("normset"))
+    not_erased = controls.filter(normset=OuterRef("pk")).values("normset").annotate(n=Count("pk")).values("n")
+    return readable.filter(Q(n_controls=0) | Q(n_controls=Subquery(not_erased)))
 
 
 def usable_norms(user: User) -> QuerySet[NormSet]:

@@ -1,7 +1,6 @@
 """Load, derive and retire a study's norms."""
 
 from collections.abc import Mapping, Sequence
-from uuid import UUID
 
 import numpy as np
 from django.core.files import File
@@ -19,7 +18,7 @@ from facedb.errors import Refused
 from facedb.models import Centre, ProtocolVersion, Study, User
 from facedb.models.norms import NormSet
 from facedb.queries.measurements import measure_scans
-from facedb.queries.norms import EVERYONE, control_groups, measurements_of
+from facedb.queries.norms import EVERYONE, control_groups, measurements_of, typical_value
 from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
 from landmarking.formats import norms_table
@@ -82,7 +81,7 @@ def confirm(draft: NormSet, mapping: Mapping[str, str], *, by: User) -> NormSet:
 
 
 def _check_size(curve: Curve, measurement: Measurement, version: ProtocolVersion) -> None:
-    typical = float(measurement.of(version.protocol.template, version.protocol.names))
+    typical = typical_value(measurement, version)
     limit = MAX_LENGTH_RATIO ** max(1, measurement.rule.power)
     if not measurement.rule.is_signed and typical > 0 and not 1 / limit < curve.means[-1] / typical < limit:
         raise Refused(
@@ -130,7 +129,8 @@ def derive(
             confirmed_at=timezone.now(),
         )
         norm_set.centres.set(centres)
-        norm_set.controls.add(*(UUID(measured.scan_ids[row]) for row in rows.tolist()))
+        link = NormSet.controls.through
+        link.objects.bulk_create(link(normset=norm_set, scan_id=measured.scan_ids[row]) for row in rows.tolist())
         audit.record("norms.derived", norm_set, by=by)
     return norm_set
 

@@ -13,7 +13,6 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from analytics.measurements import naming
 from facedb import access, measurement_downloads
 from facedb.access.norms import listed_norms, norm_keeping_studies, readable_norms
 from facedb.actions import norms
@@ -21,7 +20,7 @@ from facedb.api.resources import AlwaysJson, Reference, Resource, file_of
 from facedb.api.studies import StudyFilter
 from facedb.models import NormSet, Role, ScanKind, User
 from facedb.queries.measurements import readings_of
-from facedb.queries.norms import chosen_norms, in_force, measurements_of
+from facedb.queries.norms import chosen_norms, guesses, in_force
 from facedb.queries.protocols import current_protocol
 
 
@@ -109,7 +108,7 @@ class NormSetSerializer(serializers.ModelSerializer):
 
     def get_suggested_mapping(self, norm_set: NormSet) -> dict[str, str]:
         version = None if norm_set.confirmed_at else current_protocol(norm_set.study)
-        return naming.suggest(list(norm_set.by_measure), measurements_of(version)) if version else {}
+        return guesses(norm_set, version)[0] if version else {}
 
 
 class NormsTableSerializer(serializers.Serializer):

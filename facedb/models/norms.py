@@ -47,4 +47,4 @@ class NormSet(Entity):
         found: dict[str, dict[str, Curve]] = {}
         for fields in self.curves:
             found.setdefault(fields["measure"], {})[fields["sex"]] = Curve(**fields)
-        return found
+        return {measure: dict(sorted(by_sex.items())) for measure, by_sex in found.items()}

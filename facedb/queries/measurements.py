@@ -116,7 +116,7 @@ class Measured:
     def _why_no_value(self, row: int, each: Measurement) -> str:
         if each.rule.power and np.isnan(self.number("mm_per_unit")[row]):
             return "The scan has no scale"
-        placed = np.isfinite(self.cohort.points[self.cohort.scan == self.scans[row], :, 0]).any(axis=0)
+        placed = np.isfinite(self.cohort.points[self.cohort.scan == self.scans[row], :, 0]).sum(axis=0)
         lacking = [name for name in dict.fromkeys(each.landmarks) if not placed[self.cohort.landmarks.index(name)]]
         return f"Needs {in_words(lacking)}" if lacking else "Its points coincide, or left and right are swapped"
 
@@ -146,9 +146,9 @@ def measure_scans(
         return Measured(cohort, cohort.scan, np.zeros((0, len(cohort.measurements))), [], norms)
 
     # People share a rank. Models and tools are never averaged: the first stands, and that is the active model.
-    ranks = [
-        PREFERENCE[each.kind] * len(cohort.sources) + i * each.is_automatic for i, each in enumerate(cohort.sources)
-    ]
+    own = {each.key: (PREFERENCE[each.kind], i * each.is_automatic) for i, each in enumerate(cohort.sources)}
+    places = [own[each.key.removesuffix("-assisted")] for each in cohort.sources]
+    ranks = [sorted(set(places)).index(place) for place in places]
     rank = np.array(ranks)[cohort.source]
     best = np.full(len(cohort.scans.subject), rank.max())
     np.minimum.at(best, cohort.scan, rank)
@@ -157,7 +157,7 @@ def measure_scans(
     scale = cohort.scans.numbers.get("mm_per_unit", np.full(len(best), np.nan))
     values = measure(cohort.measurements, cohort.points, cohort.landmarks, scale[cohort.scan])
     # With left and right swapped, a depth or a profile angle would come out reversed.
-    sided = [each.rule.needs_3d for each in cohort.measurements]
+    sided = np.array([each.rule.needs_3d for each in cohort.measurements], dtype=bool)
     values[np.ix_(handedness(cohort.points, cohort.landmarks) < 0, sided)] = np.nan
     cell, first = groups.codes(cohort.scan, cohort.source)
     row, first_cell = groups.codes(cohort.scan[first])

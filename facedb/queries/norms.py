@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from uuid import UUID
 
+import numpy as np
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
-from analytics.measurements import USUAL, Measurement
+from analytics.measurements import USUAL, Measurement, naming
 from analytics.measurements.norms import Norms
 from facedb import access
 from facedb.access.norms import usable_norms
@@ -17,6 +18,7 @@ from facedb.queries.protocols import current_protocol
 
 EVERYONE = "all"
 MAX_LEVELS = 30
+ADULT_AGES, MAX_TYPICAL_Z = (25, 18), 1.5
 
 
 def measurements_of(version: ProtocolVersion) -> Sequence[Measurement]:
@@ -43,6 +45,27 @@ def in_force(norm_set: NormSet | None) -> Norms:
     return Norms(
         {each.name: curves[key] for each in measurements_of(now) if (key := (each.kind, each.landmarks)) in curves}
     )
+
+
+def typical_value(measurement: Measurement, version: ProtocolVersion) -> float:
+    """On the protocol's template, which is an average adult; NaN where a landmark has no place on it."""
+    return float(measurement.of(version.protocol.template, version.protocol.names))
+
+
+def guesses(draft: NormSet, version: ProtocolVersion) -> tuple[dict[str, str], dict[str, str]]:
+    """The likely mapping; and, by measure, why a name that fits was left out of it."""
+    mapping, doubts = naming.suggest(list(draft.by_measure), measurements_of(version)), {}
+    for each in measurements_of(version):
+        if measure := mapping.get(each.name):
+            norms = np.array([curve.at(ADULT_AGES) for curve in draft.by_measure[measure].values()])
+            z = ((typical_value(each, version) - norms[:, 0]) / norms[:, 1]).mean(axis=0)
+            if abs(adult := next(iter(z[np.isfinite(z)]), 0)) > MAX_TYPICAL_Z:
+                del mapping[each.name]
+                doubts[measure] = (
+                    f"By its name this is '{each.name}', but an average adult would then score {adult:+.1f}. "
+                    "It is probably defined otherwise, or describes another population."
+                )
+    return mapping, doubts
 
 
 def control_groups(user: User, study: Study) -> list[tuple[str, str]]:

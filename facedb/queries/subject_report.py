@@ -11,7 +11,8 @@ from analytics.figures import growth
 from analytics.measurements import Measurement
 from analytics.results import Figure
 from facedb import access
-from facedb.models import DenseFit, Scan, ScanKind, SourceKind, Subject, User
+from facedb.access.asymmetry import measurable_fits
+from facedb.models import Scan, ScanKind, SourceKind, Subject, User
 from facedb.queries.measurements import Measured, Reading
 from facedb.queries.scans import dense_arrays
 
@@ -138,12 +139,15 @@ class SubjectReport:
 def _asymmetry_mm(user: User, scan: Scan) -> float | None:
     """From the newest dense fit by a model whose points on this scan the user may analyse."""
     from landmarking.asymmetry.mapping import mirror_map  # slow to import
+    from landmarking.mask import load_mask
 
     trusted = access.usable_annotations(user).filter(scan=scan, source__kind=SourceKind.MODEL)
-    fits = DenseFit.objects.filter(scan=scan, model_version__in=trusted.values("source__model_version"))
+    fits = measurable_fits(user).filter(scan=scan, model_version__in=trusted.values("source__model_version"))
     if scan.scale is None or (fit := fits.order_by("created_at").last()) is None:
         return None
-    points, seen, _ = dense_arrays(fit)
+    points, seen, triangles = dense_arrays(fit)
+    if not np.array_equal(triangles, load_mask().triangles):
+        return None
     try:
         return float(mirror_map(points * scan.scale.mm_per_unit, seen).rms())
     except NotEstimable:

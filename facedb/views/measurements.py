@@ -15,7 +15,7 @@ from facedb.access.norms import usable_norms
 from facedb.access.sessions import blind_scans
 from facedb.models import NormSet, Purpose, Role, ScanKind, Source, Study, User
 from facedb.queries.measurements import measure_subject, readings_of
-from facedb.queries.norms import chosen_norms, in_force
+from facedb.queries.norms import in_force
 from facedb.queries.protocols import current_protocol
 from facedb.queries.subject_report import SubjectReport
 from facedb.views.pages import Request, centre_field, study_or_404, study_page
@@ -27,7 +27,7 @@ class ChoiceForm(forms.Form):
 
     def __init__(self, data: Any, study: Study, user: User, **of_annotations: Any) -> None:
         super().__init__(data)
-        self.study, self.user = study, user
+        self.study = study
         sources: QuerySet[Source] = access.visible_sources(user).filter(study=study)
         if of_annotations:
             sources = study.sources.filter(
@@ -36,8 +36,9 @@ class ChoiceForm(forms.Form):
         self.fields["source"] = forms.ModelChoiceField(
             sources, required=False, empty_label="The best on each scan", label="Landmarks"
         )
-        self.fields["norms"] = forms.ModelChoiceField(
-            usable_norms(user).filter(study=study), required=False, empty_label=None
+        self.norm_sets = {str(each.pk): each for each in usable_norms(user).filter(study=study).defer("curves")}
+        self.fields["norms"] = forms.TypedChoiceField(
+            choices={key: each.name for key, each in self.norm_sets.items()}, coerce=self.norm_sets.get, required=False
         )
 
     def id_of(self, name: str) -> UUID | None:
@@ -46,10 +47,10 @@ class ChoiceForm(forms.Form):
         return getattr(self.cleaned_data[name], "pk", None)
 
     def norm_set(self) -> NormSet | None:
-        return chosen_norms(self.user, self.study, self.id_of("norms"))
+        return self.cleaned_data["norms"] if self.id_of("norms") else next(iter(self.norm_sets.values()), None)
 
     def query(self, **more: Any) -> str:
-        return urlencode({name: value for name in ("source", "norms") if (value := self.id_of(name))} | more)
+        return urlencode({name: str(value) for name in ("source", "norms") if (value := self.id_of(name))} | more)
 
 
 class DownloadForm(ChoiceForm):

@@ -21,7 +21,7 @@ from facedb.actions import norms
 from facedb.errors import Refused
 from facedb.models import NormSet, ProtocolVersion, Purpose, Role, Study, User
 from facedb.queries.measurements import measure_scans
-from facedb.queries.norms import control_groups, in_force, measurements_of
+from facedb.queries.norms import control_groups, guesses, in_force, measurements_of, typical_value
 from facedb.queries.protocols import current_protocol
 from facedb.views.measurements import DownloadForm
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
@@ -61,12 +61,12 @@ class MatchForm(forms.Form):
 
     def __init__(self, data: Any, draft: NormSet, version: ProtocolVersion) -> None:
         super().__init__(data)
-        self.draft, self.protocol = draft, version.protocol
+        self.draft = draft
         self.targets = naming.with_sides_joined(measurements_of(version))
-        suggested = naming.suggest(list(draft.by_measure), measurements_of(version))
+        suggested, doubts = guesses(draft, version)
         choices = [("", "Not used")]
         for label, (first, *_) in self.targets.items():
-            typical = float(first.of(self.protocol.template, self.protocol.names))
+            typical = typical_value(first, version)
             adult = f" · adult about {typical:z.{first.digits}f}{first.unit(' mm')}" * bool(np.isfinite(typical))
             choices.append((label, f"{label} ({' '.join(first.landmarks)}){adult}"))
         for index, measure in enumerate(draft.by_measure):
@@ -76,7 +76,11 @@ class MatchForm(forms.Form):
                 if all(suggested.get(each.name) == measure for each in members)
             )
             self.fields[f"measure_{index}"] = forms.ChoiceField(
-                choices=choices, required=False, label=measure, initial=next(fitting, "")
+                choices=choices,
+                required=False,
+                label=measure,
+                initial=next(fitting, ""),
+                help_text=doubts.get(measure, ""),
             )
 
     def rows(self) -> list[tuple[forms.BoundField, Any]]:
@@ -96,13 +100,13 @@ class MatchForm(forms.Form):
 @require_GET
 def index(request: Request, study_id: UUID) -> HttpResponse:
     by, study = request.user, study_or_404(request, study_id, Role.COORDINATOR, Role.STATISTICIAN)
-    version = current_protocol(study)
+    version, form = current_protocol(study), DownloadForm(None, study, by)
     context = {
-        "form": DownloadForm(None, study, by),
+        "form": form,
         "version": version,
         "n_measurements": len(measurements_of(version)) if version else 0,
         "listed": listed_norms(by).filter(study=study).defer("curves").order_by("-created_at"),
-        "usable": list(usable_norms(by).filter(study=study).values_list("pk", flat=True)),
+        "usable": [each.pk for each in form.norm_sets.values()],
         "keeps_norms": norm_keeping_studies(by).filter(pk=study.pk).exists(),
     }
     return study_page(request, study, "anthropometry/index.html", context)

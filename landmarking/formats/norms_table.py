@@ -47,7 +47,7 @@ def read_norms(name: str, data: bytes) -> NormsTable:
     sexes, units = (table.text(key) if (key := table.find(*keys)) else [] for keys in (SEX, ("unit", "units")))
     unread = {problem.row for problem in problems}
 
-    rows = defaultdict(list)
+    rows: dict[tuple[str, str], list[tuple[float, float, float, float, int]]] = defaultdict(list)
     for index, number in enumerate(table.row_numbers.tolist()):
         measure, sex, unit = measures[codes[index]], sexes[index] if sexes else "all", units[index] if units else ""
         factor = UNITS.get("" if unit.casefold() in MISSING else unit.casefold())
@@ -64,8 +64,8 @@ def read_norms(name: str, data: bytes) -> NormsTable:
         if number not in unread:
             problems += [Problem(number, fault) for fault, holds in faults.items() if holds]
         if factor and not any(faults.values()):
-            values = (starts[index], ends[index], means[index] * factor, sds[index] * factor)
-            rows[measure, SEXES[sex.casefold()]].append((*map(float, values), number))
+            values = (starts.item(index), ends.item(index), means.item(index) * factor, sds.item(index) * factor)
+            rows[measure, SEXES[sex.casefold()]].append((*values, number))
     for found in rows.values():
         found.sort()
         for before, row in pairwise(found):
@@ -75,7 +75,7 @@ def read_norms(name: str, data: bytes) -> NormsTable:
 
     curves = []
     for (measure, sex), found in rows.items():
-        first, last, mean, sd, _ = map(list, zip(*found, strict=True))
+        first, last, mean, sd, _ = np.transpose(found).tolist()
         curves.append(Curve(measure, sex, first, last, mean, sd))
     sources = table.levels(key)[1] if (key := table.find("source", "citation", "reference")) else []
     return NormsTable(curves, "; ".join(source for source in sources if source and source.isprintable())[:500])

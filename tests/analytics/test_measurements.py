@@ -11,6 +11,7 @@ from analytics.measurements import Measurement, measure, naming
 from analytics.measurements.controls import derive_curves
 from analytics.measurements.kinds import KINDS
 from analytics.measurements.norms import Curve, Norms
+from landmarking.cohorts import read_cohort
 from landmarking.protocols import load_protocol
 
 FACE20, FACE37 = load_protocol("face20"), load_protocol("face37")
@@ -98,6 +99,15 @@ def test_signs_are_forwards_upwards_and_to_the_subjects_left():
     assert change("Facial convexity", "sn", (0, 0, -14)) == pytest.approx(27, abs=1)
 
 
+def test_real_adults_have_their_known_distances(reference_data):
+    cohort = read_cohort("t.csv", (reference_data / "tables/two_raters_41.csv").read_bytes(), with_face=False)
+    known = {"Outer eye width": 86.8, "Inner eye width": 34.4, "Mouth width": 46.8, "Subalar width": 23.8}
+    known |= {"Philtrum width": 11.9, "Glabella to nasion": 13.9, "Nose height": 53.2, "Subnasale to pogonion": 50.8}
+    points = cohort.points[cohort.is_person]
+    found = {each.name: each.of(points, cohort.landmarks).mean() for each in FACE20.measurements if each.name in known}
+    assert found == pytest.approx(known, abs=0.15)
+
+
 def test_without_a_scale_only_angles_and_ratios_stand():
     found = values_of(FACE37.template, np.nan)
     assert [np.isfinite(value) for value in found.values()] == [m.unit("mm") in ("°", "") for m in FACE37.measurements]
@@ -135,11 +145,15 @@ def test_derived_norms_recover_a_planted_growth_curve_and_leave_the_gap_in_its_c
         assert np.isnan(curve.at([1.9, 24, 60.1])[0]).all()
 
 
-def test_controls_of_one_age_give_their_mean_and_sd_and_too_few_give_nothing():
+def test_controls_of_one_age_give_the_textbook_prediction_limits_and_too_few_give_nothing():
     values, sexes, ages = np.arange(1.0, 21)[:, None], np.full(20, "female"), np.full(20, 25.0)
     (curve,) = derive_curves(["w"], values, sexes, ages)
-    # 1 to n have the variance n (n + 1) / 12.
-    assert (curve.starts, curve.means, curve.sds) == ([25], [10.5], [pytest.approx(35**0.5)])
+    # 1 to n have the variance n (n + 1) / 12. Student's t for 95.45% and 19 df is 2.14 (JCGM 100:2008, table G.2).
+    assert (curve.starts, curve.means, curve.sds) == (
+        [25],
+        [10.5],
+        [pytest.approx(2.14 * (35 * 21 / 20) ** 0.5 / 2, rel=1e-3)],
+    )
     with pytest.raises(NotEstimable, match="19 female and 0 male"):
         derive_curves(["w"], values[1:], sexes[1:], ages[1:])
 

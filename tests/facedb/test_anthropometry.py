@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from django.core.files.base import ContentFile
+from django.db import transaction
 from django.urls import reverse
 
 from analytics.measurements import Measurement, naming
@@ -13,8 +14,8 @@ from facedb.actions import annotations, norms, predictions
 from facedb.actions.protocols import adopt_protocol
 from facedb.errors import Refused
 from facedb.jobs.landmarking import builtin_model_version
-from facedb.models import Consent, Source, Visit
-from facedb.queries.norms import in_force
+from facedb.models import Consent, Scan, Source, Visit
+from facedb.queries.norms import guesses, in_force
 from landmarking.formats.norms_table import read_norms
 from landmarking.mask import load_mask
 from landmarking.mesh import Mesh
@@ -72,6 +73,17 @@ def test_a_table_gives_z_scores_only_once_its_names_are_confirmed(cast, client_o
     assert {"norms.loaded", "norms.confirmed", "download.measurements"} <= verbs
 
 
+def test_the_matching_page_takes_both_sides_at_once_and_no_measurement_twice(cast, client_of):
+    client = client_of(cast.statistician)
+    table = ContentFile(f"{TABLE}Palpebral fissure length,F,10,26,2\n".encode(), name="n.csv")
+    page = client.post(reverse("norms-load", args=[cast.study.pk]), {"table": table}, follow=True)
+    offered, address = {field.name: field.initial for field in page.context["form"]}, page.request["PATH_INFO"]
+    assert "two of the table" in client.post(address, offered | {"measure_0": "Eye fissure length, left"}).text
+    client.post(address, offered)
+    matched = set(usable_norms(cast.statistician).get().mapping)
+    assert matched == {"Mouth width", "Eye fissure length, left", "Eye fissure length, right"}
+
+
 def test_what_cannot_be_known_is_withheld_with_its_reason(cast, client_of):
     loaded(cast)
     client = client_of(cast.statistician)
@@ -104,7 +116,8 @@ def test_people_count_equally_and_come_after_a_consensus_and_before_the_model(ca
         cast.annotation(scan, name, with_mouth(cast, width_mm), repeat=repeat)
     assert (width(), width(source=model.source_id)) == pytest.approx((46, 60))
     agreed = Source.objects.create(study=cast.study, kind="consensus", name="Adjudicated")
-    annotations.store(annotations.build(scan, cast.protocol_version, agreed, with_mouth(cast, 47), by=None), by=None)
+    assisted = {"assisted_by": model.source.model_version, "by": None}
+    annotations.store(annotations.build(scan, cast.protocol_version, agreed, with_mouth(cast, 47), **assisted), by=None)
     assert width() == pytest.approx(47)
 
 
@@ -114,6 +127,13 @@ def test_swapped_sides_give_no_reversed_depths(cast, client_of):
     depth = readings(client_of(cast.statistician), scan)["Nasal tip depth"]
     assert depth["value"] is None
     assert "swapped" in depth["note"]
+
+
+def test_a_name_that_fits_is_not_suggested_where_an_average_adult_would_be_unusual(cast):
+    text = b"measure,age,mean,sd\nMouth width,18-40,50,4\nNose height,18-40,45,3\nChin height,0-1,12,2\n"
+    draft = norms.load_table(cast.study, ContentFile(text, name="n.csv"), by=cast.statistician)
+    mapping, doubts = guesses(draft, cast.protocol_version)
+    assert (set(mapping), set(doubts)) == ({"Mouth width", "Chin height"}, {"Nose height"})
 
 
 def test_norms_in_another_unit_are_refused(cast):
@@ -143,8 +163,18 @@ def test_derived_norms_count_each_control_once_and_lapse_with_a_withdrawal(cast,
 
     table = client_of(cast.coordinator_a).get(reverse("norms-csv", args=[norm_set.pk])).getvalue()
     mouth = next(curve for curve in read_norms("n.csv", table).curves if curve.measure == "Mouth width")
-    assert (mouth.sex, mouth.means, mouth.sds) == ("female", [50.5], [pytest.approx(35**0.5)])
+    assert (mouth.sex, mouth.means, norm_set.n_controls) == ("female", [50.5], 20)
     assert not usable_norms(cast.statistician_b)
+    Consent.objects.create(subject=controls[3].visit.subject, purpose="sharing", granted=False)
+    assert norm_set in usable_norms(cast.statistician)
+    for spoil in (
+        lambda: Scan.objects.filter(pk=controls[2].pk).update(quality="rejected"),
+        lambda: norm_set.controls.remove(controls[2]),  # as an erasure does
+    ):
+        with transaction.atomic():
+            spoil()
+            assert not usable_norms(cast.statistician)
+            transaction.set_rollback(True)
     Consent.objects.create(subject=controls[3].visit.subject, purpose="analysis", granted=False)
     assert not usable_norms(cast.statistician)
     assert readings(client_of(cast.coordinator), controls[3]) == {}

@@ -74,8 +74,14 @@ function measurementRow(measurement) {
   const points = measurement.landmarks.map((landmark) => landmark?.name ?? "?").join(", ");
   const words = element("span", { className: "text-secondary" }, ` ${measurement.kind.replace("_", " ")}: ${points}`);
   const row = element("button", { className: "measurement-line" }, measurement.name || "Unnamed", words);
-  row.onclick = () => ((opened = measurement), show());
+  row.onclick = () => open(measurement);
   return row;
+}
+
+function open(measurement) {
+  opened = measurement;
+  show();
+  byId("measurements").querySelector("input").focus();
 }
 
 function measurementForm(measurement) {
@@ -144,7 +150,7 @@ const clicks = {
     choose(draft.landmarks[index] ?? draft.landmarks.at(-1));
   },
   pick: () => ((isPicking = true), show()),
-  "add-measurement": () => (draft.measurements.push((opened = { name: "", kind: "distance", landmarks: [null, null] })), show()),
+  "add-measurement": () => (draft.measurements.push({ name: "", kind: "distance", landmarks: [null, null] }), open(draft.measurements.at(-1))),
   save,
 };
 for (const [id, onclick] of Object.entries(clicks)) byId(id).onclick = onclick;
