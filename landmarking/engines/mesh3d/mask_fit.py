@@ -16,10 +16,11 @@ from analytics.geometry.surface import neighbour_average, vertex_normals
 from landmarking.engines.mesh3d.views import Subject
 from landmarking.mask import Mask
 
-# How far the shape model is expected to miss a real face's landmarks, and over what distance that miss changes.
+# How far the shape model is expected to miss a face's landmarks, and over what distance that miss changes.
 MISFIT_SD_MM, MISFIT_REACH_MM = 0.35, 5
 # Neighbouring points share their error, so each counts as rougher than it is.
 ROUGHNESS_FACTOR, LEAST_ROUGHNESS_MM = 1.4, 0.2
+USUAL_RESIDUAL = 0.28  # on synthetic faces, in those enlarged roughnesses
 # Each round of the free fit: the distance at which a match counts half, and the passes of smoothing. The first are
 # wide, so that a swelling or a dent that the shape model rejected is still followed.
 FREE_ROUNDS = ((14, 20), (10, 10), (7, 6), (5, 3), (3, 2))
@@ -33,6 +34,14 @@ class Anchors:
     vertices: IntArray
     points: FloatArray
     covariance: FloatArray  # (n, 3, 3)
+
+
+@dataclass(frozen=True)
+class ShapeFit:
+    weights: FloatArray  # of the modes
+    points: FloatArray
+    # How badly the shape model suits this face; 1 is usual for synthetic faces, about 2 for people.
+    strain: float
 
 
 @dataclass(frozen=True)
@@ -61,51 +70,51 @@ class MaskFitter:
     def vertices_at(self, template_points: FloatArray) -> IntArray:
         return np.asarray(self._index.query(template_points)[1])
 
-    def shape(self, weights: FloatArray) -> FloatArray:
-        return self.mask.vertices + np.tensordot(weights.astype(np.float32), self._modes, 1)
-
     def fit_shape(
         self,
         subject: Subject,
         pose: Transform,
         anchors: Anchors,
         tolerances_mm: tuple[float, ...],
-        start: FloatArray | None = None,
-    ) -> FloatArray:
-        """Return the most probable weights of the modes, by point-to-plane ICP with one round per tolerance."""
-        whiten = np.linalg.inv(np.linalg.cholesky(anchors.covariance + MISFIT_SD_MM**2 * np.eye(3)))
+        start: ShapeFit | None = None,
+    ) -> ShapeFit:
+        """Return the most probable shape, by point-to-plane ICP with one round per tolerance."""
+        strain = start.strain if start else 1.0
+        whiten = np.linalg.inv(np.linalg.cholesky(anchors.covariance + (strain * MISFIT_SD_MM) ** 2 * np.eye(3)))
         anchor_rows = whiten @ self._modes[:, anchors.vertices].transpose(1, 2, 0)
         anchor_goal = np.einsum("nij,nj->ni", whiten, anchors.points - self.mask.vertices[anchors.vertices])
         prior = np.eye(len(self._modes))
 
-        def solve(
-            surface_matrix: FloatArray | float, surface_goal: FloatArray | float, trust: FloatArray
-        ) -> FloatArray:
+        def solve(matrix: FloatArray | float, goal: FloatArray | float, trust: FloatArray) -> FloatArray:
             rows = (anchor_rows * trust[:, None, None]).reshape(-1, len(prior))
-            goal = (anchor_goal * trust[:, None]).ravel()
-            return np.linalg.solve(prior + rows.T @ rows + surface_matrix, rows.T @ goal + surface_goal)
+            return np.linalg.solve(prior + rows.T @ rows + matrix, (anchor_goal * trust[:, None]).ravel() @ rows + goal)
 
-        weights = solve(0, 0, np.ones(len(whiten))) if start is None else start
+        weights = start.weights if start else solve(0, 0, np.ones(len(whiten)))
         rest = self.mask.vertices[self._sample]
         for tolerance_mm in tolerances_mm:
             points = rest + self._sample_modes @ weights.astype(np.float32)
             found, normals = subject.nearest(points, pose)
-            root = np.sqrt(_inliers(found - points, normals, self._sample_normals, tolerance_mm)) / self._sample_sd_mm
+            inliers = _inliers(found - points, normals, self._sample_normals, tolerance_mm) + 1e-12
+            # Where the model cannot match the surface, forcing it to would slide the landmarks along the skin.
+            residuals = np.abs(np.einsum("nk,nk->n", normals, found - points)) / self._sample_sd_mm
+            strain = float(np.clip(np.average(residuals, weights=inliers) / USUAL_RESIDUAL, 0.8, 2.5))
+            root = np.sqrt(inliers) / (strain * self._sample_sd_mm)
             rows = ((normals * root[:, None]).astype(np.float32)[:, None] @ self._sample_modes)[:, 0]
             goal = np.einsum("nk,nk->n", normals, found - rest) * root
             miss = np.linalg.norm(anchor_rows @ weights - anchor_goal, axis=1)
             weights = solve(rows.T @ rows, goal @ rows, (1 + (miss / 4) ** 2) ** -0.5)
-        return weights
+        return ShapeFit(weights, self.mask.vertices + np.tensordot(weights.astype(np.float32), self._modes, 1), strain)
 
-    def pull(self, points: FloatArray, anchors: Anchors) -> FloatArray:
+    def pull(self, shape: ShapeFit, anchors: Anchors) -> FloatArray:
         """Bend a fitted shape towards the anchors, by a Gaussian process on what the shape model missed."""
+        points = shape.points
         miss = anchors.points - points[anchors.vertices]
         distance = cdist(self.mask.vertices, self.mask.vertices[anchors.vertices]) / MISFIT_REACH_MM
         kernel = (1 + distance) * np.exp(-distance)
         between = kernel[anchors.vertices]
         # A miss well beyond an anchor's own error means an unusual face, so it is followed nearly all the way.
         excess = np.maximum((miss**2).sum(axis=1) - 2 * np.einsum("nkk->n", anchors.covariance), 0)
-        prior = np.kron(MISFIT_SD_MM**2 * between + np.diag(excess), np.eye(3))
+        prior = np.kron((shape.strain * MISFIT_SD_MM) ** 2 * between + np.diag(excess), np.eye(3))
         shift = prior @ np.linalg.solve(prior + block_diag(*anchors.covariance), miss.ravel())
         bent: FloatArray = points + kernel @ np.linalg.solve(between + 1e-6 * np.eye(len(miss)), shift.reshape(-1, 3))
         return bent

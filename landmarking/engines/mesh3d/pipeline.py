@@ -12,7 +12,7 @@ from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import fit
 from landmarking.engines.base import Engine, Prediction
 from landmarking.engines.mesh3d import verdict
-from landmarking.engines.mesh3d.mask_fit import Anchors, DenseFit, MaskFitter
+from landmarking.engines.mesh3d.mask_fit import Anchors, DenseFit, MaskFitter, ShapeFit
 from landmarking.engines.mesh3d.networks import Finder, Refiner, load
 from landmarking.engines.mesh3d.refinement import PIXEL_MM, REFINED, Patches
 from landmarking.engines.mesh3d.registration import KEYPOINTS, TEMPLATE_KEYPOINTS, Registration, register
@@ -63,26 +63,26 @@ class MeshPipeline(Engine):
     def register(self, subject: Subject) -> Registration:
         return register(subject, self.finder)
 
-    def fit_shape(self, subject: Subject, found: Registration) -> FloatArray:
-        """Return the weights of the mask's modes."""
+    def fit_shape(self, subject: Subject, found: Registration) -> ShapeFit:
+        """Fit the mask within its shape model."""
         return self.fitter.fit_shape(subject, found.pose, self._keypoints(found), (8, 4, 2, 1.2, 0.8))
 
-    def fit_mask(self, subject: Subject, found: Registration, weights: FloatArray) -> DenseFit:
+    def fit_mask(self, subject: Subject, found: Registration, shape: ShapeFit) -> DenseFit:
         """Finish the mask's fit without the patch network."""
-        return self.fitter.conform(subject, found.pose, self.fitter.shape(weights), self.refined_vertices)
+        return self.fitter.conform(subject, found.pose, shape.points, self.refined_vertices)
 
     def refine(
-        self, subject: Subject, found: Registration, weights: FloatArray, *, colour: bool = True
+        self, subject: Subject, found: Registration, shape: ShapeFit, *, colour: bool = True
     ) -> tuple[DenseFit, FloatArray]:
         """Let the patch network and the mask correct each other. Returns the fit, and the landmarks' covariances."""
-        shape = self.fitter.shape(weights)
+        estimate = shape.points
         for angles in (FIRST_LOOK, SECOND_LOOKS):
-            start = shape[self.refined_vertices]
+            start = estimate[self.refined_vertices]
             points, covariance = self.patches.refine(subject, found.pose, self.refiner, start, angles, colour=colour)
             anchors = Anchors(self.refined_vertices, points, covariance)
-            weights = self.fitter.fit_shape(subject, found.pose, anchors, (1.2, 0.8), weights)
-            shape = self.fitter.pull(self.fitter.shape(weights), anchors)
-        return self.fitter.conform(subject, found.pose, shape, self.refined_vertices), covariance
+            shape = self.fitter.fit_shape(subject, found.pose, anchors, (1.2, 0.8), shape)
+            estimate = self.fitter.pull(shape, anchors)
+        return self.fitter.conform(subject, found.pose, estimate, self.refined_vertices), covariance
 
     def report(self, found: Registration, dense: DenseFit, covariance: FloatArray, protocol: Protocol) -> Prediction:
         in_scan = found.pose.apply(dense.points)
@@ -90,7 +90,7 @@ class MeshPipeline(Engine):
         points = self.mask.transfer(in_scan, dense.seen, protocol.template)
         radii_mm = np.hypot(self.calibration.radii_mm(covariance, protocol.template), verdict.DEFINITION_RADIUS_MM)
         radii_mm[np.isnan(points[:, 0])] = np.nan
-        doubt, reasons = verdict.judge(self.mask, found.confidence, dense.seen, protocol.names, radii_mm)
+        doubt, reasons = verdict.judge(self.mask, found, dense.seen, protocol.names, radii_mm)
         return Prediction(
             names=protocol.names,
             points=points,

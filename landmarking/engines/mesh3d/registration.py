@@ -1,7 +1,7 @@
 """Stage 1: find the face and its head frame, in any orientation, position and unit."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 
 import numpy as np
@@ -11,7 +11,7 @@ from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import Transform, fit
 from analytics.geometry.surface import area_vectors
 from landmarking.engines.mesh3d.networks import VIEW_PIXELS, Finder
-from landmarking.engines.mesh3d.views import Cameras, Subject, turned, undo
+from landmarking.engines.mesh3d.views import Cameras, Subject, pixel_places, turned, undo
 from landmarking.errors import NoFace
 from landmarking.protocols import load_protocol
 
@@ -34,6 +34,7 @@ class Registration:
     pose: Transform  # from the template to the scan, with scale
     keypoints: FloatArray  # (n_keypoints, 3) in the template's frame
     weights: FloatArray  # how far each keypoint can be trusted, from 0 to 1
+    is_alone: bool = True  # False where a second face was seen, such as a parent's beside a child's
 
     @property
     def confidence(self) -> float:
@@ -44,16 +45,23 @@ def register(subject: Subject, finder: Finder) -> Registration:
     """Search ever more views until one holds a face that stands up to a closer look."""
     best = None
     for cameras in _searches(subject):
-        for guess in _guesses(subject, cameras, finder):
-            closer = look_closely(subject, guess, finder, CLOSE_LOOKS[:1])
-            if closer and (best is None or closer.confidence > best.confidence):
-                best = closer
+        views = subject.render(cameras, VIEW_PIXELS)
+        face = _best_face(subject, cameras, views, finder)
+        if face and (best is None or face.confidence > best.confidence):
+            best = face
         if best and best.confidence > SURE:
             break
     for _ in range(2):
         best = best and look_closely(subject, best.pose, finder, CLOSE_LOOKS)
     if best is None or best.confidence < LEAST_CONFIDENCE:
         raise NoFace("No face was found: no view of the surface shows eyes, a nose and a mouth together.")
+
+    centre, radius = best.pose.apply(FACE_CENTRE[None]), best.pose.scale * FACE_WIDTH_MM / 2
+    offsets = pixel_places(VIEW_PIXELS) - cameras.to_local(centre)[..., :2]
+    covered = np.linalg.norm(offsets, axis=-1) * cameras.widths[:, None] < radius
+    other = _best_face(subject, cameras, np.where(covered.reshape(views.shape), np.nan, views), finder)
+    if other and other.confidence > SURE and np.linalg.norm(other.pose.apply(FACE_CENTRE[None]) - centre) > radius:
+        return replace(best, is_alone=False)
     return best
 
 
@@ -79,16 +87,17 @@ def look_closely(subject: Subject, pose: Transform, finder: Finder, angles: Floa
     return Registration(pose, undo(pose, found), weights) if weights.mean() > 0.1 else None
 
 
-def _guesses(subject: Subject, cameras: Cameras, finder: Finder) -> list[Transform]:
-    """Return the two likeliest poses among the views, each read at four quarter turns."""
-    views = subject.render(cameras, VIEW_PIXELS)
+def _best_face(subject: Subject, cameras: Cameras, views: FloatArray, finder: Finder) -> Registration | None:
+    """Read each view at four quarter turns, and take one closer look at the two likeliest poses."""
     places, belief = _peaks(finder, np.concatenate([np.rot90(views, k, axes=(2, 3)) for k in range(4)]))
     for quarter in range(1, 4):
         places[quarter * len(cameras) :] = places[quarter * len(cameras) :, :, ::-1] * [-1, 1]
     points = subject.lift(cameras.take(np.tile(np.arange(len(cameras)), 4)), places)
     poses, weights = _fit_template(points, belief * np.isfinite(points[..., 0]))
     score = weights.mean(axis=1)
-    return [poses.take(index) for index in np.argsort(-score)[:2] if score[index] > 0.03]
+    likeliest = [poses.take(index) for index in np.argsort(-score)[:2] if score[index] > 0.03]
+    closer = [look_closely(subject, pose, finder, CLOSE_LOOKS[:1]) for pose in likeliest]
+    return max(filter(None, closer), key=lambda face: face.confidence, default=None)
 
 
 def _fit_template(points: FloatArray, belief: FloatArray) -> tuple[Transform, FloatArray]:

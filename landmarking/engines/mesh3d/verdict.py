@@ -7,6 +7,7 @@ from scipy.spatial.distance import cdist
 
 from analytics.arrays import BoolArray, FloatArray
 from landmarking.engines.mesh3d.refinement import KINDS, REFINED
+from landmarking.engines.mesh3d.registration import Registration
 from landmarking.mask import Mask
 
 # Synthetic faces have exact labels; real ones do not. Two trained people's habitual placements lie about 1.1 mm apart
@@ -40,14 +41,15 @@ def mm_per_unit(units_per_template_mm: float) -> float | None:
 
 
 def judge(
-    mask: Mask, confidence: float, seen: BoolArray, names: tuple[str, ...], radii_mm: FloatArray
+    mask: Mask, found: Registration, seen: BoolArray, names: tuple[str, ...], radii_mm: FloatArray
 ) -> tuple[float, tuple[str, ...]]:
     """Return the doubt, 1 or more where any limit is passed, and the reasons. Missing points have no radius."""
     unseen = 1 - seen[np.any([mask.regions[name] for name in CENTRAL_REGIONS], axis=0)].mean()
     missing = [name for name, radius in zip(names, radii_mm, strict=True) if np.isnan(radius)]
     unsure = [name for name, radius in zip(names, radii_mm, strict=True) if radius >= WIDEST_RADIUS_MM]
     doubts = {
-        "The surface looks only partly like a face.": (1 - confidence) / (1 - LEAST_SURE),
+        "The scan holds a second face, so these landmarks may be someone else's.": 0 if found.is_alone else 5,
+        "The surface looks only partly like a face.": (1 - found.confidence) / (1 - LEAST_SURE),
         f"{unseen:.0%} of the eyes, nose and lips is missing or does not fit.": unseen / MOST_UNSEEN,
         f"The scan does not show {', '.join(missing)}.": 1 + len(missing) / 4 if missing else 0,
         f"The model is unsure of {', '.join(unsure)}.": np.nan_to_num(radii_mm).max() / WIDEST_RADIUS_MM,

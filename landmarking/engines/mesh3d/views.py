@@ -50,6 +50,12 @@ def turned(yaw_pitch_roll: FloatArray) -> FloatArray:
     return axes
 
 
+def pixel_places(n_pixels: int) -> FloatArray:
+    """Return the (1, n_pixels², 2) centres of a view's pixels, in widths from its middle."""
+    steps = (np.arange(n_pixels) + 0.5) / n_pixels - 0.5
+    return np.stack(np.meshgrid(steps, steps), axis=-1).reshape(1, -1, 2)
+
+
 class Subject:
     """A scan made ready to be looked at. Nothing here depends on its winding or on whether it is welded."""
 
@@ -72,8 +78,7 @@ class Subject:
 
         The first channel is height towards the viewer, in pixels. With colour, log brightness and redness follow.
         """
-        steps = (np.arange(n_pixels) + 0.5) / n_pixels - 0.5
-        hits = self.cast(cameras, np.stack(np.meshgrid(steps, steps), axis=-1).reshape(1, -1, 2))
+        hits = self.cast(cameras, pixel_places(n_pixels))
         channels = [(cameras.reach - hits.distance / cameras.widths[:, None]) * n_pixels]
         if colour:
             red, green, blue = np.moveaxis(np.log(self._colours(hits) + 8), -1, 0)

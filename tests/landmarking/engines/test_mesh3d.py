@@ -106,6 +106,14 @@ def test_the_face_is_found_on_a_body_among_debris(face, found, height_mm):
     assert apart(again.points, found.points).mean() < 0.9
 
 
+def test_a_second_face_sends_the_scan_to_a_person(face):
+    child = simulate_face(12)[0]
+
+    both = landmark(joined(face, trimesh.Trimesh(0.7 * child.vertices + [190, -90, 60], child.triangles)))
+
+    assert both.doubtful and "second face" in both.reasons[0]
+
+
 def test_a_small_hole_is_bridged(face, found):
     again = landmark(without(face, apart(face.vertices, found["ex_l"]) < 3))
 
@@ -130,7 +138,7 @@ def test_a_one_sided_droop_is_followed(face, found, size_mm):
     again = landmark(replace(face, vertices=face.vertices + fade * size_mm * down))
 
     assert (again["ch_l"] - found["ch_l"]) @ down == pytest.approx(size_mm, rel=0.15)
-    assert apart(again["ch_r"], found["ch_r"]) < 0.7
+    assert apart(again["ch_r"], found["ch_r"]) < 0.15 * size_mm
 
 
 def test_the_mask_follows_a_swelling(face, found):
