@@ -35,7 +35,7 @@ def examples(faces: Faces, pipeline: MeshPipeline, rng: Generator) -> dict[str, 
         keypoints = face.dense[pipeline.fitter.vertices_at(TEMPLATE_KEYPOINTS)]
         rough = fit(TEMPLATE_KEYPOINTS, Rotation.from_rotvec(rng.normal(0, 0.02, 3)).apply(keypoints), scale=True)
         found = look_closely(subject, rough, pipeline.finder, CLOSE_LOOKS[:3])
-    estimate = pipeline.fitter.shape(pipeline.fit_shape(subject, found))[pipeline.refined_vertices]
+    estimate = pipeline.fit_shape(subject, found).points[pipeline.refined_vertices]
     truth, on_scan = true_points(subject, face.dense[pipeline.refined_vertices])
 
     landmarks = LOOKS[on_scan[LOOKS]]

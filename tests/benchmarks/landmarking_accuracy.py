@@ -32,12 +32,12 @@ def errors(pipeline, label, mesh, truth, peer):
     """Yield a row per reference point, with each stage's error in mm."""
     subject = Subject(mesh)
     found = pipeline.register(subject)
-    weights = pipeline.fit_shape(subject, found)
+    shape = pipeline.fit_shape(subject, found)
     dense = {
-        "mask": pipeline.fit_mask(subject, found, weights),
-        "no colour": pipeline.refine(subject, found, weights, colour=False)[0],
+        "mask": pipeline.fit_mask(subject, found, shape),
+        "no colour": pipeline.refine(subject, found, shape, colour=False)[0],
     }
-    refined = pipeline.refine(subject, found, weights)
+    refined = pipeline.refine(subject, found, shape)
     final, doubtful = pipeline.report(found, *refined, REFINED), pipeline.report(found, *refined, FACE20).doubtful
     stages = {"registration": dict(zip(KEYPOINTS, found.pose.apply(found.keypoints), strict=True))}
     for stage, fitted in dense.items():
