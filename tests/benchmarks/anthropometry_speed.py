@@ -6,6 +6,7 @@ FACEDB_DATA_DIR=SCRATCH python -m tests.benchmarks.anthropometry_speed [N_ANNOTA
 import sys
 import time
 from dataclasses import replace
+from itertools import product
 
 from tests.benchmarks.analyses_scale import fill  # which sets up Django
 
@@ -49,10 +50,10 @@ def main(n_annotations=25_000):
     for name, row in pages.items():
         timed(name, lambda name=name, row=row: get(name, row))
 
-    few = simulate(0, 60)
-    for name in ("accuracy", "reliability"):
+    for name, n_subjects in product(("accuracy", "reliability"), (60, 2000)):
+        few = simulate(0, n_subjects)
         for cohort in (few, replace(few, measurements=load_protocol("face20").measurements)):
-            label = f"{name}, 60 subjects, {len(cohort.measurements)} measurements"
+            label = f"{name}, {n_subjects} subjects, {len(cohort.measurements)} measurements"
             timed(label, lambda name=name, cohort=cohort: analyses()[name].run(cohort))
 
 
