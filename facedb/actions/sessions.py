@@ -130,6 +130,8 @@ def dispute(session: AnnotationSession, names: Sequence[str], centre: Centre | N
     access.require(session_access.visible_sessions(by), session)
     if session.mode == Mode.QUALIFICATION:
         raise Refused("Qualification cases are not adjudicated.")
+    if hasattr(session, "redone_by"):
+        raise Refused(f"This work has been carried into {session.redone_by}. Have it adjudicated there.")
     if not names or set(names) - set(session.protocol_version.protocol.names):
         raise Refused("Choose landmarks of this session's protocol.")
     finished = (CaseState.DONE, CaseState.DISPUTED, CaseState.ADJUDICATED)

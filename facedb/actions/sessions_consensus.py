@@ -5,7 +5,7 @@ import numpy as np
 from facedb.actions import annotations
 from facedb.models import Annotation, PointStatus, SourceKind, User
 from facedb.models.sessions import Case, CaseState, Mode, Turn
-from facedb.queries.annotate_drafts import Placement
+from facedb.queries.annotate_drafts import Placement, current_draft
 from facedb.queries.sessions_agreement import first_turns, mean_placement, spread_mm
 
 
@@ -50,6 +50,9 @@ def _compare(case: Case, earlier: Case | None) -> None:
         settled.statuses[np.isfinite(settled.points[:, 0])] = PointStatus.CARRIED
         consensus.take(settled, kept)
         disputed &= ~kept
+    # After an amendment, a landmark that was adjudicated for a shared bias must not fall back to the biased mean.
+    for turn in case.assignments.filter(turn=Turn.ADJUDICATION, submitted_at__isnull=False):
+        disputed |= np.isin(protocol.names, list(current_draft(turn)["marks"]))
     consensus.take(Placement.empty(protocol), disputed)
     case.disputed = [protocol.names[index] for index in np.flatnonzero(disputed)]
     case.worst_mm = float(spread[np.isfinite(spread)].max(initial=0))

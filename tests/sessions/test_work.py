@@ -342,3 +342,25 @@ def test_work_that_needs_a_qualification_is_not_reassigned_to_someone_without_on
 
     with pytest.raises(Refused, match="No qualification in face20 has been passed by annotator_a2"):
         sessions.reassign(session, pair[0], pair[1:], by=cast.coordinator)
+
+
+def test_an_amendment_does_not_undo_the_adjudication_of_a_shared_bias(cast, pair):
+    low = shifted(sbal_l=[0, -2, 0])
+    session = both_place(cast, pair, low, low)
+    sessions.dispute(session, ["sbal_l"], by=cast.coordinator)
+    hand_in(sessions.adjudicate(session.cases.all(), cast.coordinator, by=cast.coordinator)[0], TRUTH[8:9], ["sbal_l"])
+
+    sessions.reopen(pair[0].assignments.get(), "The nose tip slipped.", by=cast.coordinator)
+    hand_in(queue(pair[0])[0], shifted(low, prn=[1, 0, 0]))
+
+    assert session.cases.get().disputed == ["sbal_l"] and np.isnan(consensus().point_array[8]).all()
+
+
+def test_work_that_has_been_carried_into_a_redo_is_disputed_there(cast, pair):
+    session = both_place(cast, pair, TRUTH, TRUTH)
+    redefine_gnathion(cast)
+    redo_session(session, by=cast.coordinator)
+    session.refresh_from_db()
+
+    with pytest.raises(Refused, match="adjudicated there"):
+        sessions.dispute(session, ["sbal_l"], by=cast.coordinator)
