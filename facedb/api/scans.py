@@ -16,9 +16,8 @@ from facedb import access, downloads
 from facedb.actions import scans
 from facedb.api.resources import Resource, file_of, id_filter
 from facedb.api.studies import StudyFilter
-from facedb.models import Annotation, PointStatus, ScaleBasis, Scan, Source, SourceKind, User
-
-STATUSES = [status.name.lower() for status in PointStatus]
+from facedb.models import Annotation, ScaleBasis, Scan, Source, SourceKind, User
+from facedb.queries.cohort import STATUSES
 
 
 class ScanSerializer(serializers.ModelSerializer):

@@ -119,3 +119,8 @@ def fill_in(row: Subject | Visit, values: dict[str, Any]) -> bool:
             whose = "subject" if isinstance(row, Subject) else "visit"
             raise Refused(f"The table gives this {whose}'s {name} as {value}, but it is already {held}. Correct one.")
     return filled
+
+
+def listing(title: str, problems: list[Problem]) -> str:
+    more = [f"and {len(problems) - 500} more."] if len(problems) > 500 else []
+    return "\n".join([title, *map(str, problems[:500]), *more])

@@ -12,7 +12,7 @@ from analytics.arrays import FloatArray
 from analytics.geometry.anatomy import handedness, pairs_by_suffix, swapped_order
 from facedb import access
 from facedb.errors import Refused
-from facedb.intake.details import placement_details
+from facedb.intake.details import listing, placement_details
 from facedb.intake.placements import Matcher
 from facedb.intake.raters import check_free, named_raters, repeat_numbers
 from facedb.intake.units import unit_by_size
@@ -257,11 +257,6 @@ class Plan:
             "unused_columns": self.unused_columns,
             "problems": [str(problem) for problem in self.problems],
         }
-
-
-def listing(title: str, problems: list[Problem]) -> str:
-    more = [f"and {len(problems) - 500} more."] if len(problems) > 500 else []
-    return "\n".join([title, *map(str, problems[:500]), *more])
 
 
 def standard_landmarks() -> dict[str, Landmark]:

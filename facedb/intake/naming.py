@@ -10,7 +10,7 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from facedb.errors import Refused
-from facedb.intake.details import Details, read_details
+from facedb.intake.details import Details, listing, read_details
 from facedb.models import ScanKind, Study, Visit
 from landmarking.errors import UnreadableFile
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
@@ -113,7 +113,7 @@ def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder 
         if problems:
             raise BadRows(name, problems)
     except BadRows as error:
-        raise Refused("\n".join([f"{name} has rows that cannot be used:", *map(str, error.problems[:200])])) from error
+        raise Refused(listing(f"{name} has rows that cannot be used:", error.problems)) from error
     except UnreadableFile as error:
         raise Refused(str(error)) from error
     unused = [heading for key, heading in table.headings.items() if key not in {file, subject, "visit", *used}]

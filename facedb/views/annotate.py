@@ -1,7 +1,6 @@
 """The annotator's pages."""
 
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
 import numpy as np
@@ -17,10 +16,10 @@ from facedb.access import sessions as access
 from facedb.models import Role
 from facedb.queries import annotate_tasks as tasks
 from facedb.queries import sessions_progress
-from facedb.queries.annotate_drafts import Placement
 from facedb.queries.annotate_guide import template_glb
 from facedb.queries.sessions_agreement import Practice, own_results
 from facedb.views.pages import Request, study_or_404, study_page
+from facedb.views.viewer import point_set
 
 ANY_ID = UUID(int=0)  # the tool puts each assignment's id in its place
 # Named in the page, so that the browser need not discover them one level of imports after another.
@@ -67,11 +66,6 @@ def template(request: Request) -> HttpResponse:
     return HttpResponse(template_glb(), content_type="model/gltf-binary", headers=headers)
 
 
-def point_set(label: str, names: tuple[str, ...], placement: Placement) -> dict[str, Any]:
-    points = [point.tolist() if np.isfinite(point).all() else None for point in placement.points]
-    return {"label": label, "names": names, "points": points}
-
-
 @require_GET
 def feedback(request: Request, assignment_id: UUID) -> HttpResponse:
     assignment = get_object_or_404(tasks.loaded(access.practised_assignments(request.user)), pk=assignment_id)
@@ -90,8 +84,8 @@ def feedback(request: Request, assignment_id: UUID) -> HttpResponse:
         "frame": tasks.coarse_frame(assignment),
         "mm_per_unit": scan.scale and scan.scale.mm_per_unit,
         "sets": [
-            point_set("Reference", protocol.names, practice.reference),
-            point_set("You", protocol.names, practice.own),
+            point_set("Reference", protocol.names, practice.reference.points),
+            point_set("You", protocol.names, practice.own.points),
         ],
     }
     context = {

@@ -9,7 +9,6 @@ from django.contrib import messages
 from django.db.models import QuerySet
 from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
-from django.urls import reverse
 from django.views.decorators.http import require_GET, require_POST
 
 from facedb import access, downloads
@@ -18,8 +17,9 @@ from facedb.actions import scans
 from facedb.actions.landmarking import queue_landmarking
 from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, Quality, Role, ScaleBasis, Scan, ScanKind, SourceKind, Study, User
-from facedb.queries.scans import TO_REVIEW, head_frame, in_study, lacks_scale, review_queue, twins
+from facedb.queries.scans import TO_REVIEW, in_study, lacks_scale, review_queue, twins
 from facedb.views.pages import Request, centre_field, paged, refusals_shown, study_or_404, study_page
+from facedb.views.viewer import point_set, viewer_of
 
 MAX_OVERLAYS = 12
 
@@ -77,9 +77,8 @@ def detail(request: Request, scan_id: UUID) -> HttpResponse:
     superseded, asked = {each.supersedes_id for each in listed}, set(request.GET.getlist("annotation"))
     current = [each for each in listed if each.pk not in superseded or str(each.pk) in asked]
     # A dashboard's outlier names its landmark, and is a disagreement, which one placement alone cannot show.
-    shown = [each for each in current if str(each.pk) in asked] or (
-        current if "landmark" in request.GET else current[:1]
-    )
+    unasked = current if "landmark" in request.GET else current[:1]
+    shown = [each for each in current if str(each.pk) in asked] or unasked
     context = {
         "scan": scan,
         "is_managed": is_managed,
@@ -96,25 +95,14 @@ def detail(request: Request, scan_id: UUID) -> HttpResponse:
         "has_model_points": any(annotation.source.kind == SourceKind.MODEL for annotation in current),
     }
     if is_managed and scan.sha256:
-        frame = head_frame(scan)
-        context["viewer"] = {
-            "kind": scan.kind,
-            "url": reverse("scan-preview", args=[scan.pk]),
-            "frame": frame and {"rotation": frame["axes"]},
-            "mm_per_unit": scan.scale and scan.scale.mm_per_unit,
-            "sets": [_overlay(annotation) for annotation in shown[:MAX_OVERLAYS]],
-        }
+        sets = [point_set(_label(each), each.protocol_version.protocol.names, each.point_array) for each in shown]
+        context["viewer"] = viewer_of(scan, sets[:MAX_OVERLAYS])
     return study_page(request, study, "scans/detail.html", context)
 
 
 def _label(annotation: Annotation) -> str:
     is_repeated = annotation.source.kind == SourceKind.PERSON or annotation.repeat > 1
     return f"{annotation.source}, repeat {annotation.repeat}" if is_repeated else str(annotation.source)
-
-
-def _overlay(annotation: Annotation) -> dict[str, Any]:
-    points = [point.tolist() if np.isfinite(point).all() else None for point in annotation.point_array]
-    return {"label": _label(annotation), "names": annotation.protocol_version.protocol.names, "points": points}
 
 
 def _point_rows(annotation: Annotation, scan: Scan) -> list[dict[str, Any]]:

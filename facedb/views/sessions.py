@@ -9,7 +9,6 @@ from django.forms import Form
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
-from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from facedb.access import sessions as access
@@ -19,10 +18,9 @@ from facedb.models import Role
 from facedb.models.sessions import AnnotationSession, Case, CaseState, Turn
 from facedb.queries import sessions_progress
 from facedb.queries.annotate_drafts import Placement
-from facedb.queries.scans import head_frame
-from facedb.views.annotate import point_set
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
 from facedb.views.sessions_forms import AdjudicatorForm, DisputeForm, ReassignForm, ReopenForm, SessionForm
+from facedb.views.viewer import point_set, viewer_of
 from landmarking.formats.tables import csv_bytes
 
 
@@ -162,19 +160,12 @@ def case(request: Request, case_id: UUID) -> HttpResponse:
         (f"{turn.annotator}{' (repeat)' * (turn.turn == Turn.REPEAT)}", turn.annotation)
         for turn in turns.exclude(turn=Turn.ADJUDICATION)
     ]
-    frame = head_frame(scan)
-    viewer = {
-        "kind": scan.kind,
-        "url": reverse("scan-preview", args=[scan.pk]),
-        "frame": frame and {"rotation": frame["axes"]},
-        "mm_per_unit": scan.scale and scan.scale.mm_per_unit,
-        "sets": [
-            point_set(label, protocol.names, Placement.of(annotation, protocol))
-            for label, annotation in [*shown, ("Consensus", case.consensus)]
-            if annotation
-        ],
-    }
-    context = {"case": case, "session": case.session, "scan": scan, "turns": turns, "viewer": viewer}
+    sets = [
+        point_set(label, protocol.names, Placement.of(annotation, protocol).points)
+        for label, annotation in [*shown, ("Consensus", case.consensus)]
+        if annotation
+    ]
+    context = {"case": case, "session": case.session, "scan": scan, "turns": turns, "viewer": viewer_of(scan, sets)}
     return study_page(request, case.session.study, "sessions/case.html", context)
 
 
