@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from scipy import special
 
 from analytics import groups, inference
 from analytics import results as r
@@ -97,11 +98,14 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
         tables.append(_table(work, kind, family, test, offender, n_tests))
         figures.append(_figure(work, kind, family, test))
     kinds = in_words([kind for kind in families if kind != "drift"])
-    checked = in_words([text for text in (kinds and f"bias by {kinds}", "drift" * ("drift" in families)) if text])
+    checked = in_words([text for text in ("drift" * ("drift" in families), kinds and f"bias by {kinds}") if text])
     unit = f" {cohort.unit}" if cohort.landmarks else ""
+    found = f"{plural(len(alerts), 'finding')} to act on." if alerts else "nothing stands out."
+    offsets = [first for kind, first in firsts.items() if kind != "drift"]
+    if not alerts and cohort.landmarks and (missed := _may_be_missed(offsets, n_tests)) > tolerance:
+        found += f" Where the subjects are fewest, a bias of up to about {missed:.1f}{unit} could have been missed."
     return r.Section(
-        answer=f"Checked {checked}: "
-        + (f"{plural(len(alerts), 'finding')} to act on." if alerts else "nothing stands out."),
+        answer=f"Checked {checked}: {found}",
         alerts=alerts,
         tables=tables,
         figures=figures,
@@ -112,6 +116,18 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
         f"{tolerance:g}{unit} and significant at 5% after Bonferroni's correction for all {n_tests:,} tests. Offenders "
         "were removed from the comparison one at a time, the largest first.",
     )
+
+
+def _may_be_missed(tests: list[TTest], n_tests: int) -> float:
+    """Return the offset that raises an alarm four times in five, for the typical variable of the weakest group."""
+    sizes = [0.0]
+    for test in tests:
+        for se, df, is_tested in zip(test.se, test.df, ~np.isnan(test.p), strict=True):
+            if is_tested.any():
+                typical_df = np.median(df[is_tested])
+                critical = special.stdtrit(typical_df, 1 - ALPHA / n_tests / 2)
+                sizes.append(float(np.median(se[is_tested]) * special.nctdtrinc(typical_df, 0.2, critical)))
+    return max(sizes)
 
 
 def _work(cohort: Cohort) -> Work:

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -81,5 +82,16 @@ def test_at_most_5_per_cent_of_studies_without_a_bias_raise_an_alarm():
 def test_what_could_not_be_checked_is_said():
     section = bias.run(replace(simulate(local=True, models=()), placed_on=None)).sections[0]
 
-    assert section.answer == "Checked bias by annotator: nothing stands out."
+    assert section.answer.startswith("Checked bias by annotator: nothing stands out.")
     assert all(f"{kind} is not estimable" in section.used for kind in ("centre", "device", "Drift"))
+
+
+def test_a_small_study_says_how_large_a_bias_it_could_have_missed():
+    found = []
+    for seed in range(50):
+        cohort = simulate(seed, n_subjects=8, n_annotators=2, models=())
+        if said := re.search(r"up to about ([\d.]+) mm could have been missed", bias.run(cohort).sections[0].answer):
+            found.append(bool(bias.run(shifted(cohort, cohort.source == 1, ["sn"], Y, float(said[1]))).alerts))
+
+    # Three standard errors about the 80% power that the size stands for.
+    assert len(found) > 40 and np.mean(found) == pytest.approx(0.8, abs=0.17)
