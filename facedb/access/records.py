@@ -35,9 +35,9 @@ def visible_memberships(user: User) -> QuerySet[Membership]:
     return Membership.objects.filter(Q(study__in=led_studies(user)) | Q(centre__in=managed_centres(user)))
 
 
-def withdrawn(subject: str) -> Exists:
+def withdrawn(subject: str) -> Q:
     """Whether the latest word on analysis, of the subject at this path, is a withdrawal."""
-    return _in_force(subject, Purpose.ANALYSIS, granted=False)
+    return Q(_in_force(subject, Purpose.ANALYSIS, granted=False))
 
 
 def _in_force(subject: str, purpose: Purpose, *, granted: bool) -> Exists:
