@@ -72,7 +72,7 @@ def read_cohort(
     paired = {index for pair in twins for index in pair}
     if len(paired) < 2 * len(twins):
         raise UnreadableFile("The pairs name a landmark twice.")
-    cautions = []
+    cautions = _inconsistent(table, found)
     if swap_sides:
         points = points[:, swapped_order(len(names), twins)]
         cautions.append("Left and right were swapped, as asked.")
@@ -91,6 +91,21 @@ def read_cohort(
         cautions=(*cohort.cautions, *cautions),
     )
     return cohort if unit else _with_inferred_unit(cohort)
+
+
+def _inconsistent(table: Table, found: Placements) -> list[str]:
+    """Name the columns that would be covariates, but for a few placements whose rows disagree."""
+    cautions, first = [], np.searchsorted(table.row_numbers, found.rows)[found.of_row]
+    for key in table.columns:
+        if key not in {*COLUMNS, *NOT_COVARIATES, *found.extra} and key[:2] not in ("x_", "y_", "z_"):
+            codes = table.levels(key)[0]
+            odd = np.flatnonzero(codes != codes[first])
+            if 0 < 2 * groups.n_distinct(found.of_row[odd]) <= len(found.rows):
+                rows = table.row_numbers[[first[odd[0]], odd[0]]]
+                cautions.append(
+                    f"The column {key} is ignored: rows {rows[0]} and {rows[1]}, of one scan, differ in it."
+                )
+    return cautions
 
 
 def _with_inferred_unit(cohort: Cohort) -> Cohort:

@@ -7,6 +7,7 @@ pictures and regional means, never a value for each vertex: two such results cou
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -16,12 +17,14 @@ from analytics.analysis import Analysis, Options, Parameter, part
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, Surfaces, plural
 from analytics.errors import NotEstimable
-from analytics.figures.maps import Canvas
 from analytics.figures.theme import Plot
 from analytics.population import design as d
 from analytics.population.dense import Faces, left_half, read_faces
 from analytics.population.linear import FlipTest, Model
 from analytics.population.sample import dropped_words
+
+if TYPE_CHECKING:
+    from analytics.figures.maps import Canvas
 
 FEWEST, FEWEST_EFFECTIVE, FEWEST_FOR_OWN_FACE = 10, 5, 30
 ALONG = {"normal": "across the skin", "x": "sideways", "y": "up and down", "z": "forward and back"}
@@ -64,7 +67,9 @@ class Study:
         return {"whole face": self.areas} | {name: at * self.areas for name, at in own.items()}
 
     @cached_property
-    def canvas(self) -> Canvas:
+    def canvas(self) -> "Canvas":
+        from analytics.figures.maps import Canvas  # slow to import, and every command loads this module
+
         is_own = self.faces.n_in_mean >= FEWEST_FOR_OWN_FACE
         return Canvas(self.faces.mean if is_own else self.surfaces.vertices, self.surfaces.triangles)
 
@@ -269,7 +274,7 @@ def _test(model: Model, values: FloatArray, options: Options) -> tuple[FlipTest,
     known = np.where(test.n_subjects >= FEWEST, 1, np.nan)
     if np.isnan(known).all():
         raise NotEstimable(f"No part of the face was seen on every scan of {FEWEST} subjects.")
-    return test, test.estimate[..., 0] * known, (test.p_corrected <= 0.05) * known
+    return test, test.estimate[..., 0] * known, np.where(test.p_corrected <= 0.05, known, 0 * known)
 
 
 def _study(cohort: Cohort, options: Options) -> Study:

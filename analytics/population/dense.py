@@ -12,7 +12,6 @@ from analytics.cohort import Surfaces, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.anatomy import mirror
 from analytics.geometry.procrustes import fit
-from analytics.geometry.surface import vertex_normals
 
 MAX_FACES = 15_000
 N_ANCHORS = 700
@@ -44,17 +43,21 @@ def read_faces(
     surfaces: Surfaces, source: int, scans: IntArray, in_mean: BoolArray, *, direction: str, scale: bool
 ) -> Faces:
     """direction: "normal", "x", "y" or "z". Scans that show too little of the face are left out."""
+    from analytics.geometry.surface import vertex_normals  # slow to import, and every command loads this module
+
     if len(scans) > MAX_FACES:
         raise NotEstimable(f"A map takes at most {plural(MAX_FACES, 'face')}. Choose a centre, visit or subgroup.")
     half = left_half(surfaces)
     twins, template = surfaces.twins[half], surfaces.vertices[half]
-    along = np.eye(3)[["xyz".index(direction)] * len(half)] if direction != "normal" else None
-    along = vertex_normals(surfaces.vertices, surfaces.triangles)[half] if along is None else along
+    along = vertex_normals(surfaces.vertices, surfaces.triangles)[half]
+    if direction != "normal":
+        along[:] = np.eye(3)["xyz".index(direction)]
     # The mask is finer round the eyes and lips, which must not count for more in the fit.
     anchors = np.arange(len(half))[:: max(len(half) // N_ANCHORS, 1)]
     target, weights = _with_mirror(template[anchors]), np.tile(surfaces.areas[half][anchors], 2)
-    values = np.empty((3, len(scans), len(half)), dtype=np.float32)
-    total, read, n_in_mean = np.zeros_like(template), [], 0
+    values: FloatArray = np.empty((3, len(scans), len(half)), dtype=np.float32)
+    total, n_in_mean = np.zeros_like(template), 0
+    read: list[int] = []
     for n_done, (scan, counts) in enumerate(zip(scans.tolist(), in_mean.tolist(), strict=True)):
         surfaces.progress(n_done, len(scans))
         try:
@@ -62,7 +65,7 @@ def read_faces(
         except NotEstimable:
             continue
         own, other = points[half], mirror(points[twins])
-        symmetric = (own + other) / 2
+        symmetric: FloatArray = (own + other) / 2
         # Both are symmetric, so this only slides and nods the face within its plane.
         pose = fit(_with_mirror(symmetric[anchors]), target, weights=weights, scale=scale)
         symmetric, difference = pose.apply(symmetric), (own - other) @ (pose.scale * pose.rotation)

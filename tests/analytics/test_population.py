@@ -259,6 +259,14 @@ def test_two_tables_match_by_landmark_name_and_must_share_a_unit(rng, tmp_path, 
     assert "in mm, but c.csv is 3D, in px" in capsys.readouterr().err
 
 
+def test_a_covariate_that_one_mistyped_cell_spoils_is_named():
+    rows = [f"{i},{'m' if (i, k) == (1, 3) else 'f'},{k},{k},{i},{k * k}" for i in range(2) for k in range(4)]
+
+    cohort = read_cohort("t.csv", "\n".join(["subject,sex,landmark,x,y,z", *rows]).encode())
+
+    assert "The column sex is ignored: rows 6 and 9" in cohort.cautions[0]
+
+
 @pytest.mark.parametrize(("table", "n_subjects"), [("two_raters_41.csv", 41), ("population_85.csv", 85)])
 def test_the_real_tables_are_analysed_and_their_mirror_images_lean_the_other_way(reference_data, table, n_subjects):
     cohort = read_cohort(table, (reference_data / "tables" / table).read_bytes(), with_face=False)

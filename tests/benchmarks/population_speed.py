@@ -76,7 +76,7 @@ def maps(n_faces, n_centres):
         run = request_run(question, by=cast.statistician)
         timed(f"Maps of {n_faces:,} faces, {parameters}", lambda run=run: runner.run(str(run.job_id)), 1)
         run.refresh_from_db()
-        print("   ", run.result.sections[2].statement)
+        print("   ", run.result.sections[2].not_estimable or run.result.sections[2].used)
 
 
 if __name__ == "__main__":
