@@ -11,7 +11,7 @@ import numpy as np
 from analytics.arrays import FloatArray, IntArray
 from analytics.errors import NotEstimable
 from analytics.geometry.surface import unit
-from analytics.geometry.surface_fit import MAX_ROUNDS, SETTLED, size_of, surface_step
+from analytics.geometry.surface_fit import ALONG_OTHER_SIDE, MAX_ROUNDS, SETTLED, size_of, surface_step
 
 
 @dataclass(frozen=True)
@@ -96,12 +96,18 @@ def robust_plane(points: FloatArray, normals: FloatArray, twins: IntArray, trust
     # A step is linear in the tilt. The second removes what that left over.
     for _ in range(2):
         across = unit(normals[first] + plane.reflect_directions(normals[twins[first]]))
-        plane = improve(plane, own, other, across, trust[first], robust=True)
+        plane = improve(plane, own, other, across, trust[first], along=ALONG_OTHER_SIDE)
     return plane
 
 
 def improve(
-    plane: Plane, own: FloatArray, other: FloatArray, normals: FloatArray, weights: FloatArray, *, robust: bool = False
+    plane: Plane,
+    own: FloatArray,
+    other: FloatArray,
+    normals: FloatArray,
+    weights: FloatArray,
+    *,
+    along: float | None = None,
 ) -> Plane:
     """Take one Gauss-Newton step that mirrors `other` closer to the surface at `own`, whose normals are given."""
     middles, spans = (own + other) / 2, (own - other) @ plane.normal
@@ -109,7 +115,7 @@ def improve(
     tilts = np.linalg.svd(plane.normal[None])[2][1:] / size
     moves = [2 * np.outer((middles - pivot) @ tilt, plane.normal) - np.outer(spans, tilt) for tilt in tilts]
     moves.append(np.broadcast_to(-2 * plane.normal, middles.shape))
-    step = surface_step(moves, own - plane.reflect(other), normals, weights, SETTLED * size, robust=robust)
+    step = surface_step(moves, own - plane.reflect(other), normals, weights, SETTLED * size, along=along)
     normal = unit(plane.normal + step[:2] @ tilts)
     return Plane(normal, float(pivot @ normal + step[2]))
 

@@ -50,4 +50,4 @@ class MirroredSurface:
         # Where triangles meet, either may be found. The way to the point is the normal that they agree on.
         gaps, normals = points - nearest, self._normals[triangle]
         side = np.sign(np.einsum("nk,nk->n", gaps, normals))
-        return nearest, unit(side[:, None] * gaps + self._least * normals), ~on_rim.any(axis=1)
+        return nearest, unit(side[:, None] * gaps + self._least * normals), np.asarray(~on_rim.any(axis=1))

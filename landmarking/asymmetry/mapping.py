@@ -92,7 +92,7 @@ def vertex_areas() -> FloatArray:
     """The skin that each vertex stands for on the template, in mm². The mask is finer round the eyes and lips."""
     mask = load_mask()
     areas = np.linalg.norm(area_vectors(mask.vertices, mask.triangles), axis=1)
-    return np.bincount(mask.triangles.ravel(), np.repeat(areas / 3, 3))
+    return np.bincount(mask.triangles.ravel(), np.repeat(areas, 3)) / 3
 
 
 @cache

@@ -60,10 +60,11 @@ def change_result(change: Change) -> Result:
         number("difference_mm", "Difference (mm)", after - before),
         note="Over the skin that both scans show on both sides.",
     )
-    most = _greatest(regions)
+    most = _greatest(regions, "rms_across_mm")
     moved = (
-        f"The skin moved by {regions.rows[0]['rms_mm']:.2f} mm (RMS), most at the {most['label'].lower()} "
-        f"({most['rms_mm']:.2f} mm). Asymmetry went from {before[0]:.2f} to {after[0]:.2f} mm."
+        f"The surface moved in or out by {regions.rows[0]['rms_across_mm']:.2f} mm (RMS), most at the "
+        f"{most['label'].lower()} ({most['rms_across_mm']:.2f} mm). "
+        f"Asymmetry went from {before[0]:.2f} to {after[0]:.2f} mm."
     )
     used = (
         f"The scans were aligned, without scaling, on the {_stable_words(change.stable)}, where the two surfaces are "
@@ -103,9 +104,9 @@ def _template(face: FaceAsymmetry) -> Section:
         note="Each point of the mask against the mirror image of its twin. A part that lies 1 mm off the plane is 2 mm "
         f"from its mirror image. Left is the subject's, and a negative value means right. {SLIDING}",
     )
-    answer = "Millimetres are withheld. The map shows where the face is most asymmetric."
+    answer = "Millimetres are withheld."
     if face.has_scale:
-        most = _greatest(regions)
+        most = _greatest(regions, "rms_mm")
         answer = (
             f"The face differs from its mirror image by {regions.rows[0]['rms_mm']:.2f} mm (RMS), most at the "
             f"{most['label'].lower()} ({most['rms_mm']:.2f} mm)."
@@ -236,8 +237,8 @@ def _seen(values: FloatArray, part: BoolArray) -> float:
     return float(np.average(np.isfinite(values[part]), weights=vertex_areas()[part]))
 
 
-def _greatest(regions: Table) -> dict[str, Any]:
-    return max(regions.rows[1:], key=lambda row: row["rms_mm"] or 0)
+def _greatest(regions: Table, key: str) -> dict[str, Any]:
+    return max(regions.rows[1:], key=lambda row: row[key] or 0)
 
 
 def _places(names: list[str]) -> Filled:

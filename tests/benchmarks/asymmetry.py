@@ -13,7 +13,7 @@ from scipy.spatial.transform import Rotation
 
 from analytics.asymmetry.planes import Plane
 from analytics.geometry.anatomy import mirror
-from analytics.geometry.surface import Surface
+from analytics.geometry.surface import Surface, area_vectors, vertex_normals
 from landmarking import landmark
 from landmarking.asymmetry.change import change
 from landmarking.asymmetry.face import DEFAULT_PLANE, FaceAsymmetry
@@ -79,7 +79,9 @@ def findings(trial, plain, name, landmarks):
         face.mapping.distance
     )
     moved = change(plain.dense, plain.seen, trial.dense, trial.seen)
-    exact = change(plain.dense, plain.seen, plain.dense + shift, plain.seen)
+    areas = area_vectors(plain.dense + shift / 2, MASK.triangles)
+    volumes_mm3 = np.einsum("tck,tk->tc", shift[MASK.triangles], areas) / 3
+    across = np.einsum("nk,nk->n", shift, vertex_normals(plain.dense + shift / 2, MASK.triangles))
     return {
         "planted RMS": rms(np.linalg.norm(shift - mirror(shift[MASK.mirror]), axis=1), part),
         "template mapping": face.mapping.rms(part),
@@ -88,9 +90,9 @@ def findings(trial, plain, name, landmarks):
         "EDMA % outside": 100 * face.form.share_outside,
         "change, planted RMS": rms(np.linalg.norm(shift, axis=1), part),
         "change, found RMS": rms(np.linalg.norm(moved.vectors, axis=1), part),
-        "change, planted across": rms(exact.outward, part),
+        "change, planted across": rms(across, part),
         "change, found across": rms(moved.outward, part),
-        "change, planted ml": np.nansum(exact.volumes_mm3[np.isfinite(moved.outward)]) / 1000,
+        "change, planted ml": volumes_mm3[np.isfinite(moved.outward)[MASK.triangles]].sum() / 1000,
         "change, found ml": np.nansum(moved.volumes_mm3) / 1000,
     }
 
