@@ -27,10 +27,14 @@ DEFORMITIES = {
     "chin": ((8, 0, 0), lambda points, at: _bump(points, at["pg"], 20), "chin"),
     "jaw": ((8, 0, 0), _jaw, "chin"),
     "nose": ((4, 0, 0), lambda points, at: _bump(points, at["prn"], 14), "nose"),
-    "swelling": ((4.2, 0, 4.2), lambda points, at: _bump(points, (at["ex_l"] + at["ch_l"]) / 2 + [14, 0, 0], 15), "cheeks"),
+    "swelling": (
+        (4.2, 0, 4.2),
+        lambda points, at: _bump(points, (at["ex_l"] + at["ch_l"]) / 2 + [14, 0, 0], 15),
+        "cheeks",
+    ),
     "droop": ((0, -5, 0), lambda points, at: _bump(points, at["ch_l"], 16), "lower_lip"),
     "orbit": ((0, -3, -4), lambda points, at: _bump(points, at["ex_l"] + [-10, 12, 5], 22), "eyes"),
-}  # fmt: skip
+}
 
 
 def planted(name, points, landmarks):
