@@ -11,6 +11,7 @@ from multiprocessing import get_context
 
 import igl
 import numpy as np
+import trimesh
 
 from landmarking import landmark
 from landmarking.formats import read_mesh
@@ -25,7 +26,7 @@ def resampled(n_vertices):
     mesh = read_mesh(DATA / "scans" / SCAN)
     vertices, triangles = mesh.vertices.astype(float), mesh.triangles.astype(np.int64)
     while 4 * len(vertices) <= n_vertices:
-        vertices, triangles = igl.upsample(vertices, triangles)
+        vertices, triangles = trimesh.remesh.subdivide(vertices, triangles)
     while len(vertices) < n_vertices:
         chosen = np.argsort(-igl.doublearea(vertices, triangles))[: n_vertices - len(vertices)]
         middle = len(vertices) + np.arange(len(chosen))
