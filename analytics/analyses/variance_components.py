@@ -101,9 +101,13 @@ def reliability(cohort: Cohort, options: Options) -> r.Section:
     if len(fits) == 1:
         answer = "The ICC is " + in_words([f"{r.phrase(v[0], '', 3)} {labels[n]}" for n, v in iccs.items()]) + "."
     else:
-        medians = [f"{np.nanmedian(values.estimate):.2f} {labels[name]}" for name, values in iccs.items()]
-        lowest = np.nan_to_num(list(iccs.values())[-1].estimate, nan=1)
-        answer = f"The median ICC is {in_words(medians)}. {_weakest(cohort, lowest)}"
+        is_coordinate = np.arange(len(fits)) < len(cohort.axes) * len(cohort.landmarks)
+        answer = ""
+        for kind, chosen in (("coordinates", is_coordinate), ("measurements", ~is_coordinate)):
+            known = {name: each.estimate[chosen & ~np.isnan(each.estimate)] for name, each in iccs.items()}
+            if medians := [f"{np.median(each):.2f} {labels[name]}" for name, each in known.items() if len(each)]:
+                answer += f"The median ICC of the {kind} is {in_words(medians)}. "
+        answer += _weakest(cohort, np.nan_to_num(list(iccs.values())[-1].estimate, nan=1))
     used = f"Used {cohort.describe(cohort.is_person)}, with gaps and repeats as they are."
     if n_others := int((~cohort.is_person).sum()):
         by = [cohort.sources[index].label for index in cohort.sources_of("model", "tool", "assisted", "consensus")]
@@ -134,7 +138,7 @@ def _weakest(cohort: Cohort, iccs: FloatArray) -> str:
             n_midline += 1
         else:
             weak.append(f"{variable.name} ({iccs[index]:.2f})")
-    sentences = [f"It is below {GOOD_ICC} for {in_words(weak, most=6)}."] if weak else []
+    sentences = [f"The ICC is below {GOOD_ICC} for {in_words(weak, most=6)}."] if weak else []
     if n_midline:
         sentences.append(
             f"It is low along x for {plural(n_midline, 'midline landmark')}, where faces hardly differ: judge those "
