@@ -1,11 +1,12 @@
 import pytest
 from django.core.exceptions import PermissionDenied
+from django.core.management import call_command
 from django.test import Client
 from django.utils import timezone
 
 from facedb.actions import accounts, studies
 from facedb.errors import Refused
-from facedb.models import ApiToken, User
+from facedb.models import ApiToken, AuditEvent, User
 from tests.cast import PASSWORD
 
 NEW_PASSWORD = "another long password"
@@ -86,3 +87,14 @@ def test_pages_allow_no_inline_script_and_stay_out_of_caches(cast, client_of):
     assert "script-src 'self';" in response["Content-Security-Policy"]
     assert "unsafe" not in response["Content-Security-Policy"]
     assert response["Cache-Control"] == "no-store"
+
+
+def test_accounts_made_and_reset_at_the_console_are_audited(db, monkeypatch):
+    monkeypatch.setattr("getpass.getpass", lambda prompt: NEW_PASSWORD)
+
+    call_command("createsuperuser", username="ada", email="", interactive=False)
+    call_command("changepassword", "ada")
+
+    events = AuditEvent.objects.filter(target_id=User.objects.get(username="ada").pk)
+    assert sorted(events.values_list("verb", flat=True)) == ["account.created", "account.password_set"]
+    assert sign_in("ada", NEW_PASSWORD)
