@@ -71,6 +71,8 @@ def _attempt(work: Callable[[str], Outcome], file: str) -> Outcome:
         return work(file)
     except (UnreadableFile, NoFace, NotEstimable) as error:
         return [], str(error)
+    except Exception as error:  # a fault of ours must not cost the rest of the batch either
+        return [], f"It failed unexpectedly ({type(error).__name__}: {error})."
 
 
 def _table_path(given: str) -> Path:

@@ -29,8 +29,9 @@ class Surface:
         self.vertices = np.ascontiguousarray(vertices, dtype=np.float64)
         self.triangles = np.ascontiguousarray(triangles, dtype=np.int64)
         # libigl's rays pass through triangles below an absolute size, as a fine scan's are in metres.
-        # A power of two enlarges the mesh without rounding it.
-        self._zoom = 2.0 ** (20 - np.frexp(np.ptp(self.vertices))[1])
+        # A power of two enlarges the mesh without rounding it. Going by a typical triangle ignores a stray vertex.
+        sample = self.vertices[self.triangles[:: len(self.triangles) // 500 + 1]]
+        self._zoom = 2.0 ** (12 - np.frexp(np.median(np.ptp(sample, axis=1).max(axis=1)))[1])
         self._zoomed = self.vertices * self._zoom
         self._tree = igl.AABB()
         self._tree.init(self._zoomed, self.triangles)

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from landmarking import landmark
 from landmarking.cli import main
 from landmarking.formats import read_mesh
 from landmarking.formats.ply import ply_bytes
@@ -38,6 +39,19 @@ def test_a_bad_file_is_reported_and_the_rest_are_written_in_their_own_unit(scan,
     assert set(zip(table["file"], table["mm_per_unit"], strict=True)) == {("scans/a, b.ply", 1000)}
     assert np.linalg.norm(table[["x", "y", "z"]] - scan, axis=1).mean() < 0.001
     assert len(read_mesh("masks/a, b.ply.mask.ply").vertices) == len(load_mask().vertices)
+
+
+def test_a_fault_on_one_file_does_not_stop_the_batch(scan, monkeypatch, capsys):
+    def failing_first(file, protocol):
+        if file == "first.ply":
+            raise MemoryError("out of memory")
+        return landmark(file, protocol)
+
+    monkeypatch.setattr("landmarking.cli.landmark", failing_first)
+
+    assert main(["first.ply", "scans", "--out", "out.csv"]) == 1
+    assert capsys.readouterr().err.startswith("first.ply: It failed unexpectedly (MemoryError")
+    assert len(pd.read_csv("out.csv")) == 20
 
 
 def test_a_protocol_file_chooses_the_landmarks(scan, tmp_path):

@@ -27,6 +27,8 @@ CLOSE_LOOKS = np.array([(0, 0, 0), (16, 0, 0), (-16, 0, 0), (0, 14, 0), (0, -12,
 SURE, LEAST_CONFIDENCE = 0.7, 0.35
 # Where the whole scan shows no face, smaller windows are tried: (share of its width, how many).
 ZOOMS = ((0.4, 8), (0.16, 16))
+# A triangle this many times longer than nearly all others is a spike, and has no say in where to look.
+LONGEST_TRIANGLE = 50
 
 
 @dataclass(frozen=True)
@@ -129,6 +131,8 @@ def _searches(subject: Subject) -> Iterator[Cameras]:
     """Yield batches of views. They follow the scan's own principal axes, so moving the scan does not change them."""
     vertices, triangles = subject.surface.vertices, subject.surface.triangles
     triangles = triangles[:: len(triangles) // 20_000 + 1]
+    sizes = np.ptp(vertices[triangles], axis=1).max(axis=1)
+    triangles = triangles[sizes <= LONGEST_TRIANGLE * np.quantile(sizes, 0.95)]
     points = vertices[triangles].mean(axis=1)
     # Halfway between counting triangles and counting area: neither a dense speck nor a bare wall takes over.
     weights = np.sqrt(np.linalg.norm(area_vectors(vertices, triangles), axis=1))

@@ -106,6 +106,13 @@ def test_the_face_is_found_on_a_body_among_debris(face, found, height_mm):
     assert apart(again.points, found.points).mean() < 0.9
 
 
+def test_a_scanners_marker_for_no_data_does_not_hide_the_face(face, found):
+    marked = face.vertices.copy()
+    marked[[3000, 5000]] = 1e6
+
+    assert apart(landmark(replace(face, vertices=marked)).points, found.points).mean() < 0.2
+
+
 def test_a_second_face_sends_the_scan_to_a_person(face):
     child = simulate_face(12)[0]
 
