@@ -178,5 +178,13 @@ function ask(id) {
   const dialog = byId(id);
   dialog.returnValue = "";
   dialog.showModal();
-  return new Promise((resolve) => dialog.addEventListener("close", () => resolve(dialog.returnValue), { once: true }));
+  // The close event waits for the next frame, so on a slow machine the next key would come before the answer took effect.
+  return new Promise((resolve) => {
+    new MutationObserver((_, observer) => {
+      observer.disconnect();
+      // Until that frame its hidden button also keeps the focus, and would take Enter and Space for itself.
+      if (dialog.contains(document.activeElement)) document.activeElement.blur();
+      resolve(dialog.returnValue);
+    }).observe(dialog, { attributeFilter: ["open"] });
+  });
 }
