@@ -7,7 +7,7 @@ import numpy as np
 from django.db.models import QuerySet
 from django.shortcuts import get_object_or_404
 
-from analytics.measurements import USUAL, Measurement, naming
+from analytics.measurements import Measurement, naming
 from analytics.measurements.norms import Norms
 from facedb import access
 from facedb.access.norms import usable_norms
@@ -22,8 +22,7 @@ ADULT_AGES, MAX_TYPICAL_Z = (25, 18), 1.5
 
 
 def measurements_of(version: ProtocolVersion) -> Sequence[Measurement]:
-    protocol = version.protocol
-    return protocol.measurements or [each for each in USUAL if set(each.landmarks) <= set(protocol.names)]
+    return version.protocol.measurements_in_use
 
 
 def chosen_norms(user: User, study: Study, norms_id: UUID | None) -> NormSet | None:

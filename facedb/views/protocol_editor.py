@@ -10,7 +10,7 @@ from django.shortcuts import get_object_or_404
 from django.urls import reverse
 from django.views.decorators.http import require_GET
 
-from analytics.measurements import USUAL, kinds
+from analytics.measurements import kinds
 from facedb import access
 from facedb.models import ScanKind
 from facedb.queries.annotate_guide import guide
@@ -49,10 +49,9 @@ def editor(request: Request, study_id: UUID, scan_kind: str) -> HttpResponse:
     else:
         raise Http404
     # Analyses take the usual measurements where a protocol defines none, so adding one must not lose them.
-    usual = tuple(measurement for measurement in USUAL if set(measurement.landmarks) <= set(protocol.names))
     setup = {
         "scan_kind": scan_kind,
-        "protocol": replace(protocol, measurements=protocol.measurements or usual).to_dict(),
+        "protocol": replace(protocol, measurements=protocol.measurements_in_use).to_dict(),
         "in_force": current and {"id": current.pk, "landmarks": current.protocol.to_dict()["landmarks"]},
         "guide": guide(protocol),
         "measurement_kinds": {

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from analytics.arrays import FloatArray
-from analytics.measurements import Measurement
+from analytics.measurements import USUAL, Measurement
 
 FOLDER = Path(__file__).parent
 MAX_LANDMARKS = 500
@@ -42,6 +42,11 @@ class Protocol:
     @property
     def names(self) -> tuple[str, ...]:
         return tuple(landmark.name for landmark in self.landmarks)
+
+    @property
+    def measurements_in_use(self) -> tuple[Measurement, ...]:
+        """Its own measurements or, where it defines none, the usual ones that its landmarks allow."""
+        return self.measurements or tuple(each for each in USUAL if set(each.landmarks) <= set(self.names))
 
     @property
     def mirror_order(self) -> list[int]:
