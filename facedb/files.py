@@ -10,6 +10,9 @@ from django.conf import settings
 from django.core.files import File
 from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, default_storage
+from django.db import connection, transaction
+
+from facedb import loose_files
 
 
 class AtomicFileStorage(FileSystemStorage):
@@ -32,16 +35,32 @@ class AtomicFileStorage(FileSystemStorage):
         return name
 
 
-def _name(sha256: str) -> str:
+def name_of(sha256: str) -> str:
     return f"{sha256[:2]}/{sha256}"
 
 
 def put(data: bytes) -> str:
-    """Store the bytes, once however often they come, and return their SHA-256."""
+    """Store the bytes, once however often they come, and return their SHA-256.
+
+    Call it in the transaction that writes the row which names them, or else `hold` them in that transaction.
+    """
     sha256 = hashlib.sha256(data).hexdigest()
-    if not default_storage.exists(_name(sha256)):
-        default_storage.save(_name(sha256), ContentFile(data))
+    _store(sha256, ContentFile(data))
     return sha256
+
+
+def hold(sha256: str) -> bool:
+    """Keep a file from being deleted until the transaction ends. Return whether it is there."""
+    loose_files.lock(name_of(sha256))
+    return default_storage.exists(name_of(sha256))
+
+
+def _store(sha256: str, content: File) -> None:
+    if not hold(sha256):
+        mark = loose_files.mark(name_of(sha256))
+        default_storage.save(name_of(sha256), content)
+        if connection.in_atomic_block:
+            transaction.on_commit(lambda: default_storage.delete(mark), robust=True)
 
 
 def draft() -> IO[bytes]:
@@ -57,13 +76,12 @@ def put_file(file: IO[bytes]) -> tuple[str, int]:
     content.size, content.DEFAULT_CHUNK_SIZE = file.seek(0, os.SEEK_END), 2**20
     for chunk in content.chunks():
         digest.update(chunk)
-    if not default_storage.exists(_name(sha256 := digest.hexdigest())):
-        default_storage.save(_name(sha256), content)
+    _store(sha256 := digest.hexdigest(), content)
     return sha256, content.size
 
 
 def stream(sha256: str) -> IO[bytes]:
-    return default_storage.open(_name(sha256))
+    return default_storage.open(name_of(sha256))
 
 
 def read(sha256: str) -> bytes:
@@ -72,4 +90,4 @@ def read(sha256: str) -> bytes:
 
 
 def delete(sha256: str) -> None:
-    default_storage.delete(_name(sha256))
+    default_storage.delete(name_of(sha256))
