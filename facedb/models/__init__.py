@@ -9,7 +9,7 @@ from facedb.models.jobs import Job, JobState
 from facedb.models.model_versions import DenseFit, ModelVersion, Promotion, Verdict
 from facedb.models.norms import NormSet
 from facedb.models.palsy import Correction, Still, Tracking
-from facedb.models.people import ApiToken, User
+from facedb.models.people import ApiToken, RequestCount, User
 from facedb.models.protocols import ProtocolVersion, Track
 from facedb.models.scans import Quality, Scale, ScaleBasis, Scan, ScanFile, ScanKind
 from facedb.models.sessions import *  # noqa: F403

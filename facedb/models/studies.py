@@ -16,6 +16,7 @@ class Study(Entity):
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True, max_length=2000)
     is_simulated = models.BooleanField(default=False)
+    requires_second_factor = models.BooleanField(default=False)
 
     class Meta:
         ordering = ["name", "id"]
@@ -58,6 +59,8 @@ class Membership(Entity):
     centre = models.ForeignKey(Centre, models.PROTECT, null=True, blank=True, related_name="memberships")
     # A face identifies, so no role brings this with it.
     may_export_faces = models.BooleanField(default=False)
+    # The last day on which it holds, in the installation's time zone.
+    ends_on = models.DateField(null=True, blank=True)
 
     class Meta:
         constraints = [
