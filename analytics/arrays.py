@@ -9,3 +9,9 @@ FloatArray = NDArray[np.floating[Any]]
 IntArray = NDArray[np.integer[Any]]
 BoolArray = NDArray[np.bool_]
 ByteArray = NDArray[np.uint8]
+
+
+def blocks(values: NDArray[Any], n_values: int = 200_000) -> list[slice]:
+    """Cut the first axis into runs whose temporary arrays stay small, and so in the processor's cache."""
+    size = max(n_values * len(values) // max(values.size, 1), 1)
+    return [slice(start, start + size) for start in range(0, len(values), size)]

@@ -66,15 +66,24 @@ def components(
     One partial Procrustes fit takes the originals and their mirrored, relabelled copies, as Morpho's procSym does.
     upright: a shape to whose frame the components are turned.
     """
-    n, n_landmarks, _ = points.shape
-    if not pairs or min(_dimensions(points, pairs)) < 1:
-        raise NotEstimable("Asymmetry needs more landmarks, among them pairs whose names end in _l and _r.")
-    order = swapped_order(n_landmarks, pairs)
-    fitted = shape_coordinates(np.concatenate([points, mirror(points)[:, order]]))
+    fitted = shape_coordinates(with_mirror_images(points, pairs))
     if upright is not None:
         # A symmetric guide puts the plane of symmetry exactly at x = 0.
-        fitted = fitted @ fit(fitted.mean(axis=0), upright + mirror(upright)[order]).rotation
-    return (fitted[:n] + fitted[n:]) / 2, (fitted[:n] - fitted[n:]) / 2
+        fitted = fitted @ fit(fitted.mean(axis=0), with_mirror_images(upright[None], pairs).sum(axis=0)).rotation
+    return halves(fitted)
+
+
+def with_mirror_images(points: FloatArray, pairs: Sequence[tuple[int, int]]) -> FloatArray:
+    """Return the configurations, and after them their mirrored and relabelled copies."""
+    if not pairs or min(_dimensions(points, pairs)) < 1:
+        raise NotEstimable("Asymmetry needs more landmarks, among them pairs whose names end in _l and _r.")
+    return np.concatenate([points, mirror(points)[:, swapped_order(points.shape[1], pairs)]])
+
+
+def halves(fitted: FloatArray) -> tuple[FloatArray, FloatArray]:
+    """Return the symmetric and the asymmetric parts of what `with_mirror_images` gave, once it is superimposed."""
+    originals, images = np.split(fitted, 2)
+    return (originals + images) / 2, (originals - images) / 2
 
 
 def procrustes_anova(

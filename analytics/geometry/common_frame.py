@@ -1,12 +1,12 @@
 """Bring a cohort's scans into one anatomical frame, without hiding any error."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 from analytics import groups
-from analytics.arrays import BoolArray, FloatArray
+from analytics.arrays import BoolArray, FloatArray, IntArray, blocks
 from analytics.cohort import Cohort, Frame, in_words, plural
 from analytics.geometry import anatomy
 from analytics.geometry.procrustes import align, centre, fit, generalised_mean
@@ -24,35 +24,58 @@ DIRECTIONS: dict[View, tuple[tuple[str, str], ...]] = {
 UNSTABLE = 3
 
 
+@dataclass(frozen=True)
+class Motion:
+    """What takes each scan into the frame: `points @ turn + shift`. The turn of a mirrored scan reflects."""
+
+    frame: Frame
+    turn: FloatArray
+    shift: FloatArray
+    cautions: tuple[str, ...]
+
+    def apply(self, points: FloatArray, scan: IntArray) -> FloatArray:
+        """Move placements, each on the scan that `scan` gives."""
+        moved, frame = np.empty(points.shape), self.frame
+        for rows in blocks(points):
+            part = points[rows] @ self.turn[scan[rows]] + self.shift[scan[rows], None]
+            part = align(part, frame.mean, weights=frame.weights) if frame.each_placement else part
+            # A coordinate that is zero on every scan must not seem to vary by its rounding.
+            moved[rows] = np.where(np.abs(part) < 1e-12 * np.nanmax(np.abs(frame.mean), initial=0), 0, part)
+        return moved
+
+
 def to_common_frame(cohort: Cohort, *, each_placement: bool = False) -> Cohort:
     """Move all the placements on a scan by one rigid transform: the fit of their mean to the cohort's mean.
 
     each_placement: fit every placement on its own instead (partial Procrustes), which hides some error.
     """
+    motion = find_motion(cohort, each_placement=each_placement)
+    points = motion.apply(cohort.points, cohort.scan)
+    moved = replace(cohort, points=points, frame=motion.frame, cautions=(*cohort.cautions, *motion.cautions))
+    lost = ~np.isnan(cohort.points[..., 0]).all(axis=1) & np.isnan(points[..., 0]).all(axis=1)
+    return moved.select(
+        np.asarray(~lost), because=f"with fewer than {len(cohort.axes)} landmarks by which to superimpose them"
+    )
+
+
+def find_motion(cohort: Cohort, *, each_placement: bool = False) -> Motion:
     n_dimensions = len(cohort.axes)
-    placed = ~np.isnan(cohort.points[..., 0])
-    view, face = _guide(cohort, np.asarray(placed.any(axis=0)))
-    scan_means = _scan_means(cohort)
+    view, face = _guide(cohort, ~np.isnan(cohort.points[..., 0]).all(axis=0))
+    scan_means, weights = _scan_means_and_weights(cohort)
     used = ~np.isnan(scan_means[..., 0]).all(axis=1)
-    side = np.zeros(len(scan_means), dtype=int)
+    means, side = scan_means if used.all() else scan_means[used], np.zeros(len(scan_means), dtype=int)
     if view != "principal":
-        side[used] = anatomy.matching_side(scan_means[used], face)
+        side[used] = np.concatenate([anatomy.matching_side(means[rows], face) for rows in blocks(means)])
     mirrored = np.where(side == 0, side.sum() < 0, side < 0) & used
-    scan_means[mirrored] = anatomy.mirror(scan_means[mirrored])
+    means[mirrored[used], :, 0] *= -1
 
-    weights = _weights(cohort, scan_means, mirrored)
-    mean = _turn(generalised_mean(scan_means[used], weights=weights, tolerance=1e-11), face, view, cohort)
-    transform = fit(scan_means, mean, weights=weights)
-    flipped = transform.rotation.copy()
-    flipped[mirrored, 0] *= -1
-    points: FloatArray = cohort.points @ flipped[cohort.scan]
-    points += transform.shift[cohort.scan, None]
-    if each_placement:
-        points = align(points, mean, weights=weights)
-    # A coordinate that is zero on every scan must not seem to vary by its rounding.
-    points[np.abs(points) < 1e-12 * np.nanmax(np.abs(mean), initial=0)] = 0
+    mean = _turn(generalised_mean(means, weights=weights, tolerance=1e-11), face, view, cohort)
+    fits = [fit(means[rows], mean, weights=weights) for rows in blocks(means)]
+    turn, shift = np.zeros((len(used), n_dimensions, n_dimensions)), np.full((len(used), n_dimensions), np.nan)
+    turn[used], shift[used] = np.concatenate([f.rotation for f in fits]), np.concatenate([f.shift for f in fits])
+    turn[mirrored, 0] *= -1
 
-    cautions = list(cohort.cautions)
+    cautions = []
     # A photograph or radiograph may face either way, but a mirrored 3D scan is a mistake.
     if n_dimensions == 3 and mirrored.any():
         cautions.append(
@@ -63,11 +86,7 @@ def to_common_frame(cohort: Cohort, *, each_placement: bool = False) -> Cohort:
     if view == "principal":
         cautions.append("These landmarks have no known place on a face, so the axes are those of their mean shape.")
     frame = Frame(mean, view, DIRECTIONS[view][:n_dimensions], weights, each_placement)
-    moved = replace(cohort, points=points, frame=frame, cautions=tuple(cautions))
-    lost = placed.any(axis=1) & np.isnan(points[..., 0]).all(axis=1)
-    return moved.select(
-        np.asarray(~lost), because=f"with fewer than {n_dimensions} landmarks by which to superimpose them"
-    )
+    return Motion(frame, turn, shift, tuple(cautions))
 
 
 def describe_frame(cohort: Cohort) -> str:
@@ -103,22 +122,18 @@ def _guide(cohort: Cohort, placed: BoolArray) -> tuple[View, FloatArray]:
     return (view if (placed & np.isfinite(face[:, 0])).sum() >= 3 else "principal"), face
 
 
-def _scan_means(cohort: Cohort) -> FloatArray:
-    """Annotators' points where there are any: a tool's gross failure would otherwise tilt the scan."""
-    n_scans = len(cohort.scans.subject)
-    person = cohort.is_person
-    by_people = groups.means(cohort.points[person], cohort.scan[person], n_scans)
-    by_others = groups.means(cohort.points[~person], cohort.scan[~person], n_scans)
-    return np.where(np.isnan(by_people), by_others, by_people)
-
-
-def _weights(cohort: Cohort, scan_means: FloatArray, mirrored: BoolArray) -> FloatArray:
-    person = np.flatnonzero(cohort.is_person)
-    compared = person[np.bincount(cohort.scan[person])[cohort.scan[person]] > 1]
-    as_placed = np.where(mirrored[:, None, None], anatomy.mirror(scan_means), scan_means)
-    scatter = column_mean(np.linalg.norm(cohort.points[compared] - as_placed[cohort.scan[compared]], axis=2))
+def _scan_means_and_weights(cohort: Cohort) -> tuple[FloatArray, FloatArray]:
+    """A mean is of annotators' points where there are any: a tool's gross failure would otherwise tilt the scan."""
+    n_scans, scan, person = len(cohort.scans.subject), cohort.scan, cohort.is_person
+    compared = person & (np.bincount(scan[person], minlength=n_scans)[scan] > 1)
+    means, scatter = np.empty((n_scans, *cohort.points.shape[1:])), np.empty(cohort.points.shape[1])
+    for landmarks in blocks(cohort.points.swapaxes(0, 1)):
+        points = np.ascontiguousarray(cohort.points[:, landmarks])
+        by_people, by_others = (groups.means(points[own], scan[own], n_scans) for own in (person, ~person))
+        means[:, landmarks] = np.where(np.isnan(by_people), by_others, by_people)
+        scatter[landmarks] = column_mean(np.linalg.norm(points[compared] - by_people[scan[compared]], axis=2))
     typical = np.nanmedian(scatter) if np.isfinite(scatter).sum() > 5 else np.inf
-    return np.where(scatter > UNSTABLE * typical + 1e-6, 0.0, 1.0) if typical > 0 else np.ones(len(scatter))
+    return means, np.where(scatter > UNSTABLE * typical + 1e-6, 0.0, 1.0) if typical > 0 else np.ones(len(scatter))
 
 
 def _turn(mean: FloatArray, face: FloatArray, view: View, cohort: Cohort) -> FloatArray:

@@ -3,13 +3,13 @@
 Configurations are (..., n_landmarks, n_dimensions), in 2D or 3D. A landmark that is NaN takes no part in a fit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from analytics.arrays import FloatArray
+from analytics.arrays import FloatArray, blocks
 from analytics.errors import NotEstimable
 
 Method = Literal["partial", "full", "size"]
@@ -86,7 +86,12 @@ def generalised_mean(
         raise NotEstimable(f"Superimposition needs a scan with at least {configurations.shape[-1]} landmarks.")
     mean = centre(configurations[n_placed.argmax()])
     for _ in range(200):
-        previous, mean = mean, centre(mean_shape(align(configurations, mean, weights=weights)))
+        sums, counts = np.zeros(mean.shape), np.zeros(mean.shape)
+        for rows in blocks(configurations):
+            aligned = align(configurations[rows], mean, weights=weights)
+            sums += np.nansum(aligned, axis=0)
+            counts += np.isfinite(aligned).sum(axis=0)
+        previous, mean = mean, centre(np.where(counts > 0, sums / np.maximum(counts, 1), np.nan))
         # Without this, gaps in the data let the mean drift round for ever.
         mean = centre(align(mean, previous, weights=weights))
         settled = np.nanmax(np.abs(mean - previous)) <= tolerance * centroid_size(mean)
@@ -147,17 +152,33 @@ def superimpose(
     """
     weights = np.ones(configurations.shape[1]) if weights is None else weights / weights.mean()
     axes, size = _by_axis(configurations, weights)
-    rows, tolerance = axes.reshape(-1, axes.shape[2]), max(1e-13, 20 * float(np.finfo(axes.dtype).eps))
     mean = (axes[0].T if start is None else start - weights @ start / len(weights)).astype(float)
+    return _place(_consensus(lambda: [(axes, size)], mean, weights, method), axes, size)
+
+
+def consensus_of(read: Callable[[], Iterable[FloatArray]]) -> Consensus:
+    """As the partial fit of `superimpose`, for more than memory holds: each round reads the blocks again."""
+    first = next(iter(read()))[0]
+    weights = np.ones(len(first))
+    return _consensus(lambda: (_by_axis(block, weights) for block in read()), centre(first), weights, "partial")
+
+
+def _consensus(
+    read: Callable[[], Iterable[tuple[FloatArray, FloatArray]]], mean: FloatArray, weights: FloatArray, method: Method
+) -> Consensus:
     for _ in range(200):
-        turns, cosine = _turns(axes, size, mean, weights, method)
-        previous, mean = mean, (rows.T @ turns.reshape(len(rows), -1)).astype(float) / len(axes)
+        total, n, squares = np.zeros(mean.shape), 0, np.zeros(2)
+        for axes, size in read():
+            turns, cosine = _turns(axes, size, mean, weights, method)
+            total += axes.reshape(-1, len(mean)).T @ turns.reshape(-1, mean.shape[1])
+            n += len(axes)
+            squares += size @ size, cosine @ cosine
+        previous, mean = mean, total / n
         if method != "size":
             mean /= np.sqrt(weights @ (mean**2).sum(axis=1))
-        if np.linalg.norm(mean - previous) <= tolerance * np.linalg.norm(mean):
+        if np.linalg.norm(mean - previous) <= max(1e-13, 20 * float(np.finfo(axes.dtype).eps)) * np.linalg.norm(mean):
             break
-    gain = float(np.sqrt((size @ size) / (cosine @ cosine))) if method == "full" else 1.0
-    return _place(Consensus(method, mean, weights, gain), axes, size)
+    return Consensus(method, mean, weights, float(np.sqrt(squares[0] / squares[1])) if method == "full" else 1.0)
 
 
 def bookstein(configurations: FloatArray, base: Sequence[int]) -> FloatArray:

@@ -1,7 +1,8 @@
 """Freeze a cohort, or what a withdrawal has left of a dataset."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -16,12 +17,15 @@ from facedb.access.analyses import mappable_fits
 from facedb.access.datasets import lapse, lapsed_scans, visible_datasets
 from facedb.actions.validation import check_fields
 from facedb.errors import Refused
+from facedb.jobs import queue
 from facedb.models import (
+    Annotation,
     Centre,
     Dataset,
     DatasetMember,
     DatasetScan,
     DenseFit,
+    Job,
     ModelVersion,
     Role,
     Study,
@@ -33,9 +37,42 @@ from facedb.queries.datasets import checksums, digest, frozen_records, known_of_
 from facedb.queries.records import BLOBS, Records, frame_of, released
 from facedb.queries.visits import RANK, ranks_in_time
 
+# Freezing among up to this many annotations takes a second or so, and is not worth a place in the queue.
+SMALL = 5_000
+Commit = Callable[[Dataset], AbstractContextManager[None]]
+
+
+def _at_once(dataset: Dataset) -> AbstractContextManager[None]:
+    return transaction.atomic()
+
+
+def request_freeze(study: Study, name: str, criteria: Criteria, splitting: Splitting, *, by: User) -> Dataset | Job:
+    """Return the dataset where the study is small, and otherwise the job that freezes it."""
+    if not Annotation.objects.filter(protocol_version__study=study).order_by()[SMALL : SMALL + 1].exists():
+        return freeze(study, name, criteria, splitting, by=by)
+    access.require(access.studies_where(by, Role.COORDINATOR, Role.STATISTICIAN), study)
+    asked = {"name": _named(study, name, by).name, "query": criteria.to_dict(), "splitting": splitting.to_dict()}
+    centres = access.data_centres(by).filter(study=study)
+    return queue.enqueue("freezing", "Freeze a dataset", asked, study=study, centres=centres, by=by)
+
+
+def request_successor(dataset: Dataset, name: str = "", *, by: User) -> Dataset | Job:
+    if dataset.n_placements <= SMALL:
+        return freeze_successor(dataset, name, by=by)
+    asked = {"name": _successor(dataset, name, by).name, "succeeds": str(dataset.pk)}
+    return queue.enqueue(
+        "freezing", "Freeze a successor", asked, study=dataset.study, centres=dataset.centres.all(), by=by
+    )
+
 
 def freeze(
-    study: Study, name: str, criteria: Criteria | None = None, splitting: Splitting | None = None, *, by: User
+    study: Study,
+    name: str,
+    criteria: Criteria | None = None,
+    splitting: Splitting | None = None,
+    *,
+    by: User,
+    commit: Commit = _at_once,
 ) -> Dataset:
     """Make a dataset of what meets the criteria now. Reading takes long, so only the writing is a transaction."""
     access.require(access.studies_where(by, Role.COORDINATOR, Role.STATISTICIAN), study)
@@ -50,23 +87,27 @@ def freeze(
     # A cohort of a named model takes that model's fits. One of people's points takes every model's.
     if named := study.sources.filter(pk__in=criteria.sources).exclude(model_version=None):
         fits = fits.filter(model_version__in=named.values("model_version"))
-    return _store(dataset, replace(chosen.records, scans=scans), fits, chosen.centres, chosen.steps)
+    return _store(dataset, replace(chosen.records, scans=scans), fits, chosen.centres, chosen.steps, commit)
 
 
-def freeze_successor(dataset: Dataset, name: str = "", *, by: User) -> Dataset:
+def freeze_successor(dataset: Dataset, name: str = "", *, by: User, commit: Commit = _at_once) -> Dataset:
     """Make a dataset of the same rows and splits, less the subjects who withdrew or were erased."""
-    access.require(visible_datasets(by), dataset)
-    if not lapse(dataset):
-        raise Refused("Nobody in this dataset has withdrawn or been erased, so it needs no successor.")
-    name = name or f"{dataset.name[:180]} (successor {dataset.successors.count() + 1})"
-    successor = _named(dataset.study, name, by, query=dataset.query, splitting=dataset.splitting, succeeds=dataset)
+    successor = _successor(dataset, name, by)
     records = frozen_records(dataset, BLOBS)
     lapsed = records.scans["id"].isin(frame_of(lapsed_scans(dataset), ids=("scan",))["scan"]).to_numpy()
     if not len(records := records.keep(~lapsed[records.scan])):
         raise Refused("Nobody is left in this dataset. Freeze a new one from the live data.")
     steps = [Step(**step) for step in dataset.provenance["flow"]]
     steps.append(Step.after("Withdrew or was erased after freezing", records, records.is_used))
-    return _store(successor, records, dataset.dense_fits.all(), list(dataset.centres.all()), steps)
+    return _store(successor, records, dataset.dense_fits.all(), list(dataset.centres.all()), steps, commit)
+
+
+def _successor(dataset: Dataset, name: str, by: User) -> Dataset:
+    access.require(visible_datasets(by), dataset)
+    if not lapse(dataset):
+        raise Refused("Nobody in this dataset has withdrawn or been erased, so it needs no successor.")
+    name = name or f"{dataset.name[:180]} (successor {dataset.successors.count() + 1})"
+    return _named(dataset.study, name, by, query=dataset.query, splitting=dataset.splitting, succeeds=dataset)
 
 
 def _named(study: Study, name: str, by: User, **fields: Any) -> Dataset:
@@ -106,7 +147,12 @@ def _splits(records: Records, splitting: Splitting, by: User) -> np.ndarray:
 
 
 def _store(
-    dataset: Dataset, records: Records, dense: QuerySet[DenseFit], centres: Sequence[Centre], steps: Sequence[Step]
+    dataset: Dataset,
+    records: Records,
+    dense: QuerySet[DenseFit],
+    centres: Sequence[Centre],
+    steps: Sequence[Step],
+    commit: Commit,
 ) -> Dataset:
     fits = frame_of(dense, ids=("id", "scan", "model_version"), values=("sha256",))
     fits = fits[fits["scan"].isin(records.scans["id"])]
@@ -131,7 +177,7 @@ def _store(
     }
     check_fields(dataset)
     scans, members = _scan_rows(records), _member_rows(records)
-    with transaction.atomic():
+    with commit(dataset):
         try:
             dataset.save(force_insert=True)
         except IntegrityError as error:

@@ -20,11 +20,12 @@ from facedb import access, dataset_downloads
 from facedb.access.datasets import export_obstacle, obstacle, visible_datasets, visible_exports, withheld_covariates
 from facedb.actions import datasets, exports
 from facedb.api.resources import UUID_PATTERN, Reference, Resource, file_of, id_filter
+from facedb.api.studies import JobSerializer
 from facedb.errors import Refused
 from facedb.exports.changes import compare
 from facedb.exports.flow_diagram import query_of, steps_of
 from facedb.exports.orders import FORMATS, FRAMES, TABLES, Order
-from facedb.models import Centre, Dataset, Export, Purpose, Role, ScanKind, SourceKind, Study, Track, User
+from facedb.models import Centre, Dataset, Export, Job, Purpose, Role, ScanKind, SourceKind, Study, Track, User
 from facedb.queries.cohort_criteria import Criteria, Splitting
 from facedb.queries.cohort_flow import select
 from facedb.queries.cohort_summary import described
@@ -121,6 +122,9 @@ class DatasetSerializer(serializers.ModelSerializer):
         return super().to_representation(dataset) | {"query": query_of(dataset), "provenance": provenance}
 
 
+FROZEN = {201: DatasetSerializer, 202: JobSerializer}
+
+
 class DatasetFilter(django_filters.FilterSet):
     study = id_filter("study")
     succeeds = id_filter("succeeds")
@@ -134,12 +138,15 @@ class Datasets(Resource):
     def rows(self, user: User) -> QuerySet[Dataset]:
         return visible_datasets(user).select_related("study", "protocol_version").prefetch_related("centres")
 
-    @extend_schema(request=NewDatasetSerializer)
+    def _frozen(self, made: Dataset | Job) -> Response:
+        return Response(JobSerializer(made).data, 202) if isinstance(made, Job) else self.shown(made, 201)
+
+    @extend_schema(request=NewDatasetSerializer, responses=FROZEN)
     def create(self, request: Request) -> Response:
-        """Freeze the cohort that meets the query now."""
+        """Freeze the cohort that meets the query now. In a large study the answer is 202, with the job that does."""
         asked = self.valid(NewDatasetSerializer)
         criteria, splitting = Criteria(**asked["query"]), Splitting(**asked["splitting"])
-        return self.shown(datasets.freeze(asked["study"], asked["name"], criteria, splitting, by=self.user), 201)
+        return self._frozen(datasets.request_freeze(asked["study"], asked["name"], criteria, splitting, by=self.user))
 
     @extend_schema(request=CohortSerializer, responses=OpenApiTypes.OBJECT)
     @action(detail=False, methods=["post"])
@@ -175,14 +182,12 @@ class Datasets(Resource):
         """Work out the checksums again. `altered` lists the parts that differ from when it was frozen."""
         return Response({"altered": altered_parts(self.get_object())})
 
-    @extend_schema(request=SuccessorSerializer)
+    @extend_schema(request=SuccessorSerializer, responses=FROZEN)
     @action(detail=True, methods=["post"])
     def successor(self, request: Request, pk: str) -> Response:
         """Freeze the same data and splits, less the subjects who withdrew or were erased."""
         dataset = self.get_object()
-        return self.shown(
-            datasets.freeze_successor(dataset, self.valid(SuccessorSerializer)["name"], by=self.user), 201
-        )
+        return self._frozen(datasets.request_successor(dataset, self.valid(SuccessorSerializer)["name"], by=self.user))
 
 
 class OrderSerializer(Strict):

@@ -12,19 +12,15 @@ import pandas as pd
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
-from analytics.cohort import plural
-from analytics.geometry.procrustes import centroid_size, fit, shape_coordinates
 from analytics.results import SIMULATED
-from analytics.selection import prepare
 from facedb.exports.allow_list import COLUMNS, RESERVED, Column, undated_visits
 from facedb.exports.orders import slug
+from facedb.exports.superimposed import Superimposed
 from facedb.models import Dataset, ScanKind
-from facedb.queries.analyses_cohort import cohort_of
 from facedb.queries.records import Records, Rows
 
 SPECIMEN = Column("specimen", "string", "The placement's name, the same in every file of this dataset")
 HAS_ESTIMATES = Column("has_estimates", "integer", f"1 where some points are estimates. {ESTIMATE_NOTE}")
-DASHBOARD_DEFAULTS = {"visit": "", "subgroup": "", "without": (), "fit": "scan"}
 
 
 class Contents:
@@ -141,46 +137,16 @@ class Contents:
 
     def points(self, frame: str, rows: Rows) -> FloatArray:
         """Raises NotEstimable where the placements cannot be superimposed."""
-        if frame == "raw":
-            points = self.records.points(rows)
-            return np.multiply(points, self.mm_per_unit[rows, None, None], out=points) if self.is_mesh else points
-        return (self._in_head_frame if frame == "head" else self._shapes)[rows]
+        if frame == "head":
+            return self.superimposed.in_head_frame(rows)
+        if frame == "procrustes":
+            return self.superimposed.shapes(rows)
+        points = self.records.points(rows)
+        return np.multiply(points, self.mm_per_unit[rows, None, None], out=points) if self.is_mesh else points
 
     @cached_property
-    def _in_head_frame(self) -> FloatArray:
-        """The dashboards' own superimposition, of all that they take, so that their numbers can be reproduced."""
-        everything = self._everything
-        cohort = cohort_of(everything, self.unit("head")).cohort
-        cohort = prepare(replace(cohort, values={"row": np.arange(len(cohort), dtype=float)}), DASHBOARD_DEFAULTS)
-        self.notes += [*(f"Without coordinates: {each}" for each in cohort.dropped), *cohort.cautions]
-        points = cohort.points
-        if points.shape[:2] != (len(everything), len(self.protocol.names)):
-            points = np.full((len(everything), len(self.protocol.names), points.shape[2]), np.nan)
-            landmarks = [self.protocol.names.index(name) for name in cohort.landmarks]
-            points[cohort.values["row"].astype(int)[:, None], landmarks] = cohort.points
-        return points if self._shown.all() else points[self._shown]
-
-    def complete(self, among: BoolArray | None = None) -> tuple[Any, Any]:
-        """Return the index of the placements that have every landmark that anyone placed, and of those landmarks."""
-        placed = np.isfinite(self._in_head_frame[..., 0])
-        landmarks = np.flatnonzero(placed.any(axis=0) & (True if among is None else among))
-        return np.flatnonzero(placed[:, landmarks].all(axis=1) & self.records.is_used)[:, None], landmarks
-
-    @cached_property
-    def _shapes(self) -> FloatArray:
-        index = self.complete()
-        upright, shapes = self._in_head_frame[index], np.full(self._in_head_frame.shape, np.nan)
-        fitted = shape_coordinates(upright)
-        shapes[index] = fitted @ fit(fitted.mean(axis=0), upright.mean(axis=0)).rotation
-        if n_lacking := len(self) - len(upright):
-            self.notes.append(f"Without Procrustes coordinates: {plural(n_lacking, 'placement')} with gaps or doubts.")
-        return shapes
-
-    @cached_property
-    def centroid_sizes(self) -> FloatArray:
-        index, sizes = self.complete(), np.full(len(self), np.nan)
-        sizes[index[0][:, 0]] = centroid_size(self._in_head_frame[index])
-        return sizes
+    def superimposed(self) -> Superimposed:
+        return Superimposed(self._everything, self._shown, self.unit("head"), self.notes)
 
 
 def distinct(names: Iterable[str], *, taken: Collection[str] = ()) -> list[str]:

@@ -1,12 +1,14 @@
 """The numbers that a table can hold for each placement: coordinates, measurements and asymmetry scores."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from analytics.arrays import FloatArray
-from analytics.asymmetry.procrustes_anova import components
+from analytics.asymmetry.procrustes_anova import halves, with_mirror_images
 from analytics.cohort import plural
 from analytics.geometry.anatomy import handedness
-from analytics.geometry.procrustes import centroid_size
+from analytics.geometry.procrustes import centroid_size, consensus_of
 from analytics.measurements import measure
 from analytics.population.scores import mean_square
 from facedb.exports.allow_list import Column
@@ -41,17 +43,17 @@ def coordinates(contents: Contents, frame: str) -> Numbers:
             description = _marked(f"{landmark.label}: {words}, {FRAME_WORDS[frame]}", landmark.name in estimated)
             columns.append(Column(f"{landmark.name}_{axis}", "number", description))
             estimates |= {columns[-1].name} if landmark.name in estimated else set()
-    last: list[FloatArray] = []
+    last: list[Callable[[Rows], FloatArray]] = []
     if frame == "procrustes":
         columns.append(Column(f"centroid_size_{contents.unit('head')}", "number", "The size that the fit took out"))
-        last = [contents.centroid_sizes]
+        last = [contents.superimposed.centroid_sizes]
     elif frame == "raw" and not contents.is_mesh:
         columns.append(Column("mm_per_px", "number", "The image's scale, where it has one"))
-        last = [contents.mm_per_unit]
+        last = [contents.mm_per_unit.__getitem__]
 
     def values(rows: Rows) -> FloatArray:
         points = contents.points(frame, rows).round(contents.decimals(frame))
-        return np.column_stack([points.reshape(len(points), -1), *(each[rows] for each in last)])
+        return np.column_stack([points.reshape(len(points), -1), *(each(rows) for each in last)])
 
     return Numbers(columns, values, 8 if last else contents.decimals(frame), frozenset(estimates))
 
@@ -85,20 +87,19 @@ def measurements(contents: Contents) -> Numbers:
 def asymmetry(contents: Contents) -> Numbers:
     """Each landmark's displacement from its symmetric position, as the Procrustes ANOVA has it, at the face's size."""
     protocol, unit = contents.protocol, contents.unit("head")
-    points, twin = contents.points("head", slice(None)), np.array(protocol.mirror_order)
-    is_placed = np.any(np.isfinite(points[..., 0]), axis=0)
-    rows, landmarks = contents.complete(is_placed[twin] & ~np.isin(np.arange(len(twin)), unpaired(protocol)))
-    names = [protocol.names[index] for index in landmarks]
+    upright, twin = contents.superimposed, np.array(protocol.mirror_order)
+    landmarks = upright.landmarks & upright.landmarks[twin] & ~np.isin(np.arange(len(twin)), unpaired(protocol))
+    names = [name for name, is_taken in zip(protocol.names, landmarks, strict=True) if is_taken]
     pairs = [(names.index(left), names.index(right)) for left, right in protocol.pairs if left in names]
     shown = [index for index in range(len(names)) if index not in {right for _, right in pairs}]
-    complete = points[rows, landmarks]
-    shape = components(complete, pairs)[1]
-    shifts = shape * centroid_size(complete)[:, None, None]
+    consensus = consensus_of(lambda: (with_mirror_images(points, pairs) for _, points in upright.complete(landmarks)))
     values = np.full((len(contents), 2 + len(shown)), np.nan)
-    values[rows[:, 0]] = np.column_stack(
-        [np.sqrt(mean_square(shifts)), 2 * np.linalg.norm(shape, axis=(1, 2)), np.linalg.norm(shifts[:, shown], axis=2)]
-    )
-    if n_lacking := len(contents) - len(rows):
+    for rows, points in upright.complete(landmarks):
+        shape = halves(consensus.place(with_mirror_images(points, pairs)).coordinates)[1]
+        shifts = shape * centroid_size(points)[:, None, None]
+        overall = [np.sqrt(mean_square(shifts)), 2 * np.linalg.norm(shape, axis=(1, 2))]
+        values[rows] = np.column_stack([*overall, np.linalg.norm(shifts[:, shown], axis=2)])
+    if n_lacking := int((~upright.have(landmarks)).sum()):
         contents.notes.append(f"Without asymmetry scores: {plural(n_lacking, 'placement')} with gaps or doubts.")
     columns = [
         Column(f"asymmetry_rms_{unit}", "number", "RMS displacement of the landmarks from symmetry, error included"),

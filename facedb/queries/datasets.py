@@ -3,44 +3,18 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 from uuid import UUID
 
-import numpy as np
 import pandas as pd
 
-from analytics.arrays import FloatArray
-from facedb import access
 from facedb.access.datasets import obstacle
 from facedb.errors import Refused
-from facedb.models import Dataset, Purpose, User
+from facedb.models import Dataset, User
 from facedb.queries.records import BLOBS, DETAILS, Records, averaged, frame_of, positions, protocols_of, typed
 
 CHUNK = 5_000
-
-
-@dataclass(frozen=True)
-class Member:
-    """One placement, on the dataset's protocol and in the scan's own frame and unit.
-
-    points: (n_landmarks, 2 or 3), NaN where unplaced. circle_radii: (n_landmarks,), NaN but for circles.
-    covariates: the scan's DETAILS and the study's own, by name. What is unknown is absent.
-    """
-
-    scan_id: UUID
-    subject_id: UUID
-    split: str
-    source: str
-    source_kind: str
-    is_assisted: bool
-    repeat: int
-    frame: int
-    points: FloatArray
-    circle_radii: FloatArray
-    mm_per_unit: float | None
-    covariates: dict[str, Any]
 
 
 def open_records(user: User, dataset: Dataset, blobs: Sequence[str] = ("points", "statuses")) -> Records:
@@ -52,35 +26,6 @@ def open_records(user: User, dataset: Dataset, blobs: Sequence[str] = ("points",
 
 def as_asked(dataset: Dataset, records: Records) -> Records:
     return averaged(records) if dataset.query["mean"] and len(records) else records
-
-
-def members(user: User, dataset: Dataset, purpose: Purpose = Purpose.TRAINING) -> list[Member]:
-    """Return the placements of those who consent to the purpose now, without a model's doubts and failures."""
-    records = open_records(user, dataset, BLOBS)
-    granted = frame_of(access.consenting(purpose).filter(centre__study=dataset.study_id), ids=("id",))["id"]
-    records = records.keep(records.is_used & records.scans["subject_id"].isin(granted).to_numpy()[records.scan])
-    scans, sources = records.scans.to_dict("records"), records.sources.to_dict("records")
-    known = [details | covariates for details, covariates in known_of_scans(records)]
-    rows = records.placements[["scan", "source", "assisted", "repeat", "frame"]].itertuples(index=False)
-    return [
-        Member(
-            UUID(scans[scan]["id"]),
-            UUID(scans[scan]["subject_id"]),
-            scans[scan]["split"],
-            sources[source]["name"],
-            sources[source]["kind"],
-            is_assisted,
-            repeat,
-            frame,
-            points,
-            radii,
-            None if np.isnan(scans[scan]["mm_per_unit"]) else scans[scan]["mm_per_unit"],
-            known[scan],
-        )
-        for (scan, source, is_assisted, repeat, frame), points, radii in zip(
-            rows, records.points(), records.circle_radii(), strict=True
-        )
-    ]
 
 
 def frozen_records(dataset: Dataset, blobs: Sequence[str]) -> Records:

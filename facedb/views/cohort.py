@@ -10,10 +10,10 @@ from django.shortcuts import redirect
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_http_methods
 
-from facedb.actions.datasets import freeze
+from facedb.actions.datasets import request_freeze
 from facedb.errors import Refused
 from facedb.exports.flow_diagram import flow_svg
-from facedb.models import Role
+from facedb.models import Job, Role
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.cohort_flow import select
 from facedb.queries.cohort_summary import described
@@ -29,7 +29,9 @@ def builder(request: Request, study_id: UUID) -> HttpResponse:
     naming = FreezeForm(request.POST if is_freezing else None, request.GET, study, user)
     if is_freezing and form.is_valid() and naming.is_valid():
         with refusals_shown(naming):
-            dataset = freeze(study, naming.cleaned_data["name"], form.criteria(), naming.splitting(), by=user)
+            dataset = request_freeze(study, naming.cleaned_data["name"], form.criteria(), naming.splitting(), by=user)
+            if isinstance(dataset, Job):
+                return redirect("datasets", study.pk)
             messages.success(request, "The dataset is frozen. No later correction will change it.")
             return redirect("dataset", study.pk, dataset.pk)
 

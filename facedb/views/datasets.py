@@ -24,11 +24,11 @@ from facedb.access.datasets import (
     withheld_names,
 )
 from facedb.actions import exports
-from facedb.actions.datasets import freeze_successor
+from facedb.actions.datasets import request_successor
 from facedb.exports.changes import compare
 from facedb.exports.flow_diagram import flow_svg, steps_of
 from facedb.exports.orders import FORMATS, FRAMES, TABLES, Order
-from facedb.models import Dataset, Role, ScanKind
+from facedb.models import Dataset, Job, Role, ScanKind
 from facedb.queries.cohort_summary import described
 from facedb.queries.datasets import frozen_records
 from facedb.views.cohort_form import builder_query
@@ -71,7 +71,10 @@ def dataset_list(request: Request, study_id: UUID) -> HttpResponse:
     datasets = visible_datasets(request.user).filter(study=study).select_related("protocol_version", "created_by")
     page = paged(request, datasets.defer("provenance"))
     rows = [(dataset, lapse(dataset)) for dataset in page]
-    return study_page(request, study, "datasets/list.html", {"page": page, "rows": rows})
+    job = access.visible_jobs(request.user).filter(study=study, kind="freezing", created_by=request.user).first()
+    is_overtaken = job and job.finished_at and datasets.filter(created_at__gt=job.finished_at).exists()
+    context = {"page": page, "rows": rows, "job": None if is_overtaken else job}
+    return study_page(request, study, "datasets/list.html", context)
 
 
 @require_http_methods(["GET", "POST"])
@@ -116,7 +119,9 @@ def _described(dataset_id: UUID, withheld: frozenset[str]) -> dict[str, Any]:
 def successor(request: Request, study_id: UUID, dataset_id: UUID) -> HttpResponse:
     dataset = _dataset(request, study_id, dataset_id)
     with refusals_shown(request):
-        dataset = freeze_successor(dataset, by=request.user)
+        if isinstance(made := request_successor(dataset, by=request.user), Job):
+            return redirect("datasets", study_id)
+        dataset = made
         messages.success(request, "This is the successor: the same data and splits, less those who left.")
     return redirect("dataset", study_id, dataset.pk)
 

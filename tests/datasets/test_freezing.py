@@ -17,8 +17,15 @@ from facedb.models import Annotation, Dataset, Erasure, Scale, Scan, Subject, Vi
 from facedb.queries.analyses import Question, data_version, is_stale, on_dataset
 from facedb.queries.cohort_criteria import Criteria, Splitting
 from facedb.queries.cohort_flow import select
-from facedb.queries.datasets import altered_parts, members
+from facedb.queries.datasets import altered_parts, open_records
 from tests.datasets.studies import fill, withdraw
+
+
+def members(user, dataset):
+    records = open_records(user, dataset)
+    rows = records.scans.join(records.covariates).iloc[records.scan].rename(columns={"id": "scan_id"})
+    rows = rows.assign(source=records.sources["name"].to_numpy()[records.source], points=list(records.points()))
+    return list(rows.assign(repeat=records.placements["repeat"].to_numpy()).itertuples())
 
 
 def test_each_exclusion_is_counted_in_turn(cast):
@@ -79,10 +86,8 @@ def test_members_stay_as_they_were_frozen_and_cannot_be_changed(cast):
 
     assert len(found) == dataset.n_placements == 12
     for each in found:
-        assert each.points * each.mm_per_unit == pytest.approx(
-            truth[each.covariates["subject"], each.source, each.repeat]
-        )
-    assert {(m.covariates["age_years"], m.covariates["bmi"]) for m in found} == {(20, 20), (22, 21), (24, 22)}
+        assert each.points * each.mm_per_unit == pytest.approx(truth[each.subject, each.source, each.repeat])
+    assert {(m.age_years, m.bmi) for m in found} == {(20, 20), (22, 21), (24, 22)}
     assert altered_parts(dataset) == []
     assert freeze(cast.study, "second", by=cast.statistician).sha256 != dataset.sha256
     for rows, change in ((Dataset.objects, {"provenance": {}}), (dataset.scans, {"split": "test"})):
@@ -116,7 +121,7 @@ def test_a_dataset_belongs_to_those_who_may_read_all_its_centres(cast):
     everywhere = freeze(cast.study, "all", by=cast.statistician)
     at_b = freeze(cast.study, "b", by=cast.statistician_b)
     assert list(visible_datasets(cast.statistician_b)) == [at_b]
-    assert {member.covariates["centre"] for member in members(cast.statistician_b, at_b)} == {"B"}
+    assert {member.centre for member in members(cast.statistician_b, at_b)} == {"B"}
     with pytest.raises(Refused):
         members(cast.statistician_b, everywhere)
     with pytest.raises(Refused, match="centre"):
@@ -129,7 +134,7 @@ def test_a_dataset_belongs_to_those_who_may_read_all_its_centres(cast):
 def test_a_withdrawal_or_erasure_closes_the_dataset_and_its_successor_keeps_the_rest(cast, how):
     fill(cast, 4)
     dataset, gone = freeze(cast.study, "first", by=cast.statistician), Subject.objects.get(pseudonym="001")
-    before = {m.scan_id: m.split for m in members(cast.statistician, dataset) if m.subject_id != gone.pk}
+    before = {m.scan_id: m.split for m in members(cast.statistician, dataset) if m.subject_id != gone.pk.hex}
     Subject.objects.update(diagnosis="corrected")
     if how == "erased":
         Erasure.objects.create(centre=gone.centre, subject_id=gone.pk)
@@ -143,16 +148,28 @@ def test_a_withdrawal_or_erasure_closes_the_dataset_and_its_successor_keeps_the_
 
     after = members(cast.statistician, successor)
     assert {m.scan_id: m.split for m in after} == before
-    assert {m.covariates["diagnosis"] for m in after} == {"healthy"}
+    assert {m.diagnosis for m in after} == {"healthy"}
     assert (successor.name, successor.n_subjects, altered_parts(successor)) == ("first (successor 1)", 3, [])
     assert obstacle(cast.statistician, dataset)
 
 
-def test_training_takes_only_those_who_consent_to_it_now(cast):
-    fill(cast, 2)
-    dataset = freeze(cast.study, "first", by=cast.statistician)
-    withdraw(Subject.objects.get(pseudonym="000"), "training")
-    assert {member.covariates["subject"] for member in members(cast.statistician, dataset)} == {"001"}
+def test_a_large_cohort_and_its_successor_are_frozen_by_a_job(cast, client_of, run_jobs, monkeypatch):
+    fill(cast, 3)
+    at_once, client = freeze(cast.study, "at once", by=cast.statistician), client_of(cast.statistician)
+    monkeypatch.setattr("facedb.actions.datasets.SMALL", 2)
+    body, listed = {"study": str(cast.study.pk), "name": "later"}, f"/studies/{cast.study.pk}/datasets/"
+
+    assert [client.post("/api/v1/datasets/", body, "application/json").status_code for _ in "12"] == [202, 202]
+    assert b"Waiting for a worker" in client.get(listed).content
+    run_jobs()
+
+    later = Dataset.objects.get(name="later")
+    assert later.sha256 == at_once.sha256
+    assert b"The name later is taken" in client.get(listed).content
+    withdraw(Subject.objects.get(pseudonym="001"))
+    assert client.post(f"{listed}{later.pk}/successor/").url == listed
+    run_jobs()
+    assert later.successors.get().n_subjects == 2
 
 
 def test_relatives_share_a_split_and_a_later_dataset_can_keep_everyone_where_they_were(cast):
