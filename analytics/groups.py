@@ -1,9 +1,11 @@
 """Sums, means and pairings within groups of rows. A group is named by an integer code."""
 
+from __future__ import annotations
+
 import numpy as np
-from scipy import sparse
 
 from analytics.arrays import FloatArray, IntArray
+from analytics.lazy import sparse
 
 
 def codes(*keys: IntArray) -> tuple[IntArray, IntArray]:

@@ -4,17 +4,18 @@ Rows are independent, so pass one row per subject. NaN is a gap, and an estimate
 """
 
 from dataclasses import dataclass
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
-from scipy import special
 
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
 from analytics.groups import ratio
+from analytics.lazy import special
 
 CONFIDENCE = 0.95
-Z = float(special.ndtri((1 + CONFIDENCE) / 2))
+Z = NormalDist().inv_cdf((1 + CONFIDENCE) / 2)
 
 
 @dataclass(frozen=True)

@@ -6,9 +6,8 @@ from datetime import datetime
 from html import escape
 from importlib.resources import files
 
-import xlsxwriter
-
 from analytics.attachments import Attachment
+from analytics.lazy import xlsxwriter
 from analytics.reports.html import result_html
 from analytics.results import SIMULATED, Result, Table
 from facedb import __version__

@@ -6,7 +6,6 @@ from dataclasses import replace
 from typing import Any, cast, get_args
 
 import numpy as np
-import pandas as pd
 
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray, IntArray
@@ -14,6 +13,7 @@ from analytics.cephalometry.skeleton import SKELETAL_NAMES
 from analytics.cohort import Cohort, Scans, Source, SourceKind, Template, in_words
 from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import fit
+from analytics.lazy import pd
 from analytics.measurements import USUAL
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements, placing_dates

@@ -7,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from safetensors.numpy import load_file
-from scipy.spatial import KDTree
-from scipy.spatial.transform import Rotation
 
 from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray
 from analytics.geometry.surface import Surface, interpolate
+from analytics.lazy import spatial
 from landmarking.mesh import Mesh
 
 BUILTIN = Path(__file__).parent / "builtin"
@@ -52,7 +51,7 @@ class Mask:
         nearest, triangle = self.surface.closest(np.asarray(template_points, dtype=float))
         points = interpolate(dense, self.triangles[triangle], self.surface.weights_at(nearest, triangle))
         if dense_seen is not None:
-            points[KDTree(self.vertices[dense_seen]).query(nearest)[0] > BRIDGE_MM] = np.nan
+            points[spatial.KDTree(self.vertices[dense_seen]).query(nearest)[0] > BRIDGE_MM] = np.nan
         return points
 
 
@@ -71,7 +70,7 @@ def simulate_face(seed: int) -> tuple[Mesh, FloatArray]:
     """
     mask, rng = load_mask(), np.random.default_rng(seed)
     shape = mask.vertices + np.tensordot(rng.normal(0, 0.85, len(mask.identity)).astype(np.float32), mask.identity, 1)
-    dense = Rotation.from_rotvec(rng.normal(0, 0.12, 3)).apply(shape) + rng.normal(0, 25, 3)
+    dense = spatial.transform.Rotation.from_rotvec(rng.normal(0, 0.12, 3)).apply(shape) + rng.normal(0, 25, 3)
     colours = mask.colours * rng.uniform(0.55, 1.1) * rng.uniform(0.96, 1.04, 3)
     noisy = dense + rng.normal(0, 0.03, dense.shape)
     return Mesh(noisy, mask.triangles, colours=colours.clip(0, 255).astype(np.uint8)), dense

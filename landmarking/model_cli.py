@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from analytics import inference
 from analytics.accuracy.errors import lengths
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE, cross_validated_baseline
 from analytics.cohort import in_words
+from analytics.lazy import pd
 from landmarking.annotated_folder import Annotated, AnnotatedFolder, subjects_of
 from landmarking.cli import protocol_named
 from landmarking.engines import ENGINES, SCAN_KINDS, builtin_kinds, learners

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import scipy
-from scipy import special
 
 from analytics import groups, inference
 from analytics.accuracy.errors import Errors, errors, lengths
@@ -13,6 +11,7 @@ from analytics.cohort import Cohort
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import align
 from analytics.inference import Interval, with_ties
+from analytics.lazy import special, stats
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ def kruskal_wallis(values: FloatArray, group: IntArray) -> RankTest:
     samples = [values[group == level] for level in np.unique(group)]
     if len(samples) < 2 or len(values) < 5 or len(samples) == len(values) or np.ptp(values) == 0:
         raise NotEstimable("It takes 5 subjects with differing errors, each in only one of 2 or more groups.")
-    test = scipy.stats.kruskal(*samples)
+    test = stats.kruskal(*samples)
     return RankTest(len(values), float(test.statistic), float(test.pvalue), float(test.statistic) / (len(values) - 1))
 
 
@@ -39,10 +38,10 @@ def wilcoxon(differences: FloatArray) -> RankTest:
     changed = (np.sign(differences) * with_ties(np.abs(differences)))[np.abs(differences) > 1e-9]
     if len(changed) < 2:
         raise NotEstimable(f"It takes 2 subjects on whom the two differ; there are {len(changed)}.")
-    ranks = scipy.stats.rankdata(np.abs(changed))
+    ranks = stats.rankdata(np.abs(changed))
     positive = float(ranks[changed > 0].sum())
     exact = len(changed) == len(differences) < 50 and len(np.unique(ranks)) == len(ranks)
-    p = scipy.stats.wilcoxon(changed, correction=True, method="exact" if exact else "approx").pvalue
+    p = stats.wilcoxon(changed, correction=True, method="exact" if exact else "approx").pvalue
     return RankTest(len(differences), positive, float(p), 2 * positive / float(ranks.sum()) - 1)
 
 
@@ -52,7 +51,7 @@ def spearman(x: FloatArray, y: FloatArray) -> tuple[Interval, float, int]:
     n = int(both.sum())
     if n < 5 or np.ptp(with_ties(x[both])) == 0 or np.ptp(with_ties(y[both])) == 0:
         raise NotEstimable(f"It takes 5 subjects who differ in both; there are {n} with a value.")
-    rho = inference.correlation(*(scipy.stats.rankdata(with_ties(each[both])) for each in (x, y))).estimate
+    rho = inference.correlation(*(stats.rankdata(with_ties(each[both])) for each in (x, y))).estimate
     p = 2 * special.stdtr(n - 2, -np.abs(groups.ratio(rho * np.sqrt(n - 2), np.sqrt(1 - rho**2))))
     return inference.fisher_interval(rho, np.sqrt((1 + rho**2 / 2) / (n - 3))), float(p), n
 

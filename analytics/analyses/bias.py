@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from analytics import groups, inference
 from analytics import results as r
@@ -15,6 +14,7 @@ from analytics.cohort import Cohort, Variable, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.inference import TTest
+from analytics.lazy import special
 from analytics.reliability import bias
 from analytics.reliability.bias import MIN_DAYS, MIN_SUBJECTS, Ratings
 from analytics.selection import levels

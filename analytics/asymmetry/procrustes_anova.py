@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
 from analytics.errors import NotEstimable
 from analytics.geometry.anatomy import mirror, swapped_order
 from analytics.geometry.procrustes import fit, shape_coordinates
+from analytics.lazy import special
 from analytics.population.linear import Model, p_from
 
 EFFECTS = ("individual", "side", "individual_by_side", "error")

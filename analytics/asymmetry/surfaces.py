@@ -1,12 +1,12 @@
 """A surface against its mirror image, by closest points and with no correspondence."""
 
-import igl
 import numpy as np
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.asymmetry.planes import Plane, improve, settle
 from analytics.errors import NotEstimable
 from analytics.geometry.surface import Surface, area_vectors, unit
+from analytics.lazy import igl
 
 LEAST_MATCHES = 20
 

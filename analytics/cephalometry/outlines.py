@@ -1,10 +1,10 @@
 """Lay one outline on another by a similarity. Outlines are (n, 2) places in order, in mm, with NaN across gaps."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import Transform
+from analytics.lazy import spatial
 
 # The misses, in mm, at which a place counts for half in turn. Lips that moved, hair and a forehead rest end up ignored.
 TOLERANCES_MM = (4, 4, 4, 3, 3, 3, 2, 2, 2, 1.5, 1.5, 1, 1, 1, 0.7, 0.7, 0.5, 0.5, 0.35, 0.35, 0.35, 0.35)
@@ -17,7 +17,7 @@ class Outline:
         along = np.gradient(places, axis=0) @ [1, 1j] if len(places) > 1 else np.zeros(len(places))
         known = (np.abs(along) > 0) & np.isfinite(places[:, 0])
         self.places, self.normals = places[known] @ [1, 1j], 1j * along[known] / np.abs(along[known])
-        self._tree = KDTree(places[known])
+        self._tree = spatial.KDTree(places[known])
 
     def __len__(self) -> int:
         return len(self.places)

@@ -5,12 +5,12 @@ import io
 from dataclasses import replace
 
 import numpy as np
-from PIL import Image, ImageDraw
 
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort
 from analytics.figures.theme import COLOURS, INK, Plot, axis, plot
 from analytics.geometry.procrustes import align
+from analytics.lazy import Image, ImageDraw
 
 # The radius of the ellipse that holds 95% of a normal scatter in two dimensions, in standard deviations.
 ELLIPSE_95 = np.sqrt(-2 * np.log(0.05))

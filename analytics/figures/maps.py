@@ -4,13 +4,12 @@ import base64
 import io
 
 import numpy as np
-from PIL import Image, ImageDraw
-from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.figures.theme import Plot, plot
 from analytics.geometry.surface import vertex_normals
+from analytics.lazy import Image, ImageDraw, ndimage
 
 # ColorBrewer's RdBu and YlGnBu (Cynthia Brewer), which colour-blind readers can follow.
 SIGNED = ("#2166ac", "#4393c3", "#92c5de", "#d1e5f0", "#f7f7f7", "#fddbc7", "#f4a582", "#d6604d", "#b2182b")

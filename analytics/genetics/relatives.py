@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import groups, inference
 from analytics.arrays import BoolArray, FloatArray, IntArray
@@ -15,6 +14,7 @@ from analytics.cohort import plural
 from analytics.errors import NotEstimable
 from analytics.genetics.twins import TwinData
 from analytics.inference import Interval, TTest
+from analytics.lazy import special
 from analytics.morphometrics.shapes import Shapes
 
 ROLE = "family_role"

@@ -8,14 +8,14 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import inference
 from analytics.arrays import FloatArray, IntArray
 from analytics.inference import Interval
+from analytics.lazy import special
 
 MODELS = ("ACE", "AE", "CE", "E")
-CRITICAL = float(special.chdtri(1, 1 - inference.CONFIDENCE))
+CRITICAL = inference.Z**2  # of chi-square with one degree of freedom
 GOLDEN = (np.sqrt(5) - 1) / 2
 
 

@@ -1,12 +1,11 @@
 """Principal curvatures of the skin around chosen vertices, on meshes that share their triangles."""
 
-import igl
 import numpy as np
-from scipy import sparse
 from scipy.spatial import KDTree
 
 from analytics.arrays import FloatArray, IntArray
 from analytics.geometry.surface import area_vectors, vertex_normals
+from analytics.lazy import igl, sparse
 
 RADIUS_MM = 6.0
 

@@ -1,12 +1,13 @@
 """Rays and closest points on a triangle mesh."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
-import igl
 import numpy as np
-from scipy import sparse
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.lazy import igl, sparse
 
 
 @dataclass(frozen=True)

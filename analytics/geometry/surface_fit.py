@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import align
+from analytics.lazy import spatial
 
 MAX_ROUNDS = 40
 # A fit has settled when it moves by less than this share of the object's size: about 0.003 mm on a face.
@@ -67,5 +67,5 @@ def robust_align(source: FloatArray, target: FloatArray, normals: FloatArray, we
         step = surface_step(
             moves, (source - target)[used], normals[used], weights[used], SETTLED * size, along=ALONG_SAME_SKIN
         )
-        source = Rotation.from_rotvec(step[:3] / size).apply(source - pivot) + pivot + step[3:]
+        source = spatial.transform.Rotation.from_rotvec(step[:3] / size).apply(source - pivot) + pivot + step[3:]
     return source

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.polynomial.legendre import legvander
 from numpy.typing import NDArray
-from scipy.special import ndtr, stdtrit
 
 from analytics.arrays import FloatArray
 from analytics.errors import NotEstimable
+from analytics.lazy import special
 from analytics.measurements.norms import UNUSUAL_Z, Curve, widest_gap
 
 MIN_CONTROLS = 20
@@ -67,7 +67,8 @@ def _curve(name: str, sex: str, ages: FloatArray, values: FloatArray) -> Curve |
         own, spread = np.ones(n), np.ones(len(knots))
     sds = spread * np.sqrt(np.mean((residuals / own) ** 2))
     # With few controls the mean and SD are themselves unsure. Widened so, 2 SD are the limits for a new person.
-    sds *= np.sqrt(1 + len(terms) / n) * stdtrit(n - len(terms) - len(slope) + 1, ndtr(UNUSUAL_Z)) / UNUSUAL_Z
+    limit = special.stdtrit(n - len(terms) - len(slope) + 1, special.ndtr(UNUSUAL_Z))
+    sds *= np.sqrt(1 + len(terms) / n) * limit / UNUSUAL_Z
     means = at_knots[:, : len(terms)] @ terms
     return Curve(name, sex, knots.tolist(), knots.tolist(), _rounded(means), _rounded(sds), n)
 

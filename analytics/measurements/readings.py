@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from scipy.special import ndtr
-
+from analytics.lazy import special
 from analytics.measurements import Measurement
 from analytics.measurements.norms import UNUSUAL_Z
 
@@ -29,7 +28,7 @@ class Reading:
 
     @property
     def centile(self) -> float | None:
-        return None if self.z is None else 100 * float(ndtr(self.z))
+        return None if self.z is None else 100 * float(special.ndtr(self.z))
 
     @property
     def is_unusual(self) -> bool:

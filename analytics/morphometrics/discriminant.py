@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
 from analytics.errors import NotEstimable
+from analytics.lazy import special
 from analytics.morphometrics.components import Axes
 
 

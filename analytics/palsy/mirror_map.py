@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage
 
 from analytics.arrays import FloatArray
+from analytics.lazy import ndimage
 
 # In pixels of the picture, which should be about a millimetre each.
 PATCH_SIGMA = 4.0

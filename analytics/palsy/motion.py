@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.ndimage import binary_dilation
-from scipy.signal import find_peaks, peak_widths
 
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import mean_shape
+from analytics.lazy import ndimage, signal
 from analytics.palsy import face
 from analytics.palsy.face import IRISES, MOST_TURN_DEGREES, MOST_TURN_FROM_REST_DEGREES
 from analytics.palsy.measures import ASSUMED_IRIS_MM, COLUMN, HUMAN_PUPILS_MM, WRONG_SCALE, measure
@@ -132,7 +131,7 @@ def motion(
         "brow": np.where(is_turned[:, None], np.nan, change[:, COLUMN["brow_height"]]),
         "closure": -100 * change[:, COLUMN["fissure_height"]] / np.where(fissure >= LEAST_FISSURE_MM, fissure, np.nan),
     }
-    raw["brow"][binary_dilation(np.fmax(*raw["closure"].T) > MOST_CLOSURE_FOR_BROW_PERCENT)] = np.nan
+    raw["brow"][ndimage.binary_dilation(np.fmax(*raw["closure"].T) > MOST_CLOSURE_FOR_BROW_PERCENT)] = np.nan
     series, rates = {}, {}
     for key, values in raw.items():
         series[key], rates[key] = local_quadratic(times, values, SMOOTHING_S)
@@ -161,14 +160,14 @@ def _peaks(
     known = np.flatnonzero(np.isfinite(values).any(axis=1))
     # With rest added at both ends, a clip that stops in mid smile has its peak too.
     stronger = np.pad(np.fmax(*values[known].T).clip(0).round(6), 1)
-    tops, _ = find_peaks(stronger, height=least, prominence=0.8 * least)
+    tops, _ = signal.find_peaks(stronger, height=least, prominence=0.8 * least)
     if not len(tops):
         return []
     clock, events = np.r_[times[0], times[known], times[-1]], []
-    _, _, starts, ends = peak_widths(stronger, tops, rel_height=0.5)
+    _, _, starts, ends = signal.peak_widths(stronger, tops, rel_height=0.5)
     # A shut eye is at 100% again and again. Such equal tops share one span, and are one event.
     is_new = np.append(True, np.diff(starts) != 0)
-    onsets = peak_widths(stronger, tops, rel_height=0.9)[2]
+    onsets = signal.peak_widths(stronger, tops, rel_height=0.9)[2]
     for top, onset, start, end in zip(*(each[is_new] for each in (tops, onsets, starts, ends)), strict=True):
         if np.diff(clock[int(start) : int(np.ceil(end)) + 1]).max() > LONGEST_BLINK_S:
             continue  # it runs into frames that are not measured, so its peak is not known

@@ -6,12 +6,12 @@ Distances are in the order of `numpy.triu_indices(n_landmarks, 1)`.
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray
 from analytics.errors import NotEstimable
 from analytics.inference import CONFIDENCE, Interval, bonferroni, t_quantile
+from analytics.lazy import special
 from analytics.population.linear import BATCH, p_from
 
 MAX_LANDMARKS, MAX_DISTANCES = 100, 50_000_000

@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import inference
 from analytics.arrays import FloatArray, IntArray
 from analytics.inference import Interval
+from analytics.lazy import special
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics import inference
 from analytics.arrays import FloatArray, IntArray
 from analytics.errors import NotEstimable
 from analytics.groups import ratio
 from analytics.inference import CONFIDENCE, Interval, TTest
+from analytics.lazy import special
 
 
 @dataclass(frozen=True)

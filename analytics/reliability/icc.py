@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from analytics.arrays import FloatArray
 from analytics.errors import NotEstimable
 from analytics.inference import CONFIDENCE, Interval
+from analytics.lazy import special
 
 FORMS = {
     "ICC1": "one-way, single",

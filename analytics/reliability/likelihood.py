@@ -5,13 +5,15 @@ inverts in closed form, level by level. Units with the same pattern of counts ge
 products are summed once, beforehand. Centres and annotators are few, and enter through one small dense system.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import sparse
 
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.lazy import sparse
 
 COMPONENTS = ("centre", "annotator", "subject", "scan", "scan_by_annotator", "residual")
 CENTRE, ANNOTATOR, SUBJECT, SCAN, CELL, RESIDUAL = range(6)

@@ -8,13 +8,12 @@ from dataclasses import dataclass, field
 from functools import cache
 
 import numpy as np
-import scipy
-from scipy import special
 
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
 from analytics.errors import NotEstimable
 from analytics.inference import CONFIDENCE, Interval
+from analytics.lazy import optimize, special
 from analytics.reliability.likelihood import ANNOTATOR, CELL, COMPONENTS, RESIDUAL, SCAN, SUBJECT, Likelihood
 
 N_DRAWS = 4_000
@@ -144,7 +143,7 @@ def _maximise(likelihood: Likelihood, n_variables: int) -> list[_Optimum | str]:
             root = np.linalg.cholesky(information[row]).T
             strata = root / scales[row, present]
             observed = strata @ current - np.linalg.solve(root.T, gradient[row])
-            step = scipy.optimize.nnls(root, observed)[0] * scales[row, present] - current
+            step = optimize.nnls(root, observed)[0] * scales[row, present] - current
             # The residual variance must stay above zero.
             step *= 0.999 * current[-1] / max(-step[-1], 0.999 * current[-1])
             if np.linalg.norm(strata @ step) < tolerance:

@@ -1,5 +1,7 @@
 """Freeze a cohort, or what a withdrawal has left of a dataset."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -7,10 +9,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from django.db import IntegrityError, connection, transaction
 from django.db.models import Model, QuerySet
 
+from analytics.lazy import pd
 from analytics.splits import split
 from facedb import __version__, access, audit
 from facedb.access.analyses import mappable_fits

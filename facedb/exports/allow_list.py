@@ -1,12 +1,13 @@
 """The fields that may leave the study. Exports are built from COLUMNS alone; a test fails on an unclassified field."""
 
+from __future__ import annotations
+
 import re
 from dataclasses import dataclass
 from typing import Literal
 
-import pandas as pd
-
 from analytics import groups
+from analytics.lazy import pd
 from facedb.queries.records import Records
 
 

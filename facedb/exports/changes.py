@@ -1,14 +1,16 @@
 """What differs between two datasets."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from analytics.cohort import in_words, plural
+from analytics.lazy import pd
 from facedb import access
 from facedb.access.datasets import closed_scans, visible_datasets, withheld_names
 from facedb.errors import Refused

@@ -1,5 +1,7 @@
 """A dataset as it may leave: who each placement is, and its coordinates in each frame."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
@@ -7,11 +9,11 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
+from analytics.lazy import pd
 from analytics.results import SIMULATED
 from facedb.exports.allow_list import COLUMNS, RESERVED, Column, undated_visits
 from facedb.exports.orders import slug

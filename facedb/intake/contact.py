@@ -5,12 +5,12 @@ from functools import cached_property
 from itertools import permutations, product
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import fit
 from analytics.geometry.surface import Surface, area_vectors, unit
 from analytics.geometry.surface_fit import size_of, surface_step
+from analytics.lazy import spatial
 from facedb.models import Scan, ScanKind
 from facedb.queries.scans import dense_arrays, stored_mesh
 from landmarking.mesh import Mesh
@@ -141,7 +141,7 @@ class Contact:
             arms = (points - pivot) / size
             moves = [*(np.cross(axis, arms) for axis in np.eye(3)), *(axis + 0 * arms for axis in np.eye(3))]
             step = surface_step(moves, points - nearest, normals, weights, 1e-6 * size, along=None)
-            points = Rotation.from_rotvec(step[:3] / size).apply(points - pivot) + pivot + step[3:]
+            points = spatial.transform.Rotation.from_rotvec(step[:3] / size).apply(points - pivot) + pivot + step[3:]
             if round_ >= 5:
                 misses = np.linalg.norm(points - nearest, axis=1)
                 weights = 1 / (1 + (misses / (3 * np.median(misses) + 1e-9 * size)) ** 2)

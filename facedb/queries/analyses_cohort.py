@@ -1,5 +1,7 @@
 """Turn a study's usable annotations, or a dataset, into the arrays that analyses take."""
 
+from __future__ import annotations
+
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -7,10 +9,10 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 
 from analytics.arrays import BoolArray
 from analytics.cohort import Cohort, Scans, Source, plural
+from analytics.lazy import pd
 from analytics.measurements import USUAL
 from facedb import access
 from facedb.access.sessions import blind_scans

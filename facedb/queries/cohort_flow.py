@@ -1,17 +1,19 @@
 """Apply a cohort's criteria one after another, and count who is left after each."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 from django.db.models import Count, Exists, OuterRef, Q
 
 from analytics import groups
 from analytics.arrays import BoolArray
 from analytics.cohort import in_words
+from analytics.lazy import pd
 from facedb import access
 from facedb.access.datasets import withheld_names
 from facedb.access.sessions import blind_scans
@@ -35,7 +37,7 @@ class Step:
     n_placements: int | None = None
 
     @classmethod
-    def after(cls, reason: str, records: Records, kept: BoolArray) -> "Step":
+    def after(cls, reason: str, records: Records, kept: BoolArray) -> Step:
         scans = records.scan[kept]
         return cls(reason, groups.n_distinct(records.subject_of_scan[scans]), groups.n_distinct(scans), len(scans))
 

@@ -1,13 +1,15 @@
 """A cohort's table of characteristics, and what it lacks at each centre."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from analytics.arrays import BoolArray
 from analytics.cohort import plural
+from analytics.lazy import pd
 from facedb.queries.cohort_flow import in_words_of
 from facedb.queries.records import Records, released
 

@@ -1,5 +1,7 @@
 """Read a dataset as it was frozen."""
 
+from __future__ import annotations
+
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -7,8 +9,7 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
-import pandas as pd
-
+from analytics.lazy import pd
 from facedb.access.datasets import obstacle
 from facedb.errors import Refused
 from facedb.models import Dataset, User

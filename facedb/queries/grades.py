@@ -1,17 +1,19 @@
 """Clinical grades: what an annotator is shown to give them, and how pages and analyses read them."""
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from django.db.models import QuerySet
 from django.urls import reverse
 
 from analytics.cohort import Cohort, Scans, Source
 from analytics.grading import SCALES, SCORE_LABELS
+from analytics.lazy import pd
 from analytics.palsy.expressions import EXPRESSIONS, expression_named
 from facedb.access.datasets import obstacle
 from facedb.access.grades import usable_ratings

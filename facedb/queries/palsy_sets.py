@@ -7,9 +7,9 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 
 from analytics.arrays import FloatArray, IntArray
+from analytics.lazy import pd
 from analytics.palsy.expressions import SLOT, expression_named
 from analytics.palsy.face import IRISES, NAMES, SIDES
 from analytics.palsy.sets import Sets

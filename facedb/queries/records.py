@@ -1,17 +1,19 @@
 """Scans and their placements as frames. Analyses, cohorts and exports read these, from live data or a dataset alike."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from django.db.models import CharField, QuerySet
 from django.db.models.functions import Cast
 
 from analytics import groups
 from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray
+from analytics.lazy import pd
 from facedb.access.datasets import withheld_names
 from facedb.models import MemberState, PointStatus, ProtocolVersion, Study
 from facedb.models.annotations import pack
@@ -86,7 +88,7 @@ class Records:
         own = self.covariates.drop(columns=list(DETAILS), errors="ignore")
         return pd.concat([self.scans[list(DETAILS)], own], axis=1)
 
-    def keep(self, rows: BoolArray) -> "Records":
+    def keep(self, rows: BoolArray) -> Records:
         """Return some placements, and the scans that they are on."""
         if rows.all() and groups.n_distinct(self.scan) == len(self.scans):
             return self

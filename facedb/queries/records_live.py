@@ -1,14 +1,16 @@
 """Read the annotations that a user may analyse now."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 from django.db.models import Case, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
+from analytics.lazy import pd
 from facedb import access
 from facedb.access.grades import current_ratings
 from facedb.models import Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict

@@ -7,9 +7,9 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-import pandas as pd
 
 from analytics.arrays import BoolArray
+from analytics.lazy import pd
 from facedb.access.datasets import obstacle
 from facedb.errors import Refused
 from facedb.models import Dataset, Quality, Scan, SourceKind, Transfer, User

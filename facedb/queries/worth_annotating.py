@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 from django.db.models import Exists, OuterRef, Subquery
 
 from analytics.cohort import plural
+from analytics.lazy import pd
 from facedb import access
 from facedb.access.sessions import blind_scans, workable_scans
 from facedb.models import Annotation, Case, ProtocolVersion, Quality, Scan, User, Verdict

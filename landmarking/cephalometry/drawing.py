@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
-from scipy.interpolate import PchipInterpolator
 
 from analytics.arrays import FloatArray
+from analytics.lazy import interpolate
 from landmarking.cephalometry.profiles import HEIGHT_MM, Points, window_of
 
 # Each runs through two landmarks, and on beyond the second by this share of its length.
@@ -86,4 +86,4 @@ def draw(points: Points, estimated: Collection[str], radii95: Mapping[str, float
 def _smooth(places: FloatArray) -> FloatArray:
     """It never overshoots a landmark, so it draws no hollow that the face may not have."""
     along = np.cumsum(np.append(0, np.linalg.norm(np.diff(places, axis=0), axis=1) ** 0.5 + 1e-6))
-    return PchipInterpolator(along, places)(np.linspace(0, along[-1], 60))
+    return interpolate.PchipInterpolator(along, places)(np.linspace(0, along[-1], 60))

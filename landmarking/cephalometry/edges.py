@@ -1,9 +1,9 @@
 """Follow the edge between a face, on the left of an image, and the empty space in front of it."""
 
 import numpy as np
-from scipy import ndimage
 
 from analytics.arrays import BoolArray, FloatArray
+from analytics.lazy import ndimage
 
 SMOOTHING_MM = 0.6
 # A gradient counts for half at these multiples of that in empty space and of the grain, and never for more than one.

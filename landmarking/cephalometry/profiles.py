@@ -4,9 +4,9 @@ from collections.abc import Mapping
 from functools import cache
 
 import numpy as np
-from scipy import ndimage
 
 from analytics.arrays import BoolArray, ByteArray, FloatArray
+from analytics.lazy import ndimage
 from landmarking.cephalometry.edges import follow_edge
 from landmarking.engines.image.regions import Region, in_colour, to_crop, to_window
 from landmarking.protocols import load_protocol

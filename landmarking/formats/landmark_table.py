@@ -8,9 +8,9 @@ from datetime import date
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from analytics.arrays import FloatArray, IntArray
+from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
 from landmarking.formats.coordinate_columns import LANDMARK_COLUMNS, Layout, layout_of
 from landmarking.formats.tables import MISSING, BadRows, DateOrder, Problem, Table, read_table

@@ -17,12 +17,11 @@ from itertools import islice
 from typing import IO, Any
 
 import numpy as np
-import pandas as pd
-from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 from python_calamine import CalamineError, CalamineWorkbook
 
 from analytics.arrays import FloatArray, IntArray
+from analytics.lazy import dammit, pd
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import MISSING as MISSING
 from landmarking.formats.cells import PLAIN_NUMBER, YEAR_LAST, as_date, as_number, decimal_mark, plain_numbers
@@ -296,7 +295,7 @@ def _header_row(head: Sequence[Sequence[str]], expect: Collection[str]) -> tuple
 
 
 def _decoded(name: str, data: bytes) -> str:
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
+    text = dammit.UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
     if text is None or "\0" in text:
         raise UnreadableFile(f"{name} is not a table that can be read. Save it as 'CSV UTF-8' or as xlsx.")
     return text

@@ -1,5 +1,7 @@
 """Video clips: their frames, upright and with their true times, and a copy that browsers can play."""
 
+from __future__ import annotations
+
 import io
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
@@ -7,11 +9,10 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import IO
 
-import av
 import numpy as np
-from av.video.reformatter import VideoReformatter
 
 from analytics.arrays import ByteArray
+from analytics.lazy import av
 from landmarking.errors import UnreadableFile
 from landmarking.formats.image import Preview
 from landmarking.formats.polygons import check_count
@@ -33,7 +34,7 @@ class Frame:
     time_s: float
     decoded: av.VideoFrame
     pixel_aspect: float
-    converter: VideoReformatter  # the clip's, since a new one costs more than a frame
+    converter: av.video.reformatter.VideoReformatter  # the clip's, since a new one costs more than a frame
 
     def size(self, longest: int = WORKING_PX) -> tuple[int, int]:
         """Its upright width and height."""
@@ -91,7 +92,7 @@ class Clip:
 
     def __iter__(self) -> Iterator[Frame]:
         aspect, step_s = float(self._stream.sample_aspect_ratio or 1), 1 / float(self._stream.guessed_rate or 30)
-        start_s, last_ms, first_size, converter = None, -1, None, VideoReformatter()
+        start_s, last_ms, first_size, converter = None, -1, None, av.video.reformatter.VideoReformatter()
         for number, decoded in enumerate(self._container.decode(self._stream)):
             # AVI keeps no time for a frame, only a rate.
             time_s = number * step_s if decoded.pts is None or self._container.format.name == "avi" else decoded.time

@@ -4,11 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw
-from scipy import ndimage
-from scipy.spatial import Delaunay, KDTree
 
 from analytics.arrays import ByteArray, FloatArray
 from analytics.errors import NotEstimable
+from analytics.lazy import ndimage, spatial
 from analytics.palsy import face
 from analytics.palsy.face import IRISES, Curve
 from analytics.palsy.measures import lip_points
@@ -138,13 +137,13 @@ def photo_asymmetry(image: ByteArray, points: FloatArray, mm_per_pixel: float) -
 
     # The outline itself is left out, since hair, ears and the background would count as the face's asymmetry.
     outline = np.vstack([level[:17], level[17:27] - [0, 16 / STRIDE]])
-    inside = Delaunay(0.92 * outline + 0.08 * outline.mean(axis=0)).find_simplex(cells) >= 0
+    inside = spatial.Delaunay(0.92 * outline + 0.08 * outline.mean(axis=0)).find_simplex(cells) >= 0
     pixels = window.to_image(to_window(cells, n_rows, n_columns))
     inside &= ((pixels >= 0) & (pixels < image.shape[1::-1])).all(axis=-1)
     inside &= inside[:, ::-1]
 
     anchors = [(name, index) for name, (own, _) in REGIONS.items() for index in own if np.isfinite(level[index, 0])]
-    away, nearest = KDTree(level[[index for _, index in anchors]]).query(cells)
+    away, nearest = spatial.KDTree(level[[index for _, index in anchors]]).query(cells)
     names, on_left = np.array([name for name, _ in anchors])[nearest], inside & (cells[..., 0] >= n_columns / 2)
     mm_per_unit, regions = mm_per_pixel * window.size / HEIGHT, []
     for name in REGIONS:

@@ -11,8 +11,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-from bs4.dammit import UnicodeDammit
 
+from analytics.lazy import dammit
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import (
     cliniface,
@@ -113,7 +113,7 @@ def _text(data: bytes) -> str:
             data = cliniface.metadata(zipfile.ZipFile(io.BytesIO(data))) or b""
         except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
             raise UnreadableFile("It is a zip that is damaged or cut short.") from error
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = dammit.UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
