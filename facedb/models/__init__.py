@@ -5,7 +5,7 @@ from facedb.models.annotations import Annotation, PointStatus, Rating, Source, S
 from facedb.models.base import Entity, Guard
 from facedb.models.datasets import Dataset, DatasetMember, DatasetScan, Export, MemberState
 from facedb.models.history import AuditEvent, Erasure
-from facedb.models.jobs import Job, JobState
+from facedb.models.jobs import Job, JobState, Machine
 from facedb.models.model_versions import DenseFit, ModelVersion, Promotion, Verdict
 from facedb.models.norms import NormSet
 from facedb.models.palsy import Correction, Still, Tracking

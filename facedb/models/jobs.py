@@ -24,8 +24,9 @@ class Job(Entity):
         Guard("UPDATE", "NEW.attempt < OLD.attempt", "attempts only count up"),
         Guard(
             "UPDATE",
-            f"OLD.state NOT IN ('queued', 'running') AND {changed('state', 'attempt', 'result')}",
-            "a finished job cannot change",
+            "(OLD.state = 'done' OR (OLD.state IN ('failed', 'cancelled') AND NEW.state <> 'queued')) "
+            f"AND {changed('state', 'attempt', 'result')}",
+            "a finished job cannot change, but for a retry of one that failed or was cancelled",
         ),
     )
 
@@ -37,6 +38,8 @@ class Job(Entity):
     parameters = models.JSONField(default=dict)
     state = models.CharField(max_length=10, choices=JobState, default=JobState.QUEUED, db_index=True)
     attempt = models.PositiveIntegerField(default=0)
+    n_stops = models.PositiveIntegerField(default=0)  # attempts that were cut off since it last made headway
+    machine = models.UUIDField(null=True)  # whose worker took it last; empty for a command or a page
     n_done = models.PositiveIntegerField(default=0)
     n_total = models.PositiveIntegerField(default=0)
     message = models.TextField(blank=True)
@@ -53,3 +56,12 @@ class Job(Entity):
     @property
     def is_finished(self) -> bool:
         return self.state not in UNFINISHED
+
+
+class Machine(models.Model):
+    """A `facedb serve` or `facedb workers`, which says every few seconds that it lives."""
+
+    id = models.UUIDField(primary_key=True)
+    seen_at = models.DateTimeField()
+    n_workers = models.PositiveIntegerField()
+    fingerprint = models.CharField(max_length=64)  # of its secret and its bucket, on which all must agree

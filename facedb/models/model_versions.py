@@ -70,6 +70,8 @@ class Verdict(Entity):
     # At 1 or more a person should look. Empty: the model gave no landmarks.
     doubt = models.FloatField(null=True)
     reasons = models.JSONField(default=list)
+    # False where the model broke down. That counts as its failure too, until another try gives landmarks.
+    is_final = models.BooleanField(default=True)
     # The mean 95% radius as a share of the points' own extent, which compares across scans of any size.
     uncertainty = models.FloatField(null=True)
     # Of a mesh: {"origin": [x, y, z], "axes": three rows}: (point - origin) @ axes.T is in the head frame.
