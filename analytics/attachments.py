@@ -10,6 +10,9 @@ import numpy as np
 
 from analytics.arrays import FloatArray
 
+# The files that a later run can apply, by the name of the parameter that chooses one.
+LEARNED = {"space": "space.npz", "scorer": "symmetry-scorer.safetensors"}
+
 
 @dataclass(frozen=True)
 class Attachment:

@@ -117,7 +117,7 @@ class Cohort:
     asked: (n_placements, n_landmarks), False where a placement's protocol version lacked the point: that is no failure.
     doubted: where a model doubted its own points. They count for its accuracy, and for nothing else.
     placed_on: days since 1970, NaN where unknown.
-    space: the file of a stored shape space, into which the cohort is to be projected.
+    stored: what an earlier run learned, and this one is to apply: a shape space or a symmetry scorer.
     estimates: the skeletal landmarks, where some were placed on photographs.
     trained_on: by the key of a model, the scans of the subjects whom it has seen.
     trainable: the scans whose subjects consent to training, where that is on record.
@@ -141,7 +141,7 @@ class Cohort:
     placed_on: FloatArray | None = None
     template: Template | None = None
     surfaces: Surfaces | None = None
-    space: bytes = b""
+    stored: bytes = b""
     frame: Frame | None = None
     estimates: tuple[str, ...] = ()
     trained_on: Mapping[str, BoolArray] = field(default_factory=dict)

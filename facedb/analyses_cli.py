@@ -38,7 +38,7 @@ def main(argv: list[str]) -> int:
         given |= {"space": Path(given["space"]).name} if space else {}
         analysis.options(given)
         cohort = Cohort.empty() if analysis.takes == "nothing" else _read(arguments.table, arguments)
-        cohort = replace(cohort, space=space) if space else cohort
+        cohort = replace(cohort, stored=space) if space else cohort
         if (
             analysis.name == "twins"
             and "family_role" in cohort.scans.factors

@@ -8,15 +8,22 @@ from analytics import groups, inference
 from analytics import results as r
 from analytics.accuracy.comparisons import rho_or_nan
 from analytics.analyses.maps import MODEL
-from analytics.analysis import Analysis, Options, part
+from analytics.analysis import Analysis, Options, Parameter, part
 from analytics.arrays import FloatArray, IntArray
-from analytics.attachments import Attachment
+from analytics.attachments import LEARNED, Attachment
 from analytics.cohort import Cohort, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.population.design import SEED
 
 FEWEST, N_FOLDS, MAX_FACES = 20, 5, 20_000
+SCORER = Parameter(
+    "scorer",
+    "Stored networks",
+    "An earlier run, whose networks score the scans on the same scale as before. Without one, new ones are trained.",
+    offers="scorer",
+    is_prominent=True,
+)
 
 
 def _maps(cohort: Cohort, source_key: str) -> tuple[IntArray, FloatArray]:
@@ -37,14 +44,48 @@ def _maps(cohort: Cohort, source_key: str) -> tuple[IntArray, FloatArray]:
         surfaces.progress(n_done, 2 * len(wanted))
         with suppress(KeyError, NotEstimable):
             maps[scan] = contour_map(*surfaces.fits[scan, source](), surfaces.triangles)
+    if not maps:
+        raise NotEstimable("None of these scans has a dense fit that the model trusts.")
     return np.array(list(maps), dtype=int), np.array(list(maps.values()))
 
 
-@part("learned_symmetry", "Learned symmetry score", MODEL, SEED)
+def _sheet(cohort: Cohort, scans: IntArray, score: FloatArray) -> Attachment:
+    who = {
+        "subject": np.array(cohort.scans.pseudonyms or cohort.scans.labels)[scans].tolist(),
+        "scan": np.array(cohort.scans.keys or cohort.scans.labels)[scans].tolist(),
+        **{
+            name: cohort.scans.factors[name][scans].tolist()
+            for name in ("centre", "visit")
+            if name in cohort.scans.factors
+        },
+    }
+    ratings = cohort.scans.numbers.get("symmetry", np.full(len(cohort.scans.subject), np.nan))[scans]
+    values = np.column_stack([score, ratings]).round(3)
+    return Attachment.of_sheet("symmetry-scores.csv", "The score of every scan", who, ["score", "rating"], values)
+
+
+def _applied(cohort: Cohort, options: Options) -> r.Section:
+    from analytics.asymmetry.learned import load_scorers
+
+    scorers, (scans, maps) = load_scorers(cohort.stored), _maps(cohort, options["source"])
+    score = np.mean([scorer.predict(maps) for scorer in scorers], axis=0)
+    return r.Section(
+        answer=f"The stored networks scored {plural(len(scans), 'scan')}, from {score.min():.1f} to {score.max():.1f}, "
+        f"with a median of {np.median(score):.1f}. They may have seen some of these subjects, so no error is given "
+        "here: the run that trained them has it.",
+        attachments=[_sheet(cohort, scans, score)],
+        methods=f"Each scan's score is the mean of {len(scorers)} stored convolutional networks' scores for the "
+        "frontal contour map of its dense fit. Nothing was fitted to these subjects.",
+    )
+
+
+@part("learned_symmetry", "Learned symmetry score", SCORER, MODEL, SEED)
 def learned(cohort: Cohort, options: Options) -> r.Section:
+    if cohort.stored:
+        return _applied(cohort, options)
     if "symmetry" not in cohort.scans.numbers:
         raise NotEstimable("No scan has a symmetry rating. A coordinator can open a rating session with that scale.")
-    from analytics.asymmetry.learned import SymmetryScorer
+    from analytics.asymmetry.learned import SymmetryScorer, save_scorers
 
     scans, maps = _maps(cohort, options["source"])
     ratings, subject = cohort.scans.numbers["symmetry"][scans], cohort.scans.subject[scans]
@@ -57,12 +98,14 @@ def learned(cohort: Cohort, options: Options) -> r.Section:
         )
     # Every scan of a subject is scored only by networks that saw none of them.
     scores, guesses = np.full((2, N_FOLDS, len(scans)), np.nan)
+    scorers = []
     assert cohort.surfaces
     for fold in range(N_FOLDS):
         cohort.surfaces.progress(N_FOLDS + fold, 2 * N_FOLDS)
         seen = np.isin(subject, np.delete(people, np.s_[fold::N_FOLDS]))
         scorer = SymmetryScorer.fit(maps[seen & taught], ratings[seen & taught], seed=options["seed"] + fold)
         scores[fold, ~seen], guesses[fold, ~seen] = scorer.predict(maps[~seen]), scorer.mean
+        scorers.append(scorer)
     score, guess = inference.mean(scores), inference.mean(guesses)
 
     rows = np.flatnonzero(is_rated)
@@ -72,15 +115,6 @@ def learned(cohort: Cohort, options: Options) -> r.Section:
     error = inference.mean_test(np.column_stack([errors, errors[:, 1] - errors[:, 0]])).interval
     once = rows[groups.positions(subject[rows]) == 0]
     rho = rho_or_nan(score[once], ratings[once])[None]
-    who = {
-        "subject": np.array(cohort.scans.pseudonyms or cohort.scans.labels)[scans].tolist(),
-        "scan": np.array(cohort.scans.keys or cohort.scans.labels)[scans].tolist(),
-        **{
-            name: cohort.scans.factors[name][scans].tolist()
-            for name in ("centre", "visit")
-            if name in cohort.scans.factors
-        },
-    }
     figure = charts.scatter(ratings[rows], score[rows], "Annotators' mean rating", "Learned score")
     return r.Section(
         answer=f"On subjects that it has not seen, the score is {r.phrase(error[0], 'points', 2)} from the annotators' "
@@ -105,13 +139,8 @@ def learned(cohort: Cohort, options: Options) -> r.Section:
             ),
         ],
         attachments=[
-            Attachment.of_sheet(
-                "symmetry-scores.csv",
-                "The score of every scan, rated or not",
-                who,
-                ["score", "rating"],
-                np.column_stack([score, ratings]).round(3),
-            )
+            _sheet(cohort, scans, score),
+            Attachment(LEARNED["scorer"], "The trained networks", save_scorers(scorers)),
         ],
         used=f"It learned from {plural(int(taught.sum()), 'rated scan')} of {plural(len(people), 'subject')} who "
         f"consent to training, and scored {plural(len(scans), 'scan')}.",

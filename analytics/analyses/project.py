@@ -20,7 +20,7 @@ SPACE = Parameter(
     "space",
     "Space",
     f"An earlier run, or on the command line the {FILE} that it wrote.",
-    offers="spaces",
+    offers="space",
     is_prominent=True,
 )
 FAR_SDS = 4
@@ -28,11 +28,11 @@ FAR_SDS = 4
 
 @part("projection", "New subjects in a stored space", SPACE, c.SOURCE, c.SCANS)
 def projection(cohort: Cohort, options: Options) -> r.Section:
-    if not cohort.space:
+    if not cohort.stored:
         raise NotEstimable(
             "Choose a space. Principal components, canonical variates, PLS and the nonlinear maps each store one."
         )
-    space = read_space(cohort.space)
+    space = read_space(cohort.stored)
     adjustment = space.recipe.adjustment
     shapes = _shapes(cohort, options, space).knowing(adjustment.names)
     alerts = []

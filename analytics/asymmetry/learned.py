@@ -1,13 +1,16 @@
 """A symmetry score that a small CNN learns from people's ratings of contour maps (after Lin et al. 2019, 2021)."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
+from safetensors import SafetensorError
+from safetensors.torch import load, save
 from torch import nn
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.errors import NotEstimable
 from analytics.geometry.surface import Surface
 
 N_PIXELS, SPAN_MM, CONTOUR_MM = 48, 176, 24
@@ -31,6 +34,12 @@ def contour_map(points: FloatArray, seen: BoolArray, triangles: IntArray) -> Flo
     return np.stack([np.where(shown, np.cos(phase), 0), mismatch]).astype(np.float32)
 
 
+def _network() -> nn.Module:
+    widths = ((2, 8), (8, 16), (16, 16))
+    layers = [layer for n_in, n_out in widths for layer in (nn.Conv2d(n_in, n_out, 3, 2, 1), nn.ReLU())]
+    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(3), nn.Flatten(), nn.Dropout(0.1), nn.Linear(144, 1))
+
+
 @dataclass(frozen=True)
 class SymmetryScorer:
     network: nn.Module
@@ -43,12 +52,7 @@ class SymmetryScorer:
         cls, maps: FloatArray, ratings: FloatArray, *, seed: int = 0, on_step: Callable[[], None] = lambda: None
     ) -> "SymmetryScorer":
         torch.manual_seed(seed)
-        layers = [
-            layer
-            for n_in, n_out in ((2, 8), (8, 16), (16, 16))
-            for layer in (nn.Conv2d(n_in, n_out, 3, 2, 1), nn.ReLU())
-        ]
-        network = nn.Sequential(*layers, nn.AdaptiveAvgPool2d(3), nn.Flatten(), nn.Dropout(0.1), nn.Linear(144, 1))
+        network = _network()
         scorer = cls(network, float(ratings.mean()), float(ratings.std()) or 1, (ratings.min(), ratings.max()))
         inputs, targets = torch.tensor(maps), torch.tensor((ratings - scorer.mean) / scorer.sd).float()
         optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
@@ -73,3 +77,23 @@ class SymmetryScorer:
         """A face and its mirror image get the same score."""
         scores = [self.network(batch) + self.network(batch.flip(3)) for batch in torch.tensor(maps).split(256)]
         return np.clip(self.mean + self.sd * torch.cat(scores)[:, 0].double().numpy() / 2, *self.bounds)
+
+
+def save_scorers(scorers: Sequence[SymmetryScorer]) -> bytes:
+    """Return one safetensors file, which holds no map and no identifier."""
+    weights = nn.ModuleList(each.network for each in scorers).state_dict()
+    scales = torch.tensor([[each.mean, each.sd, *each.bounds] for each in scorers], dtype=torch.float64)
+    return save({**weights, "scales": scales}, {"format": "1"})
+
+
+def load_scorers(content: bytes) -> list[SymmetryScorer]:
+    try:
+        weights = load(content)
+        scales = weights.pop("scales").reshape(len(weights) // len(_network().state_dict()), 4).tolist()
+        networks = nn.ModuleList(_network() for _ in scales).eval()
+        networks.load_state_dict(weights)
+    except (SafetensorError, KeyError, RuntimeError) as error:
+        raise NotEstimable("This is not a symmetry scorer that FaceDB wrote.") from error
+    return [
+        SymmetryScorer(net, mean, sd, (low, high)) for net, (mean, sd, low, high) in zip(networks, scales, strict=True)
+    ]

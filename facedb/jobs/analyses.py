@@ -5,8 +5,8 @@ from dataclasses import replace
 from django.utils import timezone
 
 from analytics.analyses import analyses
+from analytics.attachments import LEARNED
 from analytics.cohort import Cohort, in_words
-from analytics.morphometrics.spaces import FILE as SPACE_FILE
 from analytics.selection import offers
 from facedb import __version__, access, audit
 from facedb.access.analyses import clearance
@@ -19,8 +19,8 @@ from facedb.queries.analyses import data_version
 from facedb.queries.analyses_cohort import Loaded, load_cohort, load_dataset
 from facedb.queries.analyses_surfaces import with_surfaces
 from facedb.queries.grades import load_grades
+from facedb.queries.learned import learned_file
 from facedb.queries.palsy_cohort import load_palsy_cohort
-from facedb.queries.spaces import stored_space
 
 
 def handle(attempt: Attempt) -> None:
@@ -47,14 +47,14 @@ def handle(attempt: Attempt) -> None:
             loaded = replace(loaded, cohort=replace(loaded.cohort, dropped=(*loaded.cohort.dropped, note)))
     if analysis.takes == "surfaces" or (analysis.takes == "shapes" and run.scan_kind == ScanKind.MESH):
         loaded = with_surfaces(loaded, user, study, attempt.progress, run.dataset)
-    if space := run.parameters.get("space"):
-        loaded = Loaded(replace(loaded.cohort, space=stored_space(user, study, centres, space)), loaded.inputs)
+    for kind in LEARNED.keys() & run.parameters:
+        stored = learned_file(user, study, centres, kind, run.parameters[kind])
+        loaded = replace(loaded, cohort=replace(loaded.cohort, stored=stored))
     if clearance(user, study) != run.clearance:
         raise Refused("A consent, a release or a blind session changed while the data were read. Compute it again.")
     run.inputs = loaded.inputs
     result = analysis.compute(loaded.cohort, run.parameters, lambda done, total: attempt.progress(done + 1, total + 1))
-    if result.attachment(SPACE_FILE, with_faces=True):
-        run.inputs = run.inputs | {"stores_space": True}
+    run.inputs |= {f"stores_{kind}": True for kind, name in LEARNED.items() if result.attachment(name, with_faces=True)}
     run.stored_result, run.finished_at = AnalysisRun.pack(result), timezone.now()
     with attempt.finish():
         run.save()

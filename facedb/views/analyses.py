@@ -15,6 +15,7 @@ from django.views.decorators.http import require_GET, require_http_methods
 from django_htmx.http import HttpResponseClientRefresh
 
 from analytics.analyses import analyses
+from analytics.attachments import LEARNED
 from analytics.reports.html import Links, result_html
 from facedb import analyses_downloads
 from facedb.access.datasets import obstacle
@@ -24,7 +25,7 @@ from facedb.models import Role, Study
 from facedb.models.analyses import AnalysisRun
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.analyses import Question, Standing, data_changes, data_version, is_stale, standing
-from facedb.queries.spaces import space_choices
+from facedb.queries.learned import learned_choices
 from facedb.views.analyses_form import SHARED, AnalysisForm
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
 from facedb.views.policy import inline_styles
@@ -58,8 +59,8 @@ def dashboard(request: Request, study_id: UUID, name: str) -> HttpResponse:
         return study_page(request, study, "analyses/dashboard.html", context)
 
     found = standing(request.user, question)
-    takes_space = any(parameter.offers == "spaces" for parameter in question.analysis.parameters)
-    form.offer(found.offers | ({"spaces": space_choices(request.user, study, question.centres)} if takes_space else {}))
+    kinds = LEARNED.keys() & {parameter.offers for parameter in question.analysis.parameters}
+    form.offer(found.offers | {kind: learned_choices(request.user, study, question.centres, kind) for kind in kinds})
     version = data_version(study)
     context |= {
         "address": address,

@@ -123,7 +123,7 @@ def test_subjects_in_new_poses_project_to_the_scores_that_they_had(name, key, op
     cohort = cases(n=30, mm=3, age=np.linspace(20, 60, 30))
     result = run(name, cohort, **options)
     few = replace(
-        cohort, points=posed(cohort.points, 1), space=result.attachment("space.npz", with_faces=False).content
+        cohort, points=posed(cohort.points, 1), stored=result.attachment("space.npz", with_faces=False).content
     )
 
     projected = run("project", few.select(few.scan < 2))
@@ -134,7 +134,7 @@ def test_subjects_in_new_poses_project_to_the_scores_that_they_had(name, key, op
 def test_a_file_that_is_no_space_and_a_space_of_other_things_are_refused():
     space = run("pca", cases(n=10)).attachment("space.npz", with_faces=False).content
     for content, reason in ((b"PK", "not a space.npz"), (space, "takes a table of landmarks")):
-        result = analyses()["project"].run(replace(traits(np.eye(3)), space=content))
+        result = analyses()["project"].run(replace(traits(np.eye(3)), stored=content))
         assert reason in result.sections[0].not_estimable
 
 

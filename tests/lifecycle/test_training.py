@@ -14,10 +14,12 @@ from facedb.actions.promotions import promote
 from facedb.actions.subjects import record_consent
 from facedb.actions.training import start_training
 from facedb.errors import Refused
+from facedb.jobs.models import engine_of
 from facedb.jobs.queue import silence_limit
 from facedb.jobs.watcher import Watcher
 from facedb.model_downloads import model_file
 from facedb.models import Job, ModelVersion, Subject, TrainingRun
+from facedb.queries.lineage import seen_subjects
 from facedb.queries.model_cards import Card
 from tests.lifecycle.studies import BOTH, coded_scan, enrol, frozen, image_scan, protocol_of, pseudonyms, trained, truth
 from tests.running import eventually
@@ -160,3 +162,16 @@ def test_a_training_carries_on_from_its_checkpoint_after_its_cluster_is_killed(c
     assert (run.job.state, run.job.attempt, cast.study.model_versions.count()) == ("done", 2, 1)
     searched = [(step, loss == -1) for stage, step, loss, _ in run.curves if stage == "parameter search"]
     assert searched == [(1, True), (2, False)]
+
+
+def test_an_ensemble_of_two_versions_follows_the_one_that_is_right_and_has_seen_all_their_subjects(cast):
+    enrol(cast, range(24)), enrol(cast, range(24, 36), diagnosis="palsy")
+    everyone, healthy = frozen(cast), frozen(cast, "Healthy", where={"diagnosis": ["healthy"]}, seed=1)
+    members = [trained(cast, everyone, subgroup=f"diagnosis={name}") for name in ("healthy", "palsy")]
+
+    stacked = trained(cast, healthy, "ensemble", members=members)
+
+    pixels, version = np.full((2, 2, 3), (50, 0, 0), np.uint8), healthy.protocol_version
+    assert engine_of(stacked).predict(pixels, version.protocol).points == pytest.approx(truth(version, 50), abs=0.5)
+    subjects = set(Subject.objects.values_list("pk", flat=True))
+    assert seen_subjects(stacked, subjects) > seen_subjects(members[0], subjects) | seen_subjects(members[1], subjects)
