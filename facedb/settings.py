@@ -89,6 +89,11 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
         # secure_delete overwrites erased rows instead of leaving them in free pages.
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
+else:
+    # PostgreSQL's defaults suit long reports on a spinning disk. Compiling a page's query takes longer than running it.
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault(
+        "options", "-c jit=off -c work_mem=32MB -c random_page_cost=1.1"
+    )
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 MEDIA_ROOT = DATA_DIR / "files"
