@@ -1,8 +1,12 @@
 """Stored files, addressed by their SHA-256. Only views that check access serve them."""
 
+import errno
 import hashlib
 import os
+import shutil
 import tempfile
+import time
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +17,11 @@ from django.core.files.storage import FileSystemStorage, default_storage
 from django.db import connection, transaction
 
 from facedb import loose_files
+
+# Files never take the last of a disk, so that the database beside them can still save drafts and say what went wrong.
+RESERVE_BYTES = 64 * 2**20
+TINY_BYTES = 4096  # such as the marks that an erasure writes on its way to making room
+DEAD_DRAFT_SECONDS = 600
 
 
 class AtomicFileStorage(FileSystemStorage):
@@ -25,6 +34,8 @@ class AtomicFileStorage(FileSystemStorage):
         path = Path(self.path(name))
         Path(self.location).mkdir(mode=0o700, exist_ok=True)
         path.parent.mkdir(parents=True, exist_ok=True)
+        if content.size > max(TINY_BYTES, shutil.disk_usage(self.location).free - RESERVE_BYTES):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         with tempfile.TemporaryDirectory(dir=self.location, prefix="writing-") as folder:
             draft = Path(folder, "draft")
             with draft.open("wb") as stream:
@@ -32,7 +43,25 @@ class AtomicFileStorage(FileSystemStorage):
                 stream.flush()
                 os.fsync(stream.fileno())
             draft.replace(path)
+        sync_folder(path.parent)
         return name
+
+
+def sync_folder(folder: Path) -> None:
+    """Without this a power cut could lose a new file's name, and keep the row that relies on it."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def clear_drafts() -> None:
+    """Delete what killed writers left half written."""
+    for folder in Path(settings.MEDIA_ROOT).glob("writing-*"):
+        with suppress(FileNotFoundError):
+            if time.time() - max(path.stat().st_mtime for path in (folder, *folder.iterdir())) > DEAD_DRAFT_SECONDS:
+                shutil.rmtree(folder)
 
 
 def name_of(sha256: str) -> str:

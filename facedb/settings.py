@@ -1,5 +1,6 @@
 """Settings. Everything that differs between installations comes from the environment."""
 
+import logging
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -101,10 +102,22 @@ FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 DATA_UPLOAD_MAX_NUMBER_FIELDS = limits.MAX_FILES
-STORAGES = {
+STORAGES: dict[str, dict[str, object]] = {
     "default": {"BACKEND": "facedb.files.AtomicFileStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
+# https://HOST/BUCKET, or https://HOST/BUCKET/PREFIX. Only FaceDB's own key is used, and no address is ever handed out.
+S3_URL = urlsplit(env.str("FACEDB_S3_URL", "").rstrip("/"))
+if S3_URL.path or S3_URL.netloc:
+    _bucket, _, _prefix = S3_URL.path[1:].partition("/")
+    _key = {"access_key": env.str("FACEDB_S3_KEY_ID", ""), "secret_key": env.str("FACEDB_S3_SECRET", "")}
+    if not (S3_URL.scheme in ("http", "https") and _bucket and all(_key.values())):
+        raise SystemExit("FACEDB_S3_URL takes https://HOST/BUCKET, and needs FACEDB_S3_KEY_ID and FACEDB_S3_SECRET.")
+    if not find_spec("storages"):
+        raise SystemExit("FACEDB_S3_URL needs the extra `s3`: pip install 'django-storages[s3]'")
+    _where = {"endpoint_url": f"{S3_URL.scheme}://{S3_URL.netloc}", "bucket_name": _bucket, "location": _prefix}
+    _where["region_name"] = env.str("FACEDB_S3_REGION", "us-east-1")
+    STORAGES["default"] = {"BACKEND": "facedb.bucket.BucketStorage", "OPTIONS": _where | _key}
 STATIC_URL = "/static/"
 _plotly = find_spec("plotly")
 assert _plotly and _plotly.origin
@@ -183,11 +196,12 @@ JOB_HEARTBEAT_SECONDS = env.float("FACEDB_HEARTBEAT_SECONDS", 5)
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"plain": {"format": "{asctime} {levelname} {name}: {message}", "style": "{"}},
+    "formatters": {"plain": {"()": "facedb.logs.Formatter"}},
     "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "plain"}},
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {"django.request": {"level": "ERROR"}, "waitress.queue": {"level": "ERROR"}},
 }
+logging.captureWarnings(True)  # they may quote a value too
 LANGUAGE_CODE = "en-gb"
 USE_I18N = False
 TIME_ZONE = env.str("FACEDB_TIME_ZONE", "UTC")

@@ -21,7 +21,7 @@ BY_MODELS = (Quality.GOOD, Quality.DOUBTFUL, Quality.FAILED)  # from best to wor
 @dataclass(frozen=True)
 class Failure:
     reason: str
-    is_final: bool = True  # or else the next job tries the scan again
+    is_final: bool = True  # or else the scan is tried again when a coordinator runs the model
 
 
 def place(prediction: Prediction, protocol: Protocol) -> tuple[FloatArray, FloatArray, FloatArray | None]:
@@ -41,9 +41,9 @@ def record(scan: Scan, version: ProtocolVersion, source: Source, finding: Predic
     model = source.model_version
     assert model
     if isinstance(finding, Failure):
-        if finding.is_final:
-            Verdict.objects.create(scan=scan, model_version=model, reasons=[finding.reason])
-            scale_by_hand_placed_points(scan)
+        failure = {"reasons": [finding.reason], "is_final": finding.is_final}
+        Verdict.objects.get_or_create(scan=scan, model_version=model, doubt=None, defaults=failure)
+        scale_by_hand_placed_points(scan)
         grade(scan, version, Quality.FAILED, finding.reason)
         return
 

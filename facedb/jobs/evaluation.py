@@ -77,7 +77,7 @@ def _predict(attempt: Attempt, models: list[ModelVersion], version: ProtocolVers
         if not isinstance(finding, Failure):
             points, radii95, _ = place(finding, version.protocol)
             row.doubt = float(finding.doubt)
-        elif finding.is_final:
+        elif finding.is_final or not is_safe:
             points = np.full((len(version.protocol.names), version.n_dimensions), np.nan)
             radii95 = points[:, 0]
         else:

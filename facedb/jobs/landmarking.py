@@ -1,6 +1,9 @@
 """Landmark a share of the scans at a centre that the models in use have not yet done under the protocols in force."""
 
 from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple
+from uuid import UUID
 
 from django.db.models import Exists, OuterRef, QuerySet
 
@@ -10,8 +13,20 @@ from facedb.actions import annotations, predictions
 from facedb.actions.landmarking import queue_at
 from facedb.jobs.models import find
 from facedb.jobs.runner import Attempt
-from facedb.models import Annotation, ModelVersion, ProtocolVersion, Quality, Scan, Study, Verdict
+from facedb.models import Annotation, JobState, ModelVersion, ProtocolVersion, Quality, Scan, Study, Verdict
 from facedb.queries.model_versions import models_in_use, standing_promotion
+
+
+class Work(NamedTuple):
+    version: ProtocolVersion
+    model: ModelVersion
+    among: QuerySet[Scan]
+    scan_id: UUID
+
+    @property
+    def owed(self) -> QuerySet[Scan]:
+        """The scan, for as long as it is still to be done."""
+        return self.among.filter(pk=self.scan_id)
 
 
 def _scans(attempt: Attempt, version: ProtocolVersion) -> QuerySet[Scan]:
@@ -26,24 +41,40 @@ def _scans(attempt: Attempt, version: ProtocolVersion) -> QuerySet[Scan]:
 def owed_scans(attempt: Attempt, version: ProtocolVersion, model: ModelVersion) -> QuerySet[Scan]:
     done = Annotation.objects.filter(scan=OuterRef("pk"), source__model_version=model, protocol_version=version)
     hopeless = Verdict.objects.filter(scan=OuterRef("pk"), model_version=model, doubt=None)
+    if attempt.job.parameters.get("again"):
+        hopeless = hopeless.filter(is_final=True)
     return _scans(attempt, version).filter(~Exists(done), ~Exists(hopeless))
 
 
+def _turns(attempt: Attempt, shares: list[dict[str, Work]]) -> Iterator[tuple[Work, bool]]:
+    """The job's own share. Then those of the parts that still run, from the far end, so that all finish together."""
+    job, part = attempt.job, attempt.job.parameters["part"]
+    n_total = max(len(shares[part]), job.n_total)
+    for key, is_safe in attempt.each(list(shares[part]), n_total=n_total):
+        yield shares[part][key], is_safe
+    running = job.study.jobs.filter(kind=job.kind, state=JobState.RUNNING, centres__in=job.centres.all())
+    for other in [*range(part + 1, len(shares)), *range(part)]:
+        fellow = running.filter(parameters__part=other, parameters__n_parts=len(shares))
+        for key, work in reversed(shares[other].items()):
+            if not fellow.exists() or not work.owed.exists():
+                break
+            n_total += 1
+            yield work, attempt.begin(key, n_total - 1, n_total)
+
+
 def handle(attempt: Attempt) -> None:
-    study = attempt.job.study
-    part, n_parts = attempt.job.parameters["part"], attempt.job.parameters["n_parts"]
-    work, changes = {}, _changes(study)
+    study, changes = attempt.job.study, _changes(attempt.job.study)
+    shares: list[dict[str, Work]] = [{} for _ in range(attempt.job.parameters["n_parts"])]
     for version, model in models_in_use(study).items():
-        if part == 0:
+        if attempt.job.parameters["part"] == 0:
             _restore_grades(attempt, version, model, changes)
         owed = owed_scans(attempt, version, model)
         for pk in owed.order_by("created_at", "pk").values_list("pk", flat=True):
-            if pk.int % n_parts == part:
-                work[f"{version.pk} {pk}"] = version, model, owed.filter(pk=pk)
+            shares[pk.int % len(shares)][f"{version.pk} {pk}"] = Work(version, model, owed, pk)
     counts: Counter[str] = Counter()
     used = {}
-    for key, is_safe in attempt.each(list(work), n_total=max(len(work), attempt.job.n_total)):
-        version, model, owed = work[key]
+    for work, is_safe in _turns(attempt, shares):
+        version, model, owed = work.version, work.model, work.owed
         if (scan := owed.first()) is None:
             continue
         finding = find(model, scan, version.protocol, is_safe=is_safe)

@@ -3,7 +3,7 @@
 import logging
 from functools import lru_cache
 
-from facedb import files
+from facedb import files, outages
 from facedb.actions.predictions import Failure
 from facedb.errors import Refused
 from facedb.models import ModelVersion, Scan
@@ -45,12 +45,14 @@ def _loaded(version: ModelVersion) -> Engine:
 def find(version: ModelVersion, scan: Scan, protocol: Protocol, *, is_safe: bool = True) -> Prediction | Failure:
     """is_safe: False for a scan on which two workers died."""
     if not is_safe:
-        return Failure("Landmarking it stopped the worker twice. It may be too large for this machine.")
+        return Failure("Landmarking it stopped the worker twice. It may be too large for this machine.", is_final=False)
     engine = engine_of(version)
     try:
         return engine.predict(stored_scan(scan), findable(version, protocol))
     except (NoFace, UnreadableFile) as error:
         return Failure(str(error))
     except Exception as error:
+        if outages.explain(error):
+            raise  # the machine's fault must not count against the model
         log.exception("The model failed on scan %s.", scan.pk)
         return Failure(f"The model failed unexpectedly ({type(error).__name__}).", is_final=False)

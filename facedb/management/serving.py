@@ -8,12 +8,11 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.conf import settings
-from django.core.management import CommandError, call_command
-from django.db import connection
-from django.db.migrations.executor import MigrationExecutor
+from django.core.files.storage import default_storage
+from django.core.management import CommandError
 
-from facedb import limits
-from facedb.models import triggers
+from facedb import limits, machines, schema
+from facedb.errors import Refused
 
 
 def add_address(parser: ArgumentParser) -> None:
@@ -22,17 +21,23 @@ def add_address(parser: ArgumentParser) -> None:
 
 
 def migrate() -> None:
-    executor = MigrationExecutor(connection)
-    if executor.migration_plan(executor.loader.graph.leaf_nodes()):
-        call_command("migrate", verbosity=0, skip_checks=True)
-    else:
-        triggers.install()  # a release may add a guard without a migration
+    """Make ready to run, beside other machines that may be starting or at work."""
+    try:
+        machines.check_store()
+        if default_storage.exists(machines.RESTORING):
+            raise Refused("A restore into this installation has not finished. Run `facedb restore` again.")
+        with schema.one_at_a_time():
+            schema.bring_up_to_date()
+        machines.check_fellows()
+    except Refused as refusal:
+        raise CommandError(str(refusal)) from refusal
 
 
 def listen(host: str, port: int) -> tuple[Any, str]:
     """Take the port before any slow work, and return the server with its address."""
     from waitress import create_server
 
+    from facedb.management.spooling import Channel
     from facedb.wsgi import application
 
     if not 0 <= port <= 65535:
@@ -50,6 +55,7 @@ def listen(host: str, port: int) -> tuple[Any, str]:
         )
     except (OSError, ValueError) as error:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another with --port or --host.") from error
+    server.channel_class = Channel
     return server, settings.PUBLIC_URL or f"http://127.0.0.1:{server.effective_port}"
 
 

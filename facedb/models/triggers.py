@@ -1,5 +1,6 @@
 """Install the models' guards as database triggers, since `update()` and raw SQL skip `save()`."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from django.apps import apps
@@ -27,12 +28,36 @@ def install(using: str = "default", **signal: Any) -> None:
     connection = connections[using]
     with transaction.atomic(using), connection.cursor() as cursor:
         remove(using)
-        tables = connection.introspection.table_names(cursor)
-        for model in apps.get_app_config("facedb").get_models():
-            table = model._meta.db_table
-            for index, guard in enumerate(getattr(model, "guards", ()) if table in tables else ()):
-                for statement in _statements(connection.vendor, f"{table}_guard_{index}", table, guard):
-                    cursor.execute(statement)
+        for _, statements in _wanted(using):
+            for statement in statements:
+                cursor.execute(statement)
+
+
+def are_installed(using: str = "default") -> bool:
+    """Whether the database has this release's guards and no others. Unlike `install`, this locks no table."""
+    connection = connections[using]
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.execute(
+                "SELECT name, sql FROM sqlite_master WHERE type = 'trigger' AND name GLOB 'facedb_*_guard_*'"
+            )
+        else:
+            cursor.execute(
+                "SELECT tgname, prosrc FROM pg_trigger JOIN pg_proc ON pg_proc.oid = tgfoid "
+                "WHERE tgname ~ '^facedb_.*_guard_' AND tgenabled = 'O' AND pg_table_is_visible(tgrelid)"
+            )
+        found = dict(cursor.fetchall())
+    # Of a function, PostgreSQL keeps the body.
+    return found == {name: first.split("$$")["$$" in first] for name, (first, *_) in _wanted(using)}
+
+
+def _wanted(using: str) -> Iterator[tuple[str, list[str]]]:
+    connection = connections[using]
+    tables = connection.introspection.table_names()
+    for model in apps.get_app_config("facedb").get_models():
+        table = model._meta.db_table
+        for index, guard in enumerate(getattr(model, "guards", ()) if table in tables else ()):
+            yield (name := f"{table}_guard_{index}"), _statements(connection.vendor, name, table, guard)
 
 
 def _statements(vendor: str, name: str, table: str, guard: Guard) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-from django.db.models import Case, QuerySet, Value, When
+from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from analytics.lazy import pd
@@ -119,7 +119,8 @@ def _newest_versions(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _with_failures(rows: pd.DataFrame, sources: pd.DataFrame, chosen: dict[str, Any], track: str) -> pd.DataFrame:
     """Add a placement without points wherever a model gave up on a scan that others have placed."""
-    verdicts = Verdict.objects.filter(**chosen, doubt=None)
+    mended = Verdict.objects.filter(scan=OuterRef("scan"), model_version=OuterRef("model_version"), doubt__isnull=False)
+    verdicts = Verdict.objects.filter(Q(is_final=True) | ~Exists(mended), **chosen, doubt=None)
     # A built-in model has no protocol version, and serves the usual track.
     verdicts = verdicts.alias(track=Coalesce("model_version__protocol_version__track", Value(""))).filter(track=track)
     failed = frame_of(verdicts, ids=("scan", "model_version"))

@@ -16,12 +16,13 @@ class Command(PlainCommand):
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         add_address(parser)
+        parser.add_argument("--no-workers", action="store_true", help="serve pages alone; `facedb workers` runs jobs")
 
-    def handle(self, *args: Any, host: str, port: int, **options: Any) -> None:
+    def handle(self, *args: Any, host: str, port: int, no_workers: bool, **options: Any) -> None:
         with until_stopped():
             server, url = listen(host, port)
             migrate()
-            with Watcher():
+            with Watcher(with_workers=not no_workers):
                 lines = [f"Data: {settings.DATA_DIR}"]
                 setup = reverse("first-account", args=[setup_key()])
                 if not User.objects.exists():

@@ -1,0 +1,43 @@
+"""Keep the database's tables and guards at this release's, while other machines use them."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from django.core.management import call_command
+from django.db import connection
+from django.db.migrations.executor import MigrationExecutor
+
+from facedb.errors import Refused
+from facedb.models import triggers
+
+LOCK = 0xFACEDB
+
+
+@contextmanager
+def one_at_a_time() -> Iterator[None]:
+    """Machines that start together would otherwise run the same migration."""
+    if connection.vendor != "postgresql":
+        yield
+        return
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_advisory_lock(%s)", [LOCK])
+    try:
+        yield
+    finally:
+        connection.close()  # which lets go of the lock
+
+
+def is_behind() -> bool:
+    executor = MigrationExecutor(connection)
+    known = executor.loader.disk_migrations
+    if any(key[0] == "facedb" and key not in known for key in executor.loader.applied_migrations):
+        raise Refused("This database belongs to a later release of FaceDB. Install that release here too.")
+    return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+
+
+def bring_up_to_date() -> None:
+    if is_behind():
+        call_command("migrate", verbosity=0, skip_checks=True)
+    # A release may add a guard without a migration. Installing them waits for every reader, so it is done only then.
+    elif not triggers.are_installed():
+        triggers.install()
