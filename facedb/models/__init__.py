@@ -3,6 +3,7 @@
 from facedb.models.analyses import *  # noqa: F403
 from facedb.models.annotations import Annotation, PointStatus, Rating, Source, SourceKind
 from facedb.models.base import Entity, Guard
+from facedb.models.briefs import Brief
 from facedb.models.datasets import Dataset, DatasetMember, DatasetScan, Export, MemberState
 from facedb.models.history import AuditEvent, Erasure
 from facedb.models.jobs import Job, JobState, Machine
