@@ -1,7 +1,7 @@
 """What entities share: unguessable ids, and rules that the database itself enforces."""
 
 import uuid
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
 from django.conf import settings
@@ -38,6 +38,11 @@ ONLY_ERASED = Guard(
     "only an erasure can delete a row",
 )
 FROZEN = (NEVER_UPDATED, ONLY_ERASED)
+
+
+def unless_erasing(guard: Guard) -> Guard:
+    """For columns out of which an erasure may have to take a subject's name or figures."""
+    return replace(guard, when=f"({guard.when}) AND {ONLY_ERASED.when}")
 
 
 def one_of(field: str, choices: type[models.TextChoices], *, blank: bool = False) -> models.CheckConstraint:

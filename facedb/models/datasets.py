@@ -3,7 +3,7 @@ from uuid import UUID
 from django.db import models
 
 from facedb.models.annotations import Annotation, Source
-from facedb.models.base import FROZEN, NEVER_DELETED, Entity, Guard, changed, fixed, one_of
+from facedb.models.base import FROZEN, NEVER_DELETED, Entity, Guard, changed, fixed, one_of, unless_erasing
 from facedb.models.jobs import Job
 from facedb.models.model_versions import DenseFit
 from facedb.models.protocols import ProtocolVersion
@@ -15,10 +15,11 @@ ERASURE_IS_FINAL = Guard("UPDATE", f"OLD.erased_at IS NOT NULL AND {changed('era
 
 
 class Dataset(Entity):
-    """A frozen cohort. Erasing one of its subjects empties it, and this row stays as its tombstone."""
+    """A frozen cohort. Erasing one of its subjects closes it for good. The others' rows stay, for its successor."""
 
     guards = (
-        fixed("study_id", "name", "protocol_version_id", "query", "splitting", "provenance", "sha256", "succeeds_id"),
+        fixed("study_id", "protocol_version_id", "splitting", "sha256", "succeeds_id"),
+        unless_erasing(fixed("name", "query", "provenance")),
         fixed("n_subjects", "n_scans", "n_placements", "created_at"),
         ERASURE_IS_FINAL,
         NEVER_DELETED,
@@ -99,7 +100,8 @@ class Export(Entity):
 
     guards = (
         fixed("dataset_id", "job_id", "format", "options", "covariates"),
-        Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('sha256', 'n_bytes', 'file_name')}", "its file cannot change"),
+        Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('sha256', 'n_bytes')}", "its file cannot change"),
+        unless_erasing(fixed("file_name")),
         ERASURE_IS_FINAL,
         NEVER_DELETED,
     )

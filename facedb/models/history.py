@@ -1,9 +1,9 @@
 from django.db import models
 from django.utils import timezone
 
-from facedb.models.base import NEVER_DELETED, NEVER_UPDATED, Entity, Guard
+from facedb.models.base import NEVER_DELETED, NEVER_UPDATED
 from facedb.models.people import User
-from facedb.models.studies import Centre, Study
+from facedb.models.studies import Study
 
 
 class AuditEvent(models.Model):
@@ -16,13 +16,3 @@ class AuditEvent(models.Model):
     target_type = models.CharField(max_length=50)
     target_id = models.CharField(max_length=36, db_index=True)
     reason = models.TextField(blank=True)
-
-
-class Erasure(Entity):
-    """The tombstone of a subject. While it is unfinished, its own transaction may delete frozen rows."""
-
-    guards = (Guard("UPDATE", "OLD.finished_at IS NOT NULL", "an erasure is final"), NEVER_DELETED)
-
-    centre = models.ForeignKey(Centre, models.PROTECT, related_name="erasures")
-    subject_id = models.UUIDField(unique=True)
-    finished_at = models.DateTimeField(null=True, db_index=True)

@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from facedb.models.base import Entity, Guard, changed, fixed, one_of
+from facedb.models.base import Entity, Guard, changed, fixed, one_of, unless_erasing
 from facedb.models.studies import Centre, Study
 
 
@@ -20,13 +20,16 @@ class Job(Entity):
     """Work that is owed. This row is the truth; the queue only carries its id."""
 
     guards = (
-        fixed("study_id", "kind", "parameters"),
+        fixed("study_id", "kind"),
+        unless_erasing(fixed("parameters")),
         Guard("UPDATE", "NEW.attempt < OLD.attempt", "attempts only count up"),
-        Guard(
-            "UPDATE",
-            "(OLD.state = 'done' OR (OLD.state IN ('failed', 'cancelled') AND NEW.state <> 'queued')) "
-            f"AND {changed('state', 'attempt', 'result')}",
-            "a finished job cannot change, but for a retry of one that failed or was cancelled",
+        unless_erasing(
+            Guard(
+                "UPDATE",
+                "(OLD.state = 'done' OR (OLD.state IN ('failed', 'cancelled') AND NEW.state <> 'queued')) "
+                f"AND {changed('state', 'attempt', 'result')}",
+                "a finished job cannot change, but for a retry of one that failed or was cancelled",
+            )
         ),
     )
 

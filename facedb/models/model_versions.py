@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from facedb.models.base import FROZEN, NEVER_DELETED, NEVER_UPDATED, Entity
+from facedb.models.base import FROZEN, NEVER_DELETED, NEVER_UPDATED, Entity, unless_erasing
 from facedb.models.people import User
 from facedb.models.protocols import ProtocolVersion, Track
 from facedb.models.scans import Scan, ScanKind
@@ -9,7 +9,7 @@ from facedb.models.studies import Centre, Study
 
 
 class ModelVersion(Entity):
-    guards = (NEVER_UPDATED, NEVER_DELETED)
+    guards = (unless_erasing(NEVER_UPDATED), NEVER_DELETED)
 
     # A built-in model belongs to no study. An imported one has no dataset.
     study = models.ForeignKey(Study, models.PROTECT, null=True, blank=True, related_name="model_versions")
@@ -43,7 +43,7 @@ class ModelVersion(Entity):
 class Promotion(models.Model):
     """One move of a study's active pointer. For each kind of scan and track, the row with the highest id stands."""
 
-    guards = (NEVER_UPDATED, NEVER_DELETED)
+    guards = (unless_erasing(NEVER_UPDATED), NEVER_DELETED)
 
     study = models.ForeignKey(Study, models.PROTECT, related_name="promotions")
     scan_kind = models.CharField(max_length=20, choices=ScanKind)

@@ -5,7 +5,7 @@ from functools import cached_property
 from django.db import models
 
 from analytics.measurements.norms import Curve
-from facedb.models.base import NEVER_DELETED, Entity, Guard, changed, fixed
+from facedb.models.base import NEVER_DELETED, Entity, Guard, changed, fixed, unless_erasing
 from facedb.models.protocols import ProtocolVersion
 from facedb.models.scans import Scan
 from facedb.models.studies import Centre, Study
@@ -15,11 +15,14 @@ class NormSet(Entity):
     """A table's norms are a draft until someone confirms which measurement each of its measures is."""
 
     guards = (
-        fixed("study_id", "name", "citation", "n_controls"),
-        Guard(
-            "UPDATE",
-            f"OLD.confirmed_at IS NOT NULL AND {changed('curves', 'mapping', 'protocol_version_id', 'confirmed_at')}",
-            "confirmed norms cannot change",
+        fixed("study_id", "n_controls"),
+        unless_erasing(fixed("name", "citation")),
+        unless_erasing(
+            Guard(
+                "UPDATE",
+                f"OLD.confirmed_at IS NOT NULL AND {changed('curves', 'mapping', 'protocol_version_id', 'confirmed_at')}",
+                "confirmed norms cannot change",
+            )
         ),
         NEVER_DELETED,
     )

@@ -49,7 +49,7 @@ class Scan(Entity):
     file_name = models.CharField(max_length=500, blank=True)
     sha256 = models.CharField(max_length=64, blank=True, db_index=True)
     # What a browser is sent, free of the original's metadata.
-    preview_sha256 = models.CharField(max_length=64, blank=True)
+    preview_sha256 = models.CharField(max_length=64, blank=True, db_index=True)
     preview_type = models.CharField(max_length=50, blank=True)
     n_vertices = models.PositiveIntegerField(null=True, blank=True)
     is_textured = models.BooleanField(default=False)
@@ -90,6 +90,16 @@ class ScanFile(Entity):
 
     class Meta:
         constraints = [models.UniqueConstraint(fields=["scan", "name"], name="file_name_unique_in_scan")]
+
+
+class Refiling(Entity):
+    """One move of a scan. Its reason is in the audit trail. It outlives the erasure of the subject whom it left."""
+
+    guards = FROZEN
+
+    scan = models.ForeignKey(Scan, models.CASCADE, related_name="refilings")
+    from_subject_id = models.UUIDField(db_index=True)
+    from_visit_id = models.UUIDField()
 
 
 class ScaleBasis(models.TextChoices):

@@ -12,10 +12,18 @@ class Role(models.TextChoices):
     STATISTICIAN = "statistician"
 
 
+class WithdrawalPolicy(models.TextChoices):
+    CLOSE = "close", "Stop all use"
+    KEEP = "keep", "Stop new use"
+    ERASE = "erase", "Stop all use, and erase"
+
+
 class Study(Entity):
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True, max_length=2000)
     is_simulated = models.BooleanField(default=False)
+    withdrawal_policy = models.CharField(max_length=10, choices=WithdrawalPolicy, default=WithdrawalPolicy.CLOSE)
+    withdrawal_policy_at = models.DateTimeField(null=True, blank=True)  # when it was chosen
     requires_second_factor = models.BooleanField(default=False)
 
     class Meta:

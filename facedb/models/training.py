@@ -3,7 +3,7 @@
 from django.db import models
 
 from facedb.models.analyses import AnalysisRun
-from facedb.models.base import FROZEN, NEVER_DELETED, Entity, Guard, fixed
+from facedb.models.base import FROZEN, NEVER_DELETED, Entity, Guard, fixed, unless_erasing
 from facedb.models.datasets import Dataset
 from facedb.models.jobs import Job
 from facedb.models.model_versions import ModelVersion
@@ -17,8 +17,9 @@ class TrainingRun(Entity):
     """One request to train. It gets its model version once, from its job."""
 
     guards = (
-        fixed("study_id", "job_id", "dataset_id", "engine", "start_id", "subgroup", "parameters", "seed", "budget_s"),
-        Guard("UPDATE", "OLD.model_version_id IS NOT NULL", "a finished training cannot change"),
+        fixed("study_id", "job_id", "dataset_id", "engine", "start_id", "parameters", "seed", "budget_s"),
+        unless_erasing(fixed("subgroup")),
+        unless_erasing(Guard("UPDATE", "OLD.model_version_id IS NOT NULL", "a finished training cannot change")),
         NEVER_DELETED,
     )
 

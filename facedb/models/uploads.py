@@ -59,6 +59,8 @@ class UploadOutcome(Entity):
     name = models.CharField(max_length=1000)
     outcome = models.CharField(max_length=10, choices=Outcome)
     message = models.TextField(blank=True)
+    # The pseudonym that a refused file was sent for, by which an erasure finds it.
+    sent_for = models.TextField(blank=True)
     scan = models.ForeignKey(Scan, models.CASCADE, null=True, related_name="upload_outcomes")
     # The identical scan of another subject. It may be at another centre, so it is named only to those who see both.
     twin = models.ForeignKey(Scan, models.CASCADE, null=True, related_name="twin_outcomes")
