@@ -1,5 +1,6 @@
 """The bias audit of Guarin et al. (2020): is a model worse for some people, and does another model close the gap?"""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +11,13 @@ from analytics import results as r
 from analytics.accuracy.choice import PARAMETERS, choose
 from analytics.accuracy.comparisons import kruskal_wallis, paired
 from analytics.accuracy.covariates import covariates, subject_groups
-from analytics.accuracy.errors import outer_eye_width
+from analytics.accuracy.errors import lengths, outer_eye_width
 from analytics.analyses.comparison import paired_table
 from analytics.analysis import Options, part
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
+from analytics.geometry.anatomy import mirror
 from analytics.inference import Interval
 from analytics.selection import levels
 
@@ -58,38 +60,49 @@ def _biased_landmarks(section: r.Section) -> list[str]:
     return [test["variable"] for test in found]
 
 
-def _by_rms(cohort: Cohort, options: Options) -> r.Table | None:
-    """The paper's own test: root mean square error by diagnosis, which a few points that are far out do move."""
+def _by_rms(cohort: Cohort, options: Options) -> list[r.Table]:
+    """Root mean squares by diagnosis, which a few points that are far out do move: of the error, and of its asymmetry.
+
+    A model that expects symmetry errs on one side only, and an outline that is vague on both sides can hide that.
+    """
     if "diagnosis" not in cohort.scans.factors or len(found := levels(cohort, "diagnosis")) < 2:
-        return None
+        return []
     errors = choose(cohort, options).errors()
     # A failed point counts as the largest error seen, as in the other tests.
-    rms, name = np.sqrt(inference.mean(errors.penalised().T ** 2)), f"RMS error, {cohort.unit}"
-    if (width := outer_eye_width(errors.reference, cohort.landmarks)) is not None:
-        rms, name = 100 * rms / width, "NRMSE, % of the outer eye width"
-    values, group = errors.by_subject(rms), subject_groups(cohort, errors, "diagnosis", found)
-    try:
-        test = kruskal_wallis(values[group >= 0], group[group >= 0])
-    except NotEstimable:
-        return None
-    samples = [values[group == index] for index in range(len(found))]
-    return r.table(
-        "rms_by_diagnosis",
-        "Root mean square error by diagnosis",
-        r.text("diagnosis", "Diagnosis", found),
-        r.count("n_subjects", "Subjects", [inference.count(each) for each in samples]),
-        r.mean_sd("rms", name, [inference.mean(each) for each in samples], [inference.sd(each) for each in samples]),
-        r.p_value("p", "Kruskal-Wallis p", [test.p] * len(found)),
-        note=f"This is the test of Guarin et al. (2020), at their level of {PAPER_ALPHA}.",
-    )
+    tested = {"rms": ("Root mean square error", errors.penalised(), "This is the test of Guarin et al. (2020).")}
+    if cohort.pairs:
+        left, right = np.array(cohort.pairs).T
+        lopsided = lengths(errors.offset[:, left] - mirror(errors.offset[:, right]))
+        note = "How far the model misses the difference between each left landmark and its mirrored twin."
+        tested["asymmetry"] = ("Error in asymmetry", lopsided, note)
+    width = outer_eye_width(errors.reference, cohort.landmarks)
+    unit, factor = (cohort.unit, 1.0) if width is None else ("% of the outer eye width", 100 / width)
+    group, tables = subject_groups(cohort, errors, "diagnosis", found), []
+    for key, (title, distances, note) in tested.items():
+        values = errors.by_subject(factor * np.sqrt(inference.mean(distances.T**2)))
+        samples = [values[group == index] for index in range(len(found))]
+        with suppress(NotEstimable):
+            columns = (
+                r.text("diagnosis", "Diagnosis", found),
+                r.count("n_subjects", "Subjects", [inference.count(each) for each in samples]),
+                r.mean_sd("rms", f"RMS, {unit}", [*map(inference.mean, samples)], [*map(inference.sd, samples)]),
+                r.p_value(
+                    "p", "Kruskal-Wallis p", [kruskal_wallis(values[group >= 0], group[group >= 0]).p] * len(found)
+                ),
+            )
+            note += f" The level is {PAPER_ALPHA}."
+            tables.append(r.table(f"{key}_by_diagnosis", f"{title} by diagnosis", *columns, note=note))
+    return tables
 
 
-def _rms_finding(table: r.Table | None) -> str:
-    if table is None or table.rows[0]["p"] >= PAPER_ALPHA:
-        return ""
-    rows = sorted((row for row in table.rows if row["rms"] is not None), key=lambda row: -row["rms"])
-    ends = " and ".join(f"{row['rms']:.2f} for {row['diagnosis']}" for row in (rows[0], rows[-1]))
-    return f"Its root mean square error depends on diagnosis: {ends} ({table.columns[2].label})."
+def _rms_findings(tables: list[r.Table]) -> list[str]:
+    findings = []
+    for table in (table for table in tables if table.rows[0]["p"] < PAPER_ALPHA):
+        rows = sorted((row for row in table.rows if row["rms"] is not None), key=lambda row: -row["rms"])
+        ends = " and ".join(f"{row['rms']:.2f} for {row['diagnosis']}" for row in (rows[0], rows[-1]))
+        what = table.title.removesuffix(" by diagnosis").lower()
+        findings.append(f"Its {what} depends on diagnosis: {ends} ({table.columns[2].label}).")
+    return findings
 
 
 def _is_found(test: r.Row) -> bool:
@@ -111,8 +124,7 @@ def audit(cohort: Cohort, options: Options) -> r.Section:
     for name in (test["variable"] for test in tests if _is_found(test)):
         means = [f"{row['mean_error']:.2f} {unit} for {row['subgroup']}" for row in _extremes(section, name)[::-1]]
         alerts.append(f"The model is biased by {name}" + (f": its error is {' and '.join(means)}." if means else "."))
-    if finding := _rms_finding(rms := _by_rms(cohort, options)):
-        alerts.append(finding)
+    alerts += _rms_findings(rms := _by_rms(cohort, options))
     answer = section.answer.replace("Error", "The mean error", 1)
     if landmarks := _biased_landmarks(section):
         answer += f" The error differs by diagnosis at {plural(len(landmarks), 'landmark')}: {in_words(landmarks)}."
@@ -126,7 +138,7 @@ def audit(cohort: Cohort, options: Options) -> r.Section:
         series = {f"Mean error ({unit}), with 95% CI": {"Error": _intervals(subgroups, "mean_error")}}
         plot = charts.intervals([_label(row) for row in subgroups], series, rules=[0])
         figures.append(r.Figure("error_by_subgroup", "Error in each subgroup", plot))
-    tables = [*section.tables[:1], *filter(None, [rms]), *section.tables[1:]]
+    tables = [*section.tables[:1], *rms, *section.tables[1:]]
     return replace(section, answer=answer, alerts=alerts, tables=tables, figures=[*figures, *section.figures])
 
 
@@ -187,7 +199,7 @@ def audit_both(cohort: Cohort, options: Options) -> r.Section:
         ]
         verdict = f"is biased by {in_words(biases)}" if biases else "shows no clear bias in its mean error"
         sentences.append(f"{source.label} {verdict}.")
-        sentences += filter(None, [_rms_finding(_by_rms(cohort, {**options, "source": source.key}))])
+        sentences += _rms_findings(_by_rms(cohort, {**options, "source": source.key}))
         if landmarks := _biased_landmarks(section):
             sentences.append(f"Its error differs by diagnosis at {plural(len(landmarks), 'landmark')}.")
     order = list(dict.fromkeys(row["variable"] for row in rows))

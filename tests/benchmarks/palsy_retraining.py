@@ -128,8 +128,9 @@ def main(kind, seed):
                     f"  {row['subgroup']}: {row['mean_error']:.2f}% of eye width ({interval}), n = {row['n_subjects']}"
                 )
         test = next(row for row in card.tables["subgroup_tests"].rows if row["variable"] == "diagnosis")
-        for row in card.tables["rms_by_diagnosis"].rows:
-            print(f"  {row['diagnosis']}: NRMSE {row['rms']:.2f} ± {row['rms_sd']:.2f}%, p = {row['p']:.2g}")
+        for key in ("rms", "asymmetry"):
+            for row in card.tables[f"{key}_by_diagnosis"].rows:
+                print(f"  {row['diagnosis']}: {key} {row['rms']:.2f} ± {row['rms_sd']:.2f}%, p = {row['p']:.2g}")
         print(
             f"  Of the mean error, Kruskal-Wallis p = {test['p']:.2g}, corrected {test['p_corrected']:.2g}",
             *card.alerts,

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 from django.core.files.base import ContentFile
 
@@ -197,3 +198,18 @@ def test_a_skeletal_models_error_has_its_baseline_in_the_list_and_in_its_file(ca
     card = Card(cast.coordinator, cast.study, model)
     assert f"no substitute for a radiograph. They miss by {error}, and the baseline by 0." in card.text()
     assert "On 4 scans the reference is no transferred tracing" in " ".join(card.evaluation.run.result.cautions)
+
+
+def test_the_audit_finds_a_model_that_misses_a_droop_on_one_side(cast):
+    version = protocol_of(cast.study, "multipie68", "frontal_photo")
+    enrol(cast, range(16), version), enrol(cast, range(16, 32), version, diagnosis="palsy")
+    general = trained(cast, frozen(cast, shares=(35, 15, 50), kind="frontal_photo"), subgroup="diagnosis=healthy")
+
+    card = Card(cast.statistician, cast.study, general).evaluation.run.result
+
+    places = dict(zip(version.protocol.names, version.protocol.template, strict=True))
+    share = DROOP_PX / len(version.protocol.pairs) ** 0.5 / np.linalg.norm(places["46"] - places["37"])
+    assert [row["rms"] for row in card.tables["asymmetry_by_diagnosis"].rows] == pytest.approx(
+        [0, 100 * share], abs=0.01
+    )
+    assert any("error in asymmetry depends on diagnosis" in alert for alert in card.alerts)
