@@ -53,7 +53,9 @@ def request_freeze(study: Study, name: str, criteria: Criteria, splitting: Split
     if not Annotation.objects.filter(protocol_version__study=study).order_by()[SMALL : SMALL + 1].exists():
         return freeze(study, name, criteria, splitting, by=by)
     access.require(access.studies_where(by, Role.COORDINATOR, Role.STATISTICIAN), study)
-    asked = {"name": _named(study, name, by).name, "query": criteria.to_dict(), "splitting": splitting.to_dict()}
+    # As text: PostgreSQL would reorder the criteria, and with them the exclusions.
+    query = json.dumps(criteria.to_dict())
+    asked = {"name": _named(study, name, by).name, "query": query, "splitting": splitting.to_dict()}
     centres = access.data_centres(by).filter(study=study)
     return queue.enqueue("freezing", "Freeze a dataset", asked, study=study, centres=centres, by=by)
 
@@ -178,7 +180,7 @@ def _store(
         "checksums": parts,
     }
     check_fields(dataset)
-    scans, members = _scan_rows(records), _member_rows(records)
+    scans, members = _scan_rows(records, centres), _member_rows(records)
     with commit(dataset):
         try:
             dataset.save(force_insert=True)
@@ -192,9 +194,9 @@ def _store(
     return dataset
 
 
-def _scan_rows(records: Records) -> pd.DataFrame:
+def _scan_rows(records: Records, centres: Sequence[Centre]) -> pd.DataFrame:
     rows = records.scans[["id", "subject_id", "scale_id", "split"]].rename(columns={"id": "scan_id"})
-    ranks, stored = ranks_in_time(list(records.version.study.centres.all())), []
+    ranks, stored = ranks_in_time(centres), []
     for subject, (details, covariates) in zip(rows["subject_id"], known_of_scans(records), strict=True):
         order = {RANK: rank} if (rank := ranks.get((subject, details["visit"]))) else {}
         stored.append([json.dumps(details | order), json.dumps(covariates)])

@@ -1,5 +1,6 @@
 """Freeze a cohort, or a dataset's successor, that is too large to wait for."""
 
+import json
 from contextlib import AbstractContextManager
 
 from facedb.actions.datasets import freeze, freeze_successor
@@ -18,4 +19,5 @@ def handle(attempt: Attempt) -> None:
     if "succeeds" in asked:
         freeze_successor(study.datasets.get(pk=asked["succeeds"]), asked["name"], by=by, commit=commit)
     else:
-        freeze(study, asked["name"], Criteria(**asked["query"]), Splitting(**asked["splitting"]), by=by, commit=commit)
+        criteria, splitting = Criteria(**json.loads(asked["query"])), Splitting(**asked["splitting"])
+        freeze(study, asked["name"], criteria, splitting, by=by, commit=commit)
