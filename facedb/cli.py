@@ -30,6 +30,8 @@ Work on a study
   import-landmarks  add landmarks as annotations, from a table or from other programs' files
   dataset           freeze a cohort; compare, analyse and export datasets
   changepassword    set an account's password
+  reset-second-factor
+                    turn off an account's two-factor sign-in, after a lost phone
 
 Data lives in FACEDB_DATA_DIR. Django's own commands (migrate, check, shell) work too.
 """

@@ -5,3 +5,4 @@ MAX_SCAN_BYTES = 1024**3  # one mesh, texture or image
 MAX_UNPACKED_BYTES = 50 * 1024**3  # the contents of one zip
 MAX_FILES = 10_000  # in one upload, counting those inside zips
 MAX_TABLE_BYTES = 500 * 10**6
+MAX_TOKEN_DAYS = 366

@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 
 import django_stubs_ext
 import environ
+from django.core.exceptions import ImproperlyConfigured
 
 from facedb import __version__, limits, locations
 
@@ -25,9 +26,25 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", "[::1]"]
 if PUBLIC_URL:
     ALLOWED_HOSTS.append(urlsplit(PUBLIC_URL).hostname)
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
-SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = PUBLIC_URL.startswith("https://")
+PROXY_ADDRESS = env.str("FACEDB_PROXY_ADDRESS", "127.0.0.1")
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = SECURE_SSL_REDIRECT = PUBLIC_URL.startswith("https://")
 SECURE_HSTS_SECONDS = 365 * 24 * 3600 if SESSION_COOKIE_SECURE else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = SECURE_HSTS_PRELOAD = True
 SESSION_COOKIE_AGE = 12 * 3600
+IDLE_SECONDS = max(1, round(60 * env.float("FACEDB_IDLE_MINUTES", 30)))
+REQUESTS_PER_MINUTE = env.int("FACEDB_REQUESTS_PER_MINUTE", 3000)
+SIGN_INS_PER_MINUTE = max(1, REQUESTS_PER_MINUTE // 20)
+
+if SENDS_MAIL := bool(env.str("FACEDB_EMAIL_URL", "")):
+    if not PUBLIC_URL:
+        raise ImproperlyConfigured("FACEDB_EMAIL_URL needs FACEDB_URL, for the links in the mail.")
+    vars().update(env.email_url("FACEDB_EMAIL_URL"))
+    DEFAULT_FROM_EMAIL = env.str("FACEDB_EMAIL_FROM", f"facedb@{urlsplit(PUBLIC_URL).hostname}")
+    EMAIL_TIMEOUT = 10
+OIDC_ISSUER, OIDC_NAME = env.str("FACEDB_OIDC_ISSUER", ""), ""
+if OIDC_ISSUER:
+    OIDC_NAME = env.str("FACEDB_OIDC_NAME", urlsplit(OIDC_ISSUER).hostname)
+    OIDC_CLIENT_ID, OIDC_CLIENT_SECRET = env.str("FACEDB_OIDC_CLIENT_ID"), env.str("FACEDB_OIDC_CLIENT_SECRET")
 
 INSTALLED_APPS = [
     "facedb",
@@ -50,6 +67,8 @@ MIDDLEWARE = [
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "facedb.views.policy.PolicyMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
+    "facedb.views.rate.RateMiddleware",
+    "facedb.views.idle.IdleMiddleware",
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
@@ -134,7 +153,6 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "sign-in"
 LOGIN_REDIRECT_URL = "home"
-PASSWORD_RESET_TIMEOUT = 7 * 24 * 3600  # how long an invitation lasts
 AXES_FAILURE_LIMIT = 5
 AXES_COOLOFF_TIME = 0.25  # hours
 # A hospital's staff share one address, so locking by address would let one person lock out everyone.
@@ -143,6 +161,8 @@ AXES_RESET_ON_SUCCESS = True
 AXES_RESET_COOL_OFF_ON_FAILURE_DURING_LOCKOUT = False
 AXES_LOCKOUT_TEMPLATE = "accounts/locked.html"
 AXES_VERBOSE = False
+AXES_DISABLE_ACCESS_LOG = True  # sign-ins are in the audit trail
+AXES_SENSITIVE_PARAMETERS = ["username", "ip_address", "code", "new_password1", "new_password2"]
 SILENCED_SYSTEM_CHECKS = ["axes.W006"]  # asks for locking by address
 
 REST_FRAMEWORK = {
@@ -150,7 +170,7 @@ REST_FRAMEWORK = {
         "facedb.api.authentication.BearerToken",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_PERMISSION_CLASSES": ["rest_framework.permissions.IsAuthenticated"],
+    "DEFAULT_PERMISSION_CLASSES": ["facedb.api.authentication.SignedIn"],
     "DEFAULT_RENDERER_CLASSES": ["rest_framework.renderers.JSONRenderer"],
     "DEFAULT_FILTER_BACKENDS": ["django_filters.rest_framework.DjangoFilterBackend"],
     "DEFAULT_PAGINATION_CLASS": "facedb.api.conventions.Paging",

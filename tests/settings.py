@@ -12,6 +12,7 @@ from facedb.settings import *  # noqa: E402, F403
 from facedb.settings import DATA_DIR, DATABASES  # noqa: E402
 
 PASSWORD_HASHERS = ["django.contrib.auth.hashers.MD5PasswordHasher"]
+REQUESTS_PER_MINUTE = SIGN_INS_PER_MINUTE = 10**6  # tests ask faster than people
 WHITENOISE_AUTOREFRESH = True  # or every test client lists the static files anew
 DATABASES["default"]["CONN_MAX_AGE"] = 0
 if "sqlite" in DATABASES["default"]["ENGINE"]:

@@ -6,7 +6,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from analytics.cohort import plural
 from facedb.access.records import consenting
-from facedb.access.roles import data_centres, managed_centres, within_reach
+from facedb.access.roles import data_centres, held_memberships, managed_centres, within_reach
 from facedb.access.sessions import blind_scans
 from facedb.models import (
     Centre,
@@ -15,7 +15,6 @@ from facedb.models import (
     Dataset,
     DatasetScan,
     Export,
-    Membership,
     Purpose,
     Role,
     Study,
@@ -39,8 +38,7 @@ def visible_exports(user: User) -> QuerySet[Export]:
 
 def face_centres(user: User) -> QuerySet[Centre]:
     """The centres whose images, meshes and dense fits the user may export."""
-    roles = (Role.COORDINATOR, Role.STATISTICIAN)
-    held = Membership.objects.filter(user=user.pk, user__is_active=True, role__in=roles, may_export_faces=True)
+    held = held_memberships(user, Role.COORDINATOR, Role.STATISTICIAN).filter(may_export_faces=True)
     return Centre.objects.filter(
         Q(pk__in=held.exclude(centre=None).values("centre")) | Q(study__in=held.filter(centre=None).values("study"))
     )

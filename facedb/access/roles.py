@@ -4,21 +4,35 @@ from typing import TypeVar
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
+from django.utils import timezone
 
 from facedb.models import Centre, Membership, Role, Study, User
 
 M = TypeVar("M", bound=Model)
 
 
-def _memberships(user: User, roles: tuple[Role, ...]) -> QuerySet[Membership]:
+def unended(prefix: str = "") -> Q:
+    return Q(**{f"{prefix}ends_on": None}) | Q(**{f"{prefix}ends_on__gte": timezone.localdate()})
+
+
+def held_memberships(user: User, *roles: Role) -> QuerySet[Membership]:
+    """The roles that open anything today. All access starts here."""
     if not user.is_active:  # as an anonymous one never is
         return Membership.objects.none()
-    return Membership.objects.filter(user=user, role__in=roles or Role.values)
+    held = Membership.objects.filter(unended(), user=user, role__in=roles or Role.values)
+    return held if user.has_second_factor else held.filter(study__requires_second_factor=False)
+
+
+def awaiting_second_factor(user: User) -> QuerySet[Membership]:
+    """The roles that the user would hold with a second factor."""
+    if not user.is_active or user.has_second_factor:
+        return Membership.objects.none()
+    return Membership.objects.filter(unended(), user=user, study__requires_second_factor=True).order_by("study")
 
 
 def centres_where(user: User, *roles: Role) -> QuerySet[Centre]:
     """The centres at which the user has one of the roles, or any role if none is named."""
-    held = _memberships(user, roles)
+    held = held_memberships(user, *roles)
     return Centre.objects.filter(
         Q(pk__in=held.exclude(centre=None).values("centre")) | Q(study__in=held.filter(centre=None).values("study"))
     )
@@ -34,7 +48,7 @@ def data_centres(user: User) -> QuerySet[Centre]:
 
 
 def studies_where(user: User, *roles: Role) -> QuerySet[Study]:
-    return Study.objects.filter(pk__in=_memberships(user, roles).values("study"))
+    return Study.objects.filter(pk__in=held_memberships(user, *roles).values("study"))
 
 
 def visible_studies(user: User) -> QuerySet[Study]:
@@ -42,7 +56,7 @@ def visible_studies(user: User) -> QuerySet[Study]:
 
 
 def studies_at_all_centres(user: User, *roles: Role) -> QuerySet[Study]:
-    return Study.objects.filter(pk__in=_memberships(user, roles).filter(centre=None).values("study"))
+    return Study.objects.filter(pk__in=held_memberships(user, *roles).filter(centre=None).values("study"))
 
 
 def led_studies(user: User) -> QuerySet[Study]:
@@ -51,7 +65,7 @@ def led_studies(user: User) -> QuerySet[Study]:
 
 
 def roles_in(user: User, study: Study) -> set[str]:
-    return set(_memberships(user, ()).filter(study=study).values_list("role", flat=True))
+    return set(held_memberships(user).filter(study=study).values_list("role", flat=True))
 
 
 def within_reach(rows: QuerySet[M], user: User) -> QuerySet[M]:

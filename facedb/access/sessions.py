@@ -3,7 +3,7 @@
 from django.db.models import Exists, OuterRef, Q, QuerySet
 from django.utils import timezone
 
-from facedb.access.roles import centres_where, managed_centres
+from facedb.access.roles import centres_where, managed_centres, unended
 from facedb.models import Centre, Purpose, Quality, Role, Scan, ScanKind, Still, Transfer, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Turn
 
@@ -102,5 +102,5 @@ def managed_assignments(user: User) -> QuerySet[Assignment]:
 def staff_at(centres: QuerySet[Centre], *roles: Role) -> QuerySet[User]:
     """The active accounts that hold one of the roles at any of the centres."""
     everywhere = Q(memberships__centre=None, memberships__study__in=centres.values("study"))
-    held = (Q(memberships__centre__in=centres) | everywhere) & Q(memberships__role__in=roles)
+    held = (Q(memberships__centre__in=centres) | everywhere) & Q(memberships__role__in=roles) & unended("memberships__")
     return User.objects.filter(pk__in=User.objects.filter(held, is_active=True).values("pk")).order_by("username")

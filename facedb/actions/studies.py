@@ -1,12 +1,16 @@
 """Studies, their centres, covariates and members."""
 
 from collections.abc import Sequence
+from datetime import date
 from typing import Any
 
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
+from django.db.models import Q
+from django.utils import timezone
 
 from facedb import access, audit
+from facedb.access.roles import held_memberships
 from facedb.actions.protocols import adopt_protocol
 from facedb.actions.validation import save_valid
 from facedb.errors import Refused
@@ -64,7 +68,14 @@ def add_covariate(study: Study, name: str, type: str, per_visit: bool, *, by: Us
 
 @transaction.atomic
 def add_member(
-    study: Study, username: str, role: str, centre: Centre | None, *, new_account: bool, by: User
+    study: Study,
+    username: str,
+    role: str,
+    centre: Centre | None,
+    *,
+    new_account: bool,
+    by: User,
+    ends_on: date | None = None,
 ) -> Membership:
     """Give an account a role. A new account has no password until its invitation is followed.
 
@@ -84,13 +95,13 @@ def add_member(
         user.set_unusable_password()
         save_valid(user)
         audit.record("account.created", user, by=by, study=study)
-    elif not user.has_usable_password():
-        # Whoever holds an earlier invitation must not gain this role with it.
-        user.set_unusable_password()
-        user.save(update_fields=["password"])
     if study.memberships.filter(user=user, role=role, centre=centre).exists():
-        raise Refused(f"{user} already has that role there.")
-    membership = save_valid(Membership(study=study, user=user, role=role, centre=centre, created_by=by))
+        raise Refused(f"{user} already has that role there. If it has ended, change its last day.")
+    membership = Membership(study=study, user=user, role=role, centre=centre, created_by=by)
+    if ends_on and ends_on < timezone.localdate():
+        raise Refused("That last day is already past.")
+    _refuse_own_extension(membership, ends_on, by)
+    save_valid(membership, ends_on=ends_on)
     audit.record("member.added", membership, by=by, reason=_described(membership))
     return membership
 
@@ -98,12 +109,38 @@ def add_member(
 @transaction.atomic
 def remove_member(membership: Membership, *, by: User) -> None:
     access.require(access.visible_memberships(by), membership)
-    leads = list(membership.study.memberships.select_for_update().filter(role=Role.COORDINATOR, centre=None))
-    if leads == [membership]:
-        raise Refused("A study needs a coordinator of all centres. Add another one first.")
+    _keep_a_lead(membership)
     audit.record("member.removed", membership, by=by, reason=_described(membership))
     membership.delete()
 
 
+@transaction.atomic
+def set_end(membership: Membership, ends_on: date | None, *, by: User) -> None:
+    """Set the role's last day, which may be past, or give it none."""
+    access.require(access.visible_memberships(by), membership)
+    if ends_on:
+        _keep_a_lead(membership)
+    _refuse_own_extension(membership, ends_on, by)
+    membership.ends_on = ends_on
+    membership.save(update_fields=["ends_on"])
+    audit.record("member.end_set", membership, by=by, reason=_described(membership))
+
+
+def _keep_a_lead(leaving: Membership) -> None:
+    leads = leaving.study.memberships.select_for_update().filter(role=Role.COORDINATOR, centre=None, ends_on=None)
+    if list(leads) == [leaving]:
+        raise Refused("A study needs a coordinator of all centres whose role does not end. Add another one first.")
+
+
+def _refuse_own_extension(membership: Membership, ends_on: date | None, by: User) -> None:
+    if membership.user != by:
+        return
+    own = held_memberships(by, Role.COORDINATOR).filter(study=membership.study)
+    ends = own.filter(Q(centre=None) | Q(centre=membership.centre)).values_list("ends_on", flat=True)
+    if all((end or date.max) < (ends_on or date.max) for end in ends):
+        raise Refused("Only another coordinator can give you a role that lasts longer than your own.")
+
+
 def _described(membership: Membership) -> str:
-    return f"{membership.user}, {membership.role} at {membership.centre or 'all centres'}"
+    until = f", until {membership.ends_on}" if membership.ends_on else ""
+    return f"{membership.user}, {membership.role} at {membership.centre or 'all centres'}{until}"

@@ -1,4 +1,4 @@
-"""Studies, centres, members, protocols and jobs."""
+"""Studies, centres, protocols and jobs."""
 
 from typing import Any
 
@@ -11,10 +11,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from facedb import access
-from facedb.actions import accounts, jobs, studies
+from facedb.actions import jobs, studies
 from facedb.actions.landmarking import queue_landmarking
 from facedb.api.resources import Reference, Resource, id_filter
-from facedb.models import Centre, Job, Membership, ProtocolVersion, Role, Study, User
+from facedb.models import Centre, Job, ProtocolVersion, Study, User
 from landmarking.protocols import builtin_protocols
 
 
@@ -25,8 +25,11 @@ class StudyFilter(FilterSet):
 class StudySerializer(serializers.ModelSerializer):
     class Meta:
         model = Study
-        fields: tuple[str, ...] = ("id", "name", "description", "is_simulated", "created_at")
-        read_only_fields = ("is_simulated",)
+        fields: tuple[str, ...] = ("id", "name", "description", "is_simulated", "requires_second_factor", "created_at")
+        read_only_fields = (
+            "is_simulated",
+            "requires_second_factor",
+        )
 
 
 class NewStudySerializer(StudySerializer):
@@ -95,45 +98,6 @@ class Centres(Resource):
         return self.shown(
             studies.save_centre(self.get_object(), self.valid(CentreNameSerializer)["name"], by=self.user)
         )
-
-
-class MemberSerializer(serializers.Serializer):
-    id = serializers.UUIDField(read_only=True)
-    study = Reference(lambda user: access.studies_where(user, Role.COORDINATOR))
-    username = serializers.CharField(max_length=150, source="user.username")
-    role = serializers.ChoiceField(Role.choices)
-    centre = Reference(access.managed_centres, allow_null=True, help_text="Null: all centres.")
-    new_account = serializers.BooleanField(write_only=True, default=False)
-    invitation = serializers.SerializerMethodField(help_text="Where a new account sets its password.")
-
-    def get_invitation(self, membership: Membership) -> str | None:
-        request = self.context["request"]
-        path = accounts.invitation_path(membership, by=request.user)
-        return path and request.build_absolute_uri(path)
-
-
-class MemberFilter(StudyFilter):
-    centre = id_filter("centre")
-
-    class Meta:
-        model = Membership
-        fields = ("role",)
-
-
-class Members(Resource):
-    serializer_class = MemberSerializer
-    filterset_class = MemberFilter
-
-    def rows(self, user: User) -> QuerySet[Membership]:
-        return access.visible_memberships(user).select_related("user")
-
-    def create(self, request: Request) -> Response:
-        given = self.valid(MemberSerializer)
-        return self.shown(studies.add_member(username=given.pop("user")["username"], **given, by=self.user), 201)
-
-    def destroy(self, request: Request, pk: str) -> Response:
-        studies.remove_member(self.get_object(), by=self.user)
-        return Response(status=204)
 
 
 class ProtocolVersionSerializer(serializers.ModelSerializer):

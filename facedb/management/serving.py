@@ -52,6 +52,9 @@ def listen(host: str, port: int) -> tuple[Any, str]:
             max_request_body_size=limits.MAX_FILE_BYTES + 1024**2,
             # Behind the proxy that FACEDB_URL names, every request came by that address's scheme.
             url_scheme="https" if settings.SESSION_COOKIE_SECURE else "http",
+            # The request rate is counted by the client's address, which only the proxy is believed about.
+            trusted_proxy=settings.PROXY_ADDRESS,
+            trusted_proxy_headers={"x-forwarded-for"},
         )
     except (OSError, ValueError) as error:
         raise CommandError(f"Cannot listen on {host}:{port}: {error}. Choose another with --port or --host.") from error

@@ -10,6 +10,7 @@ from django.core.management import BaseCommand, CommandError
 from django.db.models import Model, QuerySet
 
 from facedb import access
+from facedb.access.roles import unended
 from facedb.errors import Refused
 from facedb.jobs import queue, runner
 from facedb.management.base import PlainCommand
@@ -36,8 +37,10 @@ class StudyCommand(PlainCommand):
         if not Study.objects.exists():
             raise CommandError("There is no study here. Run `facedb serve` to make one, or set FACEDB_DATA_DIR.")
         study = choose(Study.objects.all(), "name", options["study"], "--study")
-        members = study.memberships.filter(role__in=self.roles).values("user")
+        members = study.memberships.filter(unended(), role__in=self.roles).values("user")
         user = choose(User.objects.filter(pk__in=members, is_active=True), "username", options["user"], "--user")
+        if study.requires_second_factor and not user.has_second_factor:
+            raise CommandError(f"This study requires two-factor sign-in, which {user} has not turned on.")
         try:
             self.run(study, user, options)
         except (Refused, PermissionDenied) as refusal:

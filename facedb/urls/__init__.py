@@ -5,6 +5,7 @@ urlpatterns = [
     for part in (
         "core",
         "api",
+        "accounts",
         "analyses",
         "sessions",
         "anthropometry",

@@ -11,7 +11,6 @@ router = SimpleRouter()
 for prefix, resource, name in [
     ("studies", studies.Studies, "study"),
     ("centres", studies.Centres, "centre"),
-    ("members", studies.Members, "member"),
     ("protocol-versions", studies.ProtocolVersions, "protocol-version"),
     ("jobs", studies.Jobs, "job"),
     ("subjects", subjects.Subjects, "subject"),

@@ -1,7 +1,6 @@
-from django.contrib.auth.views import LogoutView
 from django.urls import path
 
-from facedb.views import accounts, imports, imports_subjects, jobs, members, scans, studies, subjects, uploads
+from facedb.views import imports, imports_subjects, jobs, scans, studies, subjects, uploads
 
 STUDY = "studies/<uuid:study_id>/"
 SUBJECT = "subjects/<uuid:subject_id>/"
@@ -10,18 +9,10 @@ UPLOAD = "uploads/<uuid:upload_id>/"
 
 urlpatterns = [
     path("", studies.home, name="home"),
-    path("sign-in/", accounts.SignIn.as_view(), name="sign-in"),
-    path("sign-out/", LogoutView.as_view(), name="sign-out"),
-    path("first-account/<key>/", accounts.first_account, name="first-account"),
-    path("invitation/<uidb64>/<token>/", accounts.Invitation.as_view(), name="invitation"),
-    path("account/", accounts.account, name="account"),
-    path("account/tokens/<uuid:token_id>/revoke/", accounts.revoke_token, name="token-revoke"),
     path("studies/new/", studies.new, name="study-new"),
     path(STUDY, studies.overview, name="study"),
     path(STUDY + "settings/", studies.settings, name="study-settings"),
     path(STUDY + "history/", studies.history, name="history"),
-    path(STUDY + "members/", members.member_list, name="members"),
-    path("members/<uuid:membership_id>/remove/", members.remove, name="member-remove"),
     path(STUDY + "subjects/", subjects.subject_list, name="subjects"),
     path(STUDY + "subjects/new/", subjects.new, name="subject-new"),
     path(STUDY + "subjects/consent/", subjects.record_consent, name="subjects-consent"),

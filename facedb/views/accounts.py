@@ -1,97 +1,139 @@
-"""Getting in, and one's own account."""
+"""One's own account."""
 
 from typing import Any
+from uuid import UUID
 
 from django import forms
+from django.conf import settings
 from django.contrib import messages
-from django.contrib.auth import login, update_session_auth_hash
-from django.contrib.auth import views as auth
-from django.contrib.auth.decorators import login_not_required
-from django.contrib.auth.forms import BaseUserCreationForm, PasswordChangeForm
-from django.http import Http404, HttpResponse
+from django.contrib.auth import update_session_auth_hash
+from django.contrib.auth.forms import SetPasswordForm
+from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
-from django.utils.crypto import constant_time_compare
 from django.views.decorators.http import require_http_methods, require_POST
 
-from facedb.actions import accounts
-from facedb.models import User
+from facedb import limits, totp
+from facedb.actions import accounts, password_links, second_factor
+from facedb.views import oidc
 from facedb.views.pages import Request, refusals_shown
-
-BACKEND = "django.contrib.auth.backends.ModelBackend"
-PASSWORD_RULE = "At least 12 characters, and not a common one."
+from facedb.views.sign_in import CodeForm, code_passes, passes, plain
 
 
-class FirstAccountForm(BaseUserCreationForm):
-    class Meta:
-        model = User
-        fields = ("username",)
-        help_texts = {"username": ""}
+class Confirmed(forms.Form):
+    """Whoever finds a computer signed in must not be able to make the account theirs."""
+
+    password = forms.CharField(
+        label="Your password", strip=False, widget=forms.PasswordInput({"autocomplete": "current-password"})
+    )
+
+    def __init__(self, request: Request, part: str, **options: Any) -> None:
+        data = request.POST if request.POST.get("part") == part else None
+        super().__init__(data=data, auto_id=f"{part}-%s", **options)
+        self.request = request
+        if not request.user.has_usable_password():
+            del self.fields["password"]
+
+    def clean_password(self) -> None:
+        user = self.request.user
+        if not passes(self.request, user, "password", lambda: user.check_password(self.cleaned_data["password"])):
+            raise forms.ValidationError("That is not your password.")
+
+
+class PasswordForm(Confirmed, SetPasswordForm):
+    field_order = ["password"]
+
+
+class EmailForm(Confirmed):
+    address = forms.EmailField(max_length=254, label="New address")
+    field_order = ["address"]
+
+
+class EnrolmentForm(Confirmed, CodeForm):
+    field_order = ["code"]
 
 
 class TokenForm(forms.Form):
     name = forms.CharField(max_length=100, label="What it is for")
-    n_days = forms.IntegerField(min_value=1, max_value=366, initial=90, label="Days until it expires")
-
-
-def _plain(form: forms.BaseForm) -> forms.BaseForm:
-    """Django explains its password rules in HTML and at length."""
-    for name, field in form.fields.items():
-        field.help_text = PASSWORD_RULE if name.endswith("password1") else ""
-    return form
-
-
-class SignIn(auth.LoginView):
-    template_name = "accounts/sign_in.html"
-
-    def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
-        return super().get_context_data(**kwargs) | {"is_empty": not User.objects.exists()}
-
-
-class Invitation(auth.PasswordResetConfirmView):
-    template_name = "accounts/invitation.html"
-
-    def get_form(self, form_class: Any = None) -> Any:
-        return _plain(super().get_form(form_class))
-
-    def form_valid(self, form: Any) -> HttpResponse:
-        accounts.set_password(form.user, form.cleaned_data["new_password1"])
-        login(self.request, form.user, BACKEND)
-        return redirect("home")
-
-
-@login_not_required
-@require_http_methods(["GET", "POST"])
-def first_account(request: Request, key: str) -> HttpResponse:
-    if User.objects.exists() or not constant_time_compare(key, accounts.setup_key()):
-        raise Http404
-    form = _plain(FirstAccountForm(request.POST or None))
-    if form.is_valid():
-        with refusals_shown(form):
-            user = accounts.create_first_account(form.cleaned_data["username"], form.cleaned_data["password1"])
-            login(request, user, BACKEND)
-            return redirect("study-new")
-    return render(request, "accounts/first.html", {"form": form})
+    n_days = forms.IntegerField(min_value=1, max_value=limits.MAX_TOKEN_DAYS, initial=90, label="Days until it expires")
 
 
 @require_http_methods(["GET", "POST"])
 def account(request: Request) -> HttpResponse:
     user, secret = request.user, None
-    password_form = _plain(PasswordChangeForm(user, request.POST if "old_password" in request.POST else None))
-    password_form.fields["old_password"].widget.attrs.pop("autofocus")
     token_form = TokenForm(request.POST if "name" in request.POST else None)
-    if password_form.is_valid():
-        accounts.set_password(user, password_form.cleaned_data["new_password1"])
-        update_session_auth_hash(request, user)
-        messages.success(request, "Your password is changed.")
-        return redirect("account")
     if token_form.is_valid():
         secret, token_form = accounts.create_token(**token_form.cleaned_data, by=user), TokenForm()
-    context = {"password_form": password_form, "token_form": token_form, "secret": secret}
+    parts: dict[str, forms.BaseForm] = {}
+    if user.has_usable_password():
+        parts["password"] = plain(PasswordForm(request, "password", user=user))
+        if settings.SENDS_MAIL:
+            parts["email"] = EmailForm(request, "email")
+        if settings.OIDC_ISSUER:
+            parts["provider"] = Confirmed(request, "provider")
+    part = request.POST.get("part")
+    if part in parts and (form := parts[part]).is_valid():
+        with refusals_shown(form):
+            if part == "password":
+                accounts.set_password(user, form.cleaned_data["new_password1"])
+                messages.success(request, "Your password is changed, and your other sessions have ended.")
+            elif part == "email":
+                password_links.ask_to_confirm(user, form.cleaned_data["address"])
+                messages.success(request, f"Follow the link that was sent to {form.cleaned_data['address']}.")
+            elif user.oidc_identity:
+                accounts.set_identity(user, None)
+                messages.success(request, f"{settings.OIDC_NAME} no longer opens this account.")
+            else:
+                return oidc.depart(request, connect=str(user.pk))
+            update_session_auth_hash(request, user)
+            return redirect("account")
+    context = {"forms": parts, "token_form": token_form, "secret": secret, "provider": settings.OIDC_NAME}
     return render(request, "accounts/account.html", context | {"tokens": user.tokens.order_by("created_at")})
 
 
+@require_http_methods(["GET", "POST"])
+def confirm_email(request: Request, key: str) -> HttpResponse:
+    address = password_links.address_to_confirm(request.user, key)
+    if address and request.method == "POST":
+        accounts.set_email(request.user, address)
+        return redirect("account")
+    return render(request, "accounts/confirm_email.html", {"address": address})
+
+
 @require_POST
-def revoke_token(request: Request, token_id: str) -> HttpResponse:
+def revoke_token(request: Request, token_id: UUID) -> HttpResponse:
     accounts.revoke_token(get_object_or_404(request.user.tokens, pk=token_id), by=request.user)
     messages.success(request, "The token no longer works.")
     return redirect("account")
+
+
+@require_http_methods(["GET", "POST"])
+def second_factor_page(request: Request) -> HttpResponse:
+    user = request.user
+    if not user.has_second_factor:
+        return _enrol(request)
+    form = CodeForm(request.POST or None)
+    if code_passes(request, user, form):
+        if request.POST.get("part") != "off":
+            return render(request, "accounts/recovery_codes.html", {"codes": second_factor.new_recovery_codes(user)})
+        second_factor.turn_off(user, by=user)
+        update_session_auth_hash(request, user)
+        messages.success(request, "Two-factor sign-in is off.")
+        return redirect("second-factor")
+    return render(request, "accounts/second_factor.html", {"form": form, "n_codes": len(user.recovery_codes.split())})
+
+
+def _enrol(request: Request) -> HttpResponse:
+    import segno  # this page alone needs it
+
+    user, sealed = request.user, request.session.setdefault("new_totp_secret", totp.new_secret())
+    form = EnrolmentForm(request, "on")
+    if form.is_valid():
+        with refusals_shown(form):
+            codes = second_factor.turn_on(user, sealed, form.cleaned_data["code"])
+            del request.session["new_totp_secret"]
+            update_session_auth_hash(request, user)
+            return render(request, "accounts/recovery_codes.html", {"codes": codes})
+    address, key = totp.for_apps(sealed, user.username)
+    groups = [key[start : start + 4] for start in range(0, len(key), 4)]
+    picture = segno.make(address).svg_data_uri(scale=4, light="white")
+    return render(request, "accounts/enrol.html", {"form": form, "picture": picture, "key": " ".join(groups)})

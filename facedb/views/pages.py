@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from typing import Any
 from uuid import UUID
 
+from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
 from django.db.models import QuerySet
@@ -52,6 +53,11 @@ def centre_field(centres: QuerySet[Centre], study: Study, *, required: bool = Tr
     centres = centres.filter(study=study)
     empty_label = "All centres" if not required else None if centres.count() == 1 else "Choose…"
     return ModelChoiceField(centres, required=required, empty_label=empty_label)
+
+
+def absolute(request: HttpRequest, path: str) -> str:
+    """The address under which others reach a path."""
+    return request.build_absolute_uri(settings.PUBLIC_URL + path)
 
 
 def paged(request: Request, rows: QuerySet[Any]) -> Page[Any]:

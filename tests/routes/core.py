@@ -1,11 +1,9 @@
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from facedb.actions import accounts
 from tests.routes.table import (
     COORDINATORS,
     COORDINATORS_OF_A,
     LEAD,
-    PUBLIC,
     READERS,
     READERS_OF_A,
     SIGNED_IN,
@@ -34,10 +32,6 @@ def of(name):
     return lambda world: [getattr(world, name).pk]
 
 
-def member(world):
-    return [world.annotator_a.memberships.get().pk]
-
-
 def visit(world):
     return [world.scan_a.visit_id]
 
@@ -46,19 +40,10 @@ STUDY, SUBJECT, SCAN, JOB = of("study"), of("subject_a"), of("scan_a"), of("job_
 
 PAGES = {
     "home": Route(get(SIGNED_IN)),
-    "sign-in": Route(both(PUBLIC)),
-    "sign-out": Route(post(SIGNED_IN)),
-    # Once there is an account, even the right key opens nothing.
-    "first-account": Route(both(set()), lambda world: [accounts.setup_key()]),
-    "invitation": Route(both(PUBLIC), lambda world: ["AA", "no-token"]),
-    "account": Route(both(SIGNED_IN)),
-    "token-revoke": Route(post(LEAD), lambda world: [world.coordinator.tokens.get().pk]),
     "study-new": Route(both(ADMINISTRATOR)),
     "study": Route(get(STUDY_MEMBERS), STUDY),
     "study-settings": Route(both(LEAD), STUDY, lambda world: {"part": "centre", "centre-name": "C"}),
     "history": Route(get(LEAD), STUDY),
-    "members": Route(both(COORDINATORS), STUDY),
-    "member-remove": Route(post(COORDINATORS_OF_A), member),
     "subjects": Route(get(READERS), STUDY),
     "subject-new": Route(both(COORDINATORS), STUDY),
     "subjects-consent": Route(post(COORDINATORS), STUDY),
@@ -105,11 +90,6 @@ API = {
     "api-study-landmark": Route(post(COORDINATORS), STUDY),
     "api-centre-list": Route(get(SIGNED_IN) | post(LEAD), data=lambda world: {"study": world.study.pk, "name": "C"}),
     "api-centre-detail": Route(get(STAFF_OF_A) | {"PATCH": LEAD}, of("a"), lambda world: {"name": "C"}),
-    "api-member-list": Route(
-        get(SIGNED_IN) | post(COORDINATORS_OF_A),
-        data=lambda world: {"study": world.study.pk, "centre": world.a.pk, "username": "outsider", "role": "annotator"},
-    ),
-    "api-member-detail": Route(get(COORDINATORS_OF_A) | {"DELETE": COORDINATORS_OF_A}, member),
     "api-protocol-version-detail": Route(get(STUDY_MEMBERS), of("protocol_version")),
     "api-job-detail": Route(get(READERS_OF_A), JOB),
     "api-job-cancel": Route(post(COORDINATORS_OF_A), JOB),

@@ -10,6 +10,7 @@ from django.urls import URLResolver, get_resolver, reverse
 
 from facedb.models import AuditEvent
 from tests.routes import (
+    accounts,
     analyses,
     anthropometry,
     asymmetry,
@@ -25,6 +26,7 @@ from tests.routes.table import COORDINATORS_OF_A, PUBLIC, READERS_OF_A
 
 TABLES = {
     "core": core.ROUTES,
+    "accounts": accounts.ROUTES,
     "analyses": analyses.ROUTES,
     "sessions": sessions.ROUTES,
     "anthropometry": anthropometry.ROUTES,

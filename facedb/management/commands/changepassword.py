@@ -1,4 +1,4 @@
-"""Django's command, with an audit event."""
+"""Django's command, with an audit event. As any reset does, it revokes the tokens and disconnects the provider."""
 
 from typing import Any
 
@@ -6,6 +6,7 @@ from django.contrib.auth.management.commands import changepassword
 from django.core.management import CommandError
 
 from facedb import audit
+from facedb.actions.accounts import revoke_tokens
 from facedb.models import User
 
 
@@ -14,5 +15,8 @@ class Command(changepassword.Command):
         if not options["username"]:
             raise CommandError("Name the account: facedb changepassword USER")
         message = str(super().handle(*args, **options))
-        audit.record("account.password_set", User.objects.get(username=options["username"]), by=None)
+        user = User.objects.get(username=options["username"])
+        User.objects.filter(pk=user.pk).update(oidc_identity=None)
+        revoke_tokens(user, by=None)
+        audit.record("account.password_set", user, by=None)
         return message

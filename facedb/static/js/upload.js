@@ -2,7 +2,6 @@
 
 const form = document.getElementById("upload");
 const part = (id) => document.getElementById(id);
-const csrfToken = form.elements.csrfmiddlewaretoken.value;
 
 /** @type {Map<string, File>} by path */
 const chosen = new Map();
@@ -70,10 +69,16 @@ function post(url, body, onProgress = () => {}) {
   return new Promise((resolve, reject) => {
     const request = (inFlight = new XMLHttpRequest());
     request.open("POST", url);
-    request.setRequestHeader("X-CSRFToken", csrfToken);
+    request.setRequestHeader("X-CSRFToken", form.elements.csrfmiddlewaretoken.value);
     request.responseType = "json";
-    request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+    request.upload.onprogress = (event) => {
+      window.dispatchEvent(new Event("at-work")); // a long upload is not idleness
+      onProgress(event.loaded / event.total);
+    };
     request.onload = () => {
+      if (request.status === 429) {
+        return setTimeout(() => resolve(post(url, body, onProgress)), request.getResponseHeader("Retry-After") * 1000);
+      }
       if (request.status === 200 && request.response) return resolve(request.response);
       const signedOut = [200, 403].includes(request.status);
       const otherwise = signedOut ? "You were signed out. Reload the page." : `The server answered ${request.status}.`;
