@@ -81,7 +81,7 @@ def _figure(figure: Figure, result: Result) -> str:
     return (
         f'<figure data-figure="{figure.key}"{" data-simulated" * result.is_simulated}>'
         f'<div class="caption"><h3>{escape(figure.title)}</h3><button type="button" class="download">SVG</button></div>'
-        f'<div class="plot" role="img" aria-label="{escape(figure.title)}" style="height:{height}px">'
+        f'<div class="plot" role="img" aria-label="{escape(figure.title)}" data-height="{height}">'
         f'</div><script type="application/json">{plot}</script>{_paragraph(figure.caption, "note")}</figure>'
     )
 

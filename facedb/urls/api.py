@@ -5,7 +5,6 @@ from rest_framework.routers import SimpleRouter
 
 from facedb.api import scans, studies, subjects, uploads
 from facedb.api.schema import Schema
-from facedb.views.policy import inline_styles
 
 router = SimpleRouter()
 for prefix, resource, name in [
@@ -23,10 +22,10 @@ for prefix, resource, name in [
     router.register(prefix, resource, basename=f"api-{name}")
 
 # The split view loads its script from an address of its own, which the content security policy allows.
-docs = SpectacularSwaggerSplitView.as_view(url_name="api-schema")
+docs = SpectacularSwaggerSplitView.as_view(url_name="api-schema", template_name="api_docs.html")
 
 urlpatterns = [
-    path("api/docs/", login_required(inline_styles(docs)), name="api-docs"),
+    path("api/docs/", login_required(docs), name="api-docs"),
     path("api/v1/schema/", Schema.as_view(), name="api-schema"),
     path("api/v1/", include(router.urls)),
 ]

@@ -28,7 +28,6 @@ from facedb.queries.analyses import Question, Standing, data_changes, data_versi
 from facedb.queries.learned import learned_choices
 from facedb.views.analyses_form import SHARED, AnalysisForm
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
-from facedb.views.policy import inline_styles
 
 # A page reloads when its job ends. While work pours in it would do so for ever, so it lets a result that was overtaken
 # as it was computed, or while scans are being processed, stand this long.
@@ -36,7 +35,6 @@ REST = timedelta(seconds=60)
 
 
 @require_http_methods(["GET", "POST"])
-@inline_styles
 def dashboard(request: Request, study_id: UUID, name: str) -> HttpResponse:
     study = study_or_404(request, study_id, Role.COORDINATOR, Role.STATISTICIAN)
     if name not in analyses():

@@ -19,7 +19,6 @@ from facedb.errors import Refused
 from facedb.models import Purpose, Scan
 from facedb.queries.clips import TrackedClip, tracked_clip, tracking_jobs
 from facedb.views.pages import Request, refusals_shown, study_page
-from facedb.views.policy import inline_styles
 
 
 class FramesForm(forms.Form):
@@ -36,7 +35,6 @@ def _managed(request: Request, scan_id: UUID) -> Scan:
     return get_object_or_404(visible_clips(request.user) & access.managed_scans(request.user), pk=scan_id)
 
 
-@inline_styles
 @require_GET
 def page(request: Request, scan_id: UUID) -> HttpResponse:
     by, form = request.user, FramesForm(request.GET)

@@ -20,7 +20,6 @@ from facedb.queries.norms import in_force
 from facedb.queries.protocols import current_protocol
 from facedb.queries.subject_report import SubjectReport
 from facedb.views.pages import Request, centre_field, study_or_404, study_page
-from facedb.views.policy import inline_styles
 
 
 class ChoiceForm(forms.Form):
@@ -89,7 +88,6 @@ def of_scan(request: Request, scan_id: UUID) -> HttpResponse:
     return study_page(request, form.study, "anthropometry/scan.html", context)
 
 
-@inline_styles
 @require_GET
 def report(request: Request, subject_id: UUID) -> HttpResponse:
     by = request.user

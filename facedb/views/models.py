@@ -23,7 +23,6 @@ from facedb.queries.model_versions import active_model, serves, standing_promoti
 from facedb.queries.protocols import protocols_in_force
 from facedb.views.analyses import rendered
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
-from facedb.views.policy import inline_styles
 from landmarking.engines.model_file import SUFFIX
 
 READERS = (Role.COORDINATOR, Role.STATISTICIAN)
@@ -89,7 +88,6 @@ def index(request: Request, study_id: UUID) -> HttpResponse:
 
 
 @require_GET
-@inline_styles
 def detail(request: Request, study_id: UUID, version_id: UUID) -> HttpResponse:
     card = _card(request, study_id, version_id)
     context = {
@@ -117,7 +115,6 @@ def evaluate(request: Request, study_id: UUID, version_id: UUID) -> HttpResponse
 
 
 @require_GET
-@inline_styles
 def evaluation(request: Request, study_id: UUID, evaluation_id: UUID) -> HttpResponse:
     study = study_or_404(request, study_id, *READERS)
     found = get_object_or_404(evaluations_of(request.user, study), pk=evaluation_id)

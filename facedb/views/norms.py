@@ -25,7 +25,6 @@ from facedb.queries.norms import control_groups, guesses, in_force, measurements
 from facedb.queries.protocols import current_protocol
 from facedb.views.measurements import DownloadForm
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
-from facedb.views.policy import inline_styles
 
 MAX_SUBJECTS_SHOWN = 500
 
@@ -149,7 +148,6 @@ def match(request: Request, norms_id: UUID) -> HttpResponse:
     return study_page(request, draft.study, "anthropometry/match.html", {"form": form, "norm_set": draft})
 
 
-@inline_styles
 @require_GET
 def detail(request: Request, norms_id: UUID) -> HttpResponse:
     by = request.user

@@ -31,7 +31,6 @@ from facedb.queries.grades import grades_of_subject
 from facedb.queries.palsy import PalsyReport, Photograph, VisitSet
 from facedb.queries.palsy_sets import IRIS_COVARIATE
 from facedb.views.pages import Request, centre_field, refusals_shown, study_or_404, study_page
-from facedb.views.policy import inline_styles
 from facedb.views.uploads import consent_field
 from landmarking.formats import IMAGE_SUFFIXES, VIDEO_SUFFIXES
 from landmarking.palsy import picture
@@ -88,7 +87,6 @@ def _standing(user: User, subject: Subject) -> dict[str, Any]:
     }
 
 
-@inline_styles
 @require_GET
 def of_subject(request: Request, subject_id: UUID) -> HttpResponse:
     by = request.user

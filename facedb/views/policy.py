@@ -6,10 +6,13 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 
+# The hash of nothing. Plotly makes an empty style element and empty style attributes, and fills them by script.
+EMPTY = "'unsafe-hashes' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
 # Textures and clips are shown from blob: addresses, and Bootstrap draws its controls with data: images.
 POLICY = (
-    "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' blob: data:; connect-src 'self' blob:; "
-    "media-src blob:; font-src 'self'; worker-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY}; img-src 'self' blob: data:; "
+    "connect-src 'self' blob:; media-src blob:; font-src 'self'; worker-src 'self'; form-action 'self'; "
+    "base-uri 'none'; frame-ancestors 'none'"
 )
 
 

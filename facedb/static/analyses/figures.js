@@ -33,6 +33,8 @@ const watcher = new IntersectionObserver(
 );
 const figures = [...document.querySelectorAll("figure[data-figure]")];
 for (const figure of figures) {
+  const plot = figure.querySelector(".plot");
+  plot.style.height = `${plot.dataset.height}px`; // the content security policy allows no style attribute
   figure.querySelector("button").addEventListener("click", () => save(figure));
   if ("print" in document.body.dataset) draw(figure);
   else watcher.observe(figure);
