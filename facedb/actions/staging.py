@@ -14,9 +14,12 @@ from typing import Any
 from uuid import uuid4
 
 import numpy as np
+from django.apps import apps
 from django.db import IntegrityError, connection, transaction
 from django.db.models import Model
+from django.db.models.expressions import RawSQL
 
+from facedb import audit
 from facedb.errors import Refused
 from facedb.intake.roster import SUBJECT_FIELDS, Roster, SubjectRow, VisitRow
 from facedb.models import AuditEvent, Consent, Scan, Study, Subject, Visit
@@ -136,8 +139,11 @@ class Staging:
             given = {name: f'"{name}"' for name in batch.columns}
             _copy(batch.table, batch.model(**batch.constants, created_by=by), given)
         for verb, reason, target_type, column in batch.events:
-            event = AuditEvent(actor=by, study=self.roster.study, verb=verb, reason=reason, target_type=target_type)
-            _copy(batch.table, event, {"target_id": _with_dashes(column)})
+            event = audit.unsaved(verb, by, reason, study_id=self.roster.study.pk, target_type=target_type)
+            target = apps.get_model("facedb", target_type)
+            row = target.objects.filter(pk=RawSQL(f'{batch.table}."{column}"', [])).order_by()
+            owners = {name: f"({row.values(path).query})" for name, path in audit.owner_paths(target).items()}
+            _copy(batch.table, event, {"target_id": _with_dashes(column), **owners})
 
 
 @contextmanager

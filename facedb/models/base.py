@@ -19,6 +19,7 @@ class Guard:
     event: Literal["INSERT", "UPDATE", "DELETE"]
     when: str
     message: str
+    shares: int | None = None  # on PostgreSQL, an advisory lock to share first, until the transaction ends
 
 
 def changed(*columns: str) -> str:

@@ -22,6 +22,7 @@ class Study(Entity):
     name = models.CharField(max_length=200)
     description = models.TextField(blank=True, max_length=2000)
     is_simulated = models.BooleanField(default=False)
+    locked_at = models.DateTimeField(null=True, blank=True)  # see facedb.models.lock
     withdrawal_policy = models.CharField(max_length=10, choices=WithdrawalPolicy, default=WithdrawalPolicy.CLOSE)
     withdrawal_policy_at = models.DateTimeField(null=True, blank=True)  # when it was chosen
     requires_second_factor = models.BooleanField(default=False)

@@ -6,6 +6,7 @@ from typing import Any
 from django.apps import apps
 from django.db import connections, transaction
 
+from facedb.models import lock
 from facedb.models.base import Guard
 
 
@@ -56,7 +57,8 @@ def _wanted(using: str) -> Iterator[tuple[str, list[str]]]:
     tables = connection.introspection.table_names()
     for model in apps.get_app_config("facedb").get_models():
         table = model._meta.db_table
-        for index, guard in enumerate(getattr(model, "guards", ()) if table in tables else ()):
+        guards = [*lock.guards(model), *getattr(model, "guards", ())] if table in tables else []
+        for index, guard in enumerate(guards):
             yield (name := f"{table}_guard_{index}"), _statements(connection.vendor, name, table, guard)
 
 
@@ -68,6 +70,7 @@ def _statements(vendor: str, name: str, table: str, guard: Guard) -> list[str]:
         return [f"{trigger} WHEN {when} BEGIN SELECT RAISE(ABORT, '{message}'); END"]
     return [
         f"""CREATE FUNCTION "{name}"() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            {f"PERFORM pg_advisory_xact_lock_shared({guard.shares});" if guard.shares else ""}
             IF {guard.when} THEN
                 RAISE EXCEPTION USING MESSAGE = '{message}', ERRCODE = 'integrity_constraint_violation';
             END IF;

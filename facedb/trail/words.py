@@ -1,0 +1,166 @@
+"""What each verb of the trail means, in an auditor's words. A verb must be here for a search to find it by kind."""
+
+KINDS: dict[str, tuple[str, dict[str, str]]] = {
+    "views": (
+        "Views of faces and their measures",
+        {
+            "view.scan": "Viewed a face",
+            "view.assignment": "Viewed a face to annotate or grade it",
+            "view.asymmetry": "Viewed a face's asymmetry map",
+            "view.change": "Viewed a map of a face's change",
+            "view.faces": "Viewed faces rebuilt from an analysis",
+            "view.report": "Viewed a subject's report",
+            "view.palsy": "Viewed palsy measures",
+            "view.motion": "Viewed a clip's motion",
+            "view.cephalometry": "Viewed a cephalometric analysis",
+            "view.superimposition": "Viewed a radiograph over a photograph",
+        },
+    ),
+    "downloads": (
+        "Downloads",
+        {
+            "download.original": "Downloaded an original scan",
+            "download.dense_fit": "Downloaded a dense fit",
+            "download.export": "Downloaded an export",
+            "download.dataset": "Downloaded a dataset's summary",
+            "download.analysis": "Downloaded an analysis",
+            "download.asymmetry": "Downloaded a face's asymmetry",
+            "download.change": "Downloaded a face's change",
+            "download.measurements": "Downloaded measurements",
+            "download.norms": "Downloaded norms",
+            "download.cephalometry": "Downloaded cephalometric measures",
+            "download.palsy": "Downloaded palsy measures",
+            "download.motion": "Downloaded a clip's points or measures",
+            "download.model": "Downloaded a model",
+            "download.progress": "Downloaded a session's progress",
+            "download.history": "Downloaded the history",
+        },
+    ),
+    "consent": (
+        "Consent and erasure",
+        {
+            "consent.granted": "Recorded consent",
+            "consent.withdrawn": "Recorded a withdrawal of consent",
+            "subject.erased": "Erased a subject",
+            "history.note_erased": "Erased the note of an earlier entry",
+        },
+    ),
+    "records": (
+        "Subjects and scans",
+        {
+            "subject.created": "Added a subject",
+            "subject.changed": "Changed a subject's details",
+            "visit.created": "Added a visit",
+            "visit.changed": "Changed a visit's details",
+            "upload.opened": "Began an upload",
+            "upload.twin_dismissed": "Dismissed a warning of a duplicate scan",
+            "scan.created": "Added a scan",
+            "scan.changed": "Changed a scan's details",
+            "scan.refiled": "Moved a scan to another subject or visit",
+            "scan.scaled": "Set a scan's scale",
+            "scan.fitted": "Fitted the template to a scan",
+            "scan.tracked": "Tracked a clip",
+            "scan.marked_accepted": "Accepted a scan",
+            "scan.marked_rejected": "Rejected a scan",
+            "scan.marked_manual": "Sent a scan to be landmarked by hand",
+        },
+    ),
+    "annotation": (
+        "Annotation",
+        {
+            "annotation.created": "Stored landmarks",
+            "annotation.transferred": "Transferred a tracing to a photograph",
+            "source.created": "Added a source of landmarks",
+            "correction.started": "Began a correction of landmarks",
+            "session.opened": "Opened an annotation session",
+            "session.closed": "Closed an annotation session",
+            "session.reassigned": "Reassigned an annotator's queue",
+            "assignment.started": "Began an assignment",
+            "assignment.submitted": "Submitted landmarks",
+            "assignment.unusable": "Reported a scan as unusable",
+            "assignment.reopened": "Reopened submitted work",
+            "rating.submitted": "Submitted grades",
+            "rating.unusable": "Reported that a scan cannot be graded",
+            "case.disputed": "Sent a case for adjudication",
+            "adjudication.assigned": "Assigned an adjudication",
+            "qualification.passed": "Passed an annotator's qualification",
+            "qualification.failed": "Failed an annotator's qualification",
+        },
+    ),
+    "results": (
+        "Datasets, analyses and models",
+        {
+            "dataset.frozen": "Froze a dataset",
+            "export.requested": "Asked for an export",
+            "export.written": "Wrote an export",
+            "analysis.requested": "Asked for an analysis",
+            "analysis.finished": "Finished an analysis",
+            "training.requested": "Asked for a model to be trained",
+            "model.trained": "Trained a model",
+            "model.uploaded": "Uploaded a model",
+            "model.imported": "Imported a model",
+            "model.evaluation_requested": "Asked for a model to be evaluated",
+            "model.evaluated": "Evaluated a model",
+            "model.promoted": "Put a model in use",
+            "model.rolled_back": "Went back to the previous model",
+            "job.queued": "Queued a job",
+            "job.cancelled": "Cancelled a job",
+            "job.retried": "Retried a job",
+        },
+    ),
+    "study": (
+        "The study's settings and lock",
+        {
+            "study.created": "Created the study",
+            "study.changed": "Changed the study's settings",
+            "study.locked": "Locked the study",
+            "study.unlocked": "Unlocked the study",
+            "centre.created": "Added a centre",
+            "centre.renamed": "Renamed a centre",
+            "protocol.adopted": "Put a protocol in force",
+            "covariate.created": "Defined a covariate",
+            "covariate.released": "Let a covariate leave in exports",
+            "covariate.withheld": "Withheld a covariate from exports",
+            "norms.loaded": "Loaded norms",
+            "norms.confirmed": "Confirmed norms",
+            "norms.derived": "Derived norms from controls",
+            "norms.retired": "Retired norms",
+            "demo.filled": "Filled the demo with simulated data",
+        },
+    ),
+    "people": (
+        "People and permissions",
+        {
+            "member.added": "Gave someone a role",
+            "member.removed": "Took a role away",
+            "export.faces_permitted": "Allowed someone to download faces",
+            "export.faces_forbidden": "Stopped someone downloading faces",
+            "account.created": "Created an account",
+            "account.password_set": "Set a password",
+            "token.created": "Made an API token",
+            "token.revoked": "Revoked an API token",
+        },
+    ),
+}
+WORDS = {verb: said for _, verbs in KINDS.values() for verb, said in verbs.items()}
+RECORDS = {
+    "analysisrun": "analysis",
+    "annotationsession": "session",
+    "apitoken": "API token",
+    "auditevent": "event",
+    "membership": "role",
+    "modelversion": "model",
+    "normset": "norms",
+    "protocolversion": "protocol",
+    "trainingrun": "training",
+    "user": "account",
+}
+
+
+def verbs_of(what: str) -> list[str]:
+    """what: a kind, or one verb."""
+    return list(KINDS[what][1]) if what in KINDS else [what]
+
+
+def choices() -> list[tuple[str, list[tuple[str, str]]]]:
+    return [(title, [(kind, f"All: {title.lower()}"), *verbs.items()]) for kind, (title, verbs) in KINDS.items()]
