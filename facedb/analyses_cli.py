@@ -3,20 +3,17 @@
 import argparse
 import json
 import sys
-from dataclasses import replace
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 
-from analytics.analyses import analyses
 from analytics.analysis import TOPICS, Analysis
-from analytics.cohort import Cohort
-from analytics.errors import BadParameter
-from analytics.population.joining import FACTOR, joined
 from analytics.reports.text import result_text
 from analytics.results import Result
-from landmarking.cohorts import UNITS, read_cohort, read_pairs
-from landmarking.errors import UnreadableFile
-from landmarking.trait_tables import read_shapes
+from facedb import analyses_files
+from landmarking.analysing import analyse, table_analyses
+from landmarking.cohorts import UNITS, read_pairs
+from landmarking.commands import command_parser, run, say
 
 EPILOG = """\
 A landmark table has subject, landmark, x and y, and may have z, rater, repeat, centre, visit and covariates.
@@ -29,54 +26,33 @@ The exit status is 2 for input that cannot be used, and 1 where nothing at all w
 STUDY_ONLY = ("points", "spacing")
 
 
-def main(argv: list[str]) -> int:
-    arguments = _parser().parse_args(argv)
-    analysis = analyses()[arguments.method]
-    given = {p.name: value for p in analysis.parameters if (value := getattr(arguments, p.name, None)) is not None}
-    try:
-        space = Path(given["space"]).read_bytes() if "space" in given else b""
-        given |= {"space": Path(given["space"]).name} if space else {}
-        analysis.options(given)
-        cohort = Cohort.empty() if analysis.takes == "nothing" else _read(arguments.table, arguments)
-        cohort = replace(cohort, stored=space) if space else cohort
-        if (
-            analysis.name == "twins"
-            and "family_role" in cohort.scans.factors
-            and "zygosity" not in cohort.scans.factors
-        ):
-            print("The table has families and no twins, so this is `facedb analyse families`.", file=sys.stderr)
-            analysis = analyses()["families"]
-        if "specimen" in cohort.scans.factors and hasattr(arguments, "scans"):
-            given = {"scans": "all"} | given
-        if other := getattr(arguments, "other_table", None):
-            if {"compare", "baseline", "group"} & set(given):
-                raise BadParameter("With --against the tables are the groups: drop --compare, --baseline and --group.")
-            names = (arguments.table.name, other.name) if arguments.table.name != other.name else ("first", "second")
-            cohort = joined(cohort, _read(other, arguments), names)
-            given |= {"compare": FACTOR, "baseline": names[1]}
-        result = analysis.compute(cohort, given)
-        if arguments.out:
-            _write(result, arguments.out, arguments.table.name if "table" in arguments else "FaceDB")
-    except (UnreadableFile, BadParameter) as error:
-        print(f"facedb analyse: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"facedb analyse: {error.filename}: {error.strerror}.", file=sys.stderr)
-        return 2
+def main(argv: Sequence[str]) -> int:
+    offered = list(table_analyses().values())
+    parser = command_parser("analyse", "Run a statistical method on a table.", f"{_by_question(offered)}\n\n{EPILOG}")
+    methods = parser.add_subparsers(dest="analysis", required=True, metavar="METHOD", help="one of those below")
+    for analysis in offered:
+        own = methods.add_parser(analysis.name, description=analysis.question)
+        if analysis.name in argv:  # there are hundreds of options in all
+            _add_arguments(own, analysis)
+    return run(parser, argv, _analyse)
+
+
+def _analyse(arguments: argparse.Namespace) -> int:
+    given = {
+        name: value for name, value in vars(arguments).items() if value is not None and name not in ("json", "out")
+    }
+    if pairs := given.get("pairs"):
+        given["pairs"] = read_pairs(pairs.name, pairs.read_bytes())
+    if "tools" in given:
+        given["tools"] = list(filter(None, given["tools"]))
+    result = analyse(given.pop("analysis"), given.pop("table", None), **given, with_face=bool(arguments.out))
+    if result.analysis != arguments.analysis:
+        say("The table has families and no twins, so this is `facedb analyse families`.")
+    if arguments.out:
+        _write(result, arguments.out, arguments.table.name if "table" in arguments else "FaceDB")
     text = printed(result, as_json=arguments.json)
     sys.stdout.write(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
     return int(all(section.not_estimable for section in result.sections))
-
-
-def _parser() -> argparse.ArgumentParser:
-    # A table has no surfaces, and none of what else only a study holds.
-    offered = [each for each in analyses().values() if each.takes in ("landmarks", "ratings", "shapes", "nothing")]
-    layout = {"epilog": f"{_by_question(offered)}\n\n{EPILOG}", "formatter_class": argparse.RawDescriptionHelpFormatter}
-    parser = argparse.ArgumentParser("facedb analyse", description="Run a statistical method on a table.", **layout)  # type: ignore[arg-type]
-    methods = parser.add_subparsers(dest="method", required=True, metavar="METHOD", help="one of those below")
-    for analysis in offered:
-        _add_arguments(methods.add_parser(analysis.name, description=analysis.question), analysis)
-    return parser
 
 
 def _by_question(offered: list[Analysis]) -> str:
@@ -97,6 +73,7 @@ def _add_arguments(parser: argparse.ArgumentParser, analysis: Analysis) -> None:
         parser.add_argument("--unit", choices=list(UNITS), help="default: from the headings, or the size of 3D faces")
         parser.add_argument(
             "--tool",
+            dest="tools",
             action="append",
             metavar="RATER",
             help="a rater that is software; repeat for several, or give '' for none; default: told from the names",
@@ -126,19 +103,6 @@ def _add_arguments(parser: argparse.ArgumentParser, analysis: Analysis) -> None:
         )
 
 
-def _read(table: Path, arguments: argparse.Namespace) -> Cohort:
-    read = read_shapes if analyses()[arguments.method].takes == "shapes" else read_cohort
-    return read(
-        table.name,
-        table.read_bytes(),
-        pairs=arguments.pairs and read_pairs(arguments.pairs.name, arguments.pairs.read_bytes()),
-        tools=arguments.tool and [tool for tool in arguments.tool if tool],
-        swap_sides=arguments.swap_sides,
-        unit=arguments.unit or "",
-        with_face=bool(arguments.out),
-    )
-
-
 def printed(result: Result, *, as_json: bool) -> str:
     return _json(result) if as_json else result_text(result)
 
@@ -148,8 +112,6 @@ def _json(result: Result) -> str:
 
 
 def _write(result: Result, folder: Path, subject: str) -> None:
-    from facedb import analyses_files  # only this needs the spreadsheet library
-
     (folder / "tables").mkdir(parents=True, exist_ok=True)
     (folder / "report.html").write_bytes(analyses_files.report_html(result, subject=subject, made_at=datetime.now(UTC)))
     (folder / "tables.xlsx").write_bytes(analyses_files.workbook(result))
@@ -160,4 +122,4 @@ def _write(result: Result, folder: Path, subject: str) -> None:
         if attachment.title:
             path = folder / "tables" if attachment.name.endswith(".csv") else folder
             (path / attachment.name).write_bytes(analyses_files.attachment_file(attachment, **result.marks))
-    print(f"Wrote {folder / 'report.html'}, and the tables beside it.", file=sys.stderr)
+    say(f"Wrote {folder / 'report.html'}, and the tables beside it.")

@@ -1,7 +1,8 @@
-"""The `facedb` command. Each branch imports only what it runs, so that help and the file tools start at once."""
+"""The `facedb` command. It imports only the command that it runs, so that help and the file tools start at once."""
 
 import os
 import sys
+from importlib import import_module
 
 from facedb import __version__
 from facedb.locations import default_data_dir
@@ -35,6 +36,10 @@ Work on a study
 
 Data lives in FACEDB_DATA_DIR. Django's own commands (migrate, check, shell) work too.
 """
+FILE_COMMANDS = {"analyse": "facedb.analyses_cli"} | {
+    name: f"landmarking.commands.{name}"
+    for name in ("landmark", "asymmetry", "cephalometry", "train", "evaluate", "palsy", "convert")
+}
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -45,34 +50,8 @@ def main(argv: list[str] | None = None) -> int:
     if command == "--version":
         print(f"facedb {__version__}")
         return 0
-    if command == "landmark":
-        from landmarking.cli import main as landmark
-
-        return landmark(arguments)
-    if command == "asymmetry":
-        from landmarking.asymmetry.cli import main as asymmetry
-
-        return asymmetry(arguments)
-    if command == "cephalometry":
-        from landmarking.cephalometry.cli import main as cephalometry
-
-        return cephalometry(arguments)
-    if command in ("train", "evaluate"):
-        from landmarking.model_cli import main as learn
-
-        return learn(command, arguments)
-    if command == "palsy":
-        from landmarking.palsy.cli import main as palsy
-
-        return palsy(arguments)
-    if command == "analyse":
-        from facedb.analyses_cli import main as analyse
-
-        return analyse(arguments)
-    if command == "convert":
-        from landmarking.convert import main as convert
-
-        return convert(arguments)
+    if command in FILE_COMMANDS:
+        return import_module(FILE_COMMANDS[command]).main(arguments)
     if command == "test":
         print("The tests are not installed. In a clone of the project, run: python3 manage.py test", file=sys.stderr)
         return 2

@@ -1,21 +1,45 @@
 """A face's asymmetry, and its change between scans, as words and tables. Page, API and command all show these."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from os import PathLike
 from typing import Any
 
 import numpy as np
 
 from analytics.arrays import BoolArray, FloatArray
+from analytics.errors import BadParameter
 from analytics.results import Column, Filled, Result, Section, Table, count, number, percent, reasons, table, text
+from landmarking import landmark
 from landmarking.asymmetry.change import Change
-from landmarking.asymmetry.face import DEFAULT_PLANE, METHODS, FaceAsymmetry
+from landmarking.asymmetry.face import DEFAULT_METHOD, DEFAULT_PLANE, METHODS, FaceAsymmetry
 from landmarking.asymmetry.mapping import area_mean, vertex_areas
-from landmarking.asymmetry.regions import STABLE_REGIONS, WHOLE_FACE, joined_regions, sided_regions
+from landmarking.asymmetry.regions import DEFAULT_STABLE, STABLE_REGIONS, WHOLE_FACE, joined_regions, sided_regions
 from landmarking.mask import load_mask
+from landmarking.mesh import Mesh
 
 LONG_HEADER = ("table", "method", "place", "measure", "value")
 NO_SCALE = "The scan has no scale, so millimetres are withheld. Rates, ratios and angles need none."
 SLIDING = "Where the skin has no features the mask can slide along it, so the part across the skin is the surer figure."
+
+
+def asymmetry(
+    scan: str | PathLike[str] | Mesh,
+    *,
+    method: str = DEFAULT_METHOD,
+    stable: str = DEFAULT_STABLE,
+    mm_per_unit: float | None = None,
+) -> Result:
+    """Landmark a 3D scan, and measure its asymmetry by every method. Where the model doubts it, `cautions` says why.
+
+    The options are those of `facedb asymmetry`. Raises `UnreadableFile`, `NoFace`, `NotEstimable` or `BadParameter`.
+    """
+    if mm_per_unit is not None and not 0 < mm_per_unit < np.inf:
+        raise BadParameter("mm_per_unit must be a positive number.")
+    found = landmark(scan)
+    face = FaceAsymmetry(found.dense, found.dense_seen, mm_per_unit or found.mm_per_unit, method=method, stable=stable)
+    result = asymmetry_result(face)
+    return replace(result, cautions=[*found.reasons, *result.cautions])
 
 
 def asymmetry_result(face: FaceAsymmetry) -> Result:
@@ -258,8 +282,8 @@ def _with_method(face: FaceAsymmetry, filled: Filled) -> Filled:
     return Column(column.label, [*column.keys, "method"]), [places, [face.method] * len(places)]
 
 
-def _bare(face: FaceAsymmetry, landmark: int) -> str:
-    return face.names[landmark].removesuffix("_l")
+def _bare(face: FaceAsymmetry, index: int) -> str:
+    return face.names[index].removesuffix("_l")
 
 
 def _stable_words(stable: str) -> str:

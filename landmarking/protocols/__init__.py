@@ -147,3 +147,17 @@ def load_protocol(name: str) -> Protocol:
     if name not in builtin_protocols():
         raise ValueError(f"There is no protocol '{name}'. Choose from {', '.join(builtin_protocols())}.")
     return Protocol.from_dict(json.loads((FOLDER / f"{name}.json").read_text(encoding="utf-8")))
+
+
+def protocol_named(name: str) -> Protocol:
+    """A built-in protocol, or the one in a JSON file."""
+    if not name.lower().endswith(".json"):
+        return load_protocol(name)
+    try:
+        protocol = Protocol.from_dict(json.loads(Path(name).read_bytes()))
+        protocol.check()
+        if not protocol.scan_kinds:
+            raise ValueError("it names no kind of scan.")
+    except (KeyError, TypeError, ValueError) as error:
+        raise ValueError(f"{name} is not a protocol: {error}") from error
+    return protocol

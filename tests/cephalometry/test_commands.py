@@ -8,8 +8,8 @@ import pytest
 
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from facedb.cli import main
-from landmarking import cli, model_cli
 from landmarking.cephalometry.superimposition import moved
+from landmarking.commands import evaluate, landmark
 from landmarking.engines.base import Prediction
 from landmarking.formats.tables import csv_bytes
 from tests.cephalometry.example import CEPH31
@@ -29,10 +29,10 @@ def folder(tmp_path, monkeypatch):
 
     about = SimpleNamespace(engine="planted", scan_kind="lateral_photo", protocol=CEPH31, has_seen=lambda _: False)
     model = SimpleNamespace(engine=SimpleNamespace(predict=predict), about=about, sha256="0" * 64)
-    monkeypatch.setattr(model_cli, "_model", lambda name: model)
-    monkeypatch.setattr(cli, "_learned", lambda path: ("lateral_photo", CEPH31))
-    monkeypatch.setattr(cli, "landmark", lambda *_: predict(None, None))
-    monkeypatch.setattr(cli, "_load", lambda path: (model.engine, "planted"))
+    monkeypatch.setattr(evaluate, "open_model", lambda name: model)
+    monkeypatch.setattr(landmark, "learned_by", lambda path: ("lateral_photo", CEPH31))
+    monkeypatch.setattr(landmark, "landmark", lambda *_: predict(None, None))
+    monkeypatch.setattr(landmark, "open_engine", lambda path: (model.engine, "planted"))
     for index, pair in enumerate(PAIRS):
         (tmp_path / f"{index}.png").write_bytes(pair.photograph)
     rows = [

@@ -66,7 +66,7 @@ def test_out_writes_the_report_and_tables_whose_text_is_no_formula(analyse, tmp_
         ("symmetry", JUDGES, [], 1, "needs a table of landmarks"),
         ("icc", "subject,rater,value\n1,A,one\n", [], 2, "t.csv, row 2: value 'one' is not a number"),
         ("comparison", JUDGES, ["--margin", "wide"], 2, "margin must be a number"),
-        ("icc", JUDGES, ["--pairs", "absent.csv"], 2, "absent.csv: No such file"),
+        ("icc", JUDGES, ["--pairs", "absent.csv"], 2, "absent.csv cannot be opened"),
     ],
 )
 def test_a_failure_gives_its_cause_and_a_status(analyse, method, table, options, expected, words):

@@ -1,4 +1,5 @@
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 
 from landmarking import landmark
-from landmarking.cli import main
+from landmarking.commands.landmark import main
 from landmarking.formats import read_mesh
 from landmarking.formats.ply import ply_bytes
 from landmarking.mask import load_mask, simulate_face
@@ -47,7 +48,7 @@ def test_a_fault_on_one_file_does_not_stop_the_batch(scan, monkeypatch, capsys):
             raise MemoryError("out of memory")
         return landmark(file, protocol)
 
-    monkeypatch.setattr("landmarking.cli.landmark", failing_first)
+    monkeypatch.setattr("landmarking.commands.landmark.landmark", failing_first)
 
     assert main(["first.ply", "scans", "--out", "out.csv"]) == 1
     assert capsys.readouterr().err.startswith("first.ply: It failed unexpectedly (MemoryError")
@@ -73,7 +74,7 @@ def test_a_protocol_file_chooses_the_landmarks(scan, tmp_path):
 )
 def test_a_mistaken_option_stops_before_any_work(scan, capsys, options, cause):
     with pytest.raises(SystemExit):
-        main(["scans", *options])
+        sys.exit(main(["scans", *options]))
 
     assert cause in capsys.readouterr().err
     assert len(read_mesh("scans/a, b.ply").triangles) > 0

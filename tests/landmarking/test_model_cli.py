@@ -53,9 +53,7 @@ def run(command, folder, table, *options):
 
 
 def refusal(capsys, *arguments):
-    with pytest.raises(SystemExit) as stop:
-        run(*arguments)
-    assert stop.value.code == 2
+    assert run(*arguments) == 2
     return capsys.readouterr().err
 
 

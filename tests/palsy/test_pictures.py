@@ -10,10 +10,10 @@ from scipy import ndimage
 
 from analytics.palsy.face import NAMES
 from analytics.palsy.mirror_map import mirror_map
+from landmarking.commands.palsy import main
 from landmarking.engines.image.regions import Region, to_crop
 from landmarking.formats.landmarks import Specimens, write_landmarks
 from landmarking.palsy import picture
-from landmarking.palsy.cli import main
 from landmarking.palsy.droop import MOVED, PARTS, plant_droop
 from landmarking.simulated_photo import simulate_photograph
 from tests.palsy import planted

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from landmarking.cli import main
+from landmarking.commands.landmark import main
 from landmarking.engines.face_landmarker import SHA256, FaceLandmarker, download
 from landmarking.errors import UnreadableFile
 from landmarking.training.photos import london

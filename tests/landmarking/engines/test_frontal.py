@@ -1,12 +1,14 @@
 """The built-in frontal model, through the library call and the command."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import ExifTags, Image
 
 from landmarking import landmark
-from landmarking.cli import main
+from landmarking.commands.landmark import main
 from landmarking.engines import builtin_file
 from landmarking.errors import UnreadableFile
 from landmarking.palsy.droop import MOVED, plant_droop
@@ -118,7 +120,7 @@ def test_a_mistaken_option_stops_before_any_work(tmp_path, monkeypatch, capsys, 
     Image.new("L", (9, 9)).save("a.png")
 
     with pytest.raises(SystemExit):
-        main(["a.png", *options])
+        sys.exit(main(["a.png", *options]))
 
     assert cause in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["a.png"]

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from landmarking.convert import main
+from landmarking.commands.convert import main
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import FORMATS, Specimens, read_landmarks, write_landmarks
 from landmarking.protocols import load_protocol

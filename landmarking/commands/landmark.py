@@ -1,25 +1,25 @@
 """`facedb landmark`: scans or photographs in, a table of landmarks out, with no database."""
 
 import argparse
-import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from landmarking import landmark
-from landmarking.batch import VERDICT_HEADER, Outcome, batch_parser, run_batch, scan_files, verdict_cells
+from landmarking.commands import run
+from landmarking.commands.batch import VERDICT_HEADER, Outcome, batch_parser, run_batch, scan_files, verdict_cells
 from landmarking.engines import BUILTIN_VERSION, builtin_file, builtin_identity
-from landmarking.engines.base import Engine, MeshPrediction, positions
-from landmarking.engines.model_file import MAX_MODEL_BYTES, load_model, read_about
+from landmarking.engines.base import MeshPrediction, positions
+from landmarking.engines.opening import learned_by, open_engine
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
 from landmarking.formats.ply import ply_bytes
 from landmarking.formats.scans import suffixes_of
 from landmarking.mask import load_mask
 from landmarking.mesh import Mesh
-from landmarking.protocols import Protocol, load_protocol
+from landmarking.protocols import Protocol, load_protocol, protocol_named
 
 MESH_HEADER = ("file", "landmark", "x", "y", "z", "radius95", "mm_per_unit", *VERDICT_HEADER)
 IMAGE_HEADER = ("file", "landmark", "x", "y", "radius95", "circle_radius", *VERDICT_HEADER)
@@ -53,28 +53,14 @@ def main(argv: Sequence[str]) -> int:
         f"'{FACE_LANDMARKER}' to fetch that from Google",
     )
     parser.add_argument("--masks", type=Path, metavar="DIR", help="also write each scan's fitted mask there, as PLY")
-    options = parser.parse_args(argv)
-    try:
-        task = _task(options)
-    except (OSError, ValueError) as error:
-        parser.error(str(error))
+    return run(parser, argv, _landmark, (ValueError,))
+
+
+def _landmark(options: argparse.Namespace) -> int:
+    task = _task(options)
     kind = task.protocol.scan_kinds[0]
     header = MESH_HEADER if kind == "mesh" else IMAGE_HEADER + ("estimate",) * bool(task.estimates)
-    return run_batch(parser, options, header, partial(_rows, task), suffixes_of(kind))
-
-
-def protocol_named(name: str) -> Protocol:
-    """A built-in protocol, or the one in a JSON file."""
-    if not name.lower().endswith(".json"):
-        return load_protocol(name)
-    try:
-        protocol = Protocol.from_dict(json.loads(Path(name).read_bytes()))
-        protocol.check()
-        if not protocol.scan_kinds:
-            raise ValueError("it names no kind of scan.")
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"{name} is not a protocol: {error}") from error
-    return protocol
+    return run_batch(options, header, partial(_rows, task), suffixes_of(kind))
 
 
 def _task(options: argparse.Namespace) -> _Task:
@@ -85,7 +71,7 @@ def _task(options: argparse.Namespace) -> _Task:
         model = download()
     protocol = options.protocol and protocol_named(options.protocol)
     if model:
-        kind, learned = _learned(model)
+        kind, learned = learned_by(model)
         protocol = protocol or learned
         if kind not in protocol.scan_kinds:
             raise ValueError(f"The model is for a {kind.replace('_', ' ')}, and protocol '{protocol.name}' is not.")
@@ -96,7 +82,7 @@ def _task(options: argparse.Namespace) -> _Task:
         protocol = protocol or load_protocol("multipie68" if only_images else "face20")
         kind, learned = protocol.scan_kinds[0], protocol
         if builtin := builtin_file(kind):
-            learned = _learned(builtin)[1]
+            learned = learned_by(builtin)[1]
         elif kind != "mesh":
             raise ValueError(f"No built-in model has protocol '{protocol.name}'. Train one, and give it with --model.")
     if kind != "mesh":
@@ -111,34 +97,9 @@ def _task(options: argparse.Namespace) -> _Task:
     return _Task(protocol, model, options.masks, protocol.estimates(kind, "model"))
 
 
-def _learned(model: Path) -> tuple[str, Protocol]:
-    """A model's kind of scan, and its protocol."""
-    if model.suffix.lower() == ".task":
-        _load(model)
-        return "frontal_photo", load_protocol("multipie68")
-    try:
-        with model.open("rb") as file:
-            about = read_about(file.read(min(model.stat().st_size, MAX_MODEL_BYTES + 1)))
-    except ValueError as error:
-        raise ValueError(f"{model}: {error}") from error
-    return about.scan_kind, about.protocol
-
-
-@cache
-def _load(model: Path) -> tuple[Engine, str]:
-    """The engine, and what the table calls it."""
-    if model.suffix.lower() == ".task":
-        from landmarking.engines.face_landmarker import FaceLandmarker
-
-        engine = FaceLandmarker(model)
-        return engine, f"{engine.name} {engine.sha256[:7]}"
-    loaded = load_model(model.read_bytes())
-    return loaded.engine, f"{loaded.about.engine} {loaded.sha256[:7]}"
-
-
 def _rows(task: _Task, file: str) -> Outcome:
     if task.model:
-        engine, model = _load(task.model)
+        engine, model = open_engine(task.model)
         found = landmark(file, task.protocol, engine)
     else:
         found = landmark(file, task.protocol)

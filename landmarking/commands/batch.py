@@ -2,7 +2,6 @@
 
 import argparse
 import os
-import sys
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
@@ -10,12 +9,14 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
+from threadpoolctl import threadpool_limits
+
 from analytics.errors import NotEstimable
+from landmarking.commands import command_parser, files_in, say, table_file
 from landmarking.engines import BUILTIN_VERSION, builtin_engine
 from landmarking.engines.base import MeshPrediction, Prediction
 from landmarking.errors import NoFace, UnreadableFile
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
-from landmarking.formats.tables import csv_lines
 
 VERDICT_HEADER = ("verdict", "reasons", "model")
 SCAN_HEADER = ("mm_per_unit", *VERDICT_HEADER)
@@ -30,15 +31,15 @@ Outcome = tuple[list[list[Any]], str]
 def batch_parser(
     command: str, description: str, files: str = "an OBJ, PLY, STL or GLB mesh, or a folder of them"
 ) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=f"facedb {command}", description=description)
-    parser.add_argument("files", nargs="+", metavar="FILE", help=files)
+    parser = command_parser(command, description)
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help=files)
     parser.add_argument("--out", required=True, type=_table_path, metavar="OUT.csv")
     parser.add_argument("--jobs", type=int, metavar="N", help="processes to use; by default up to one per core")
     return parser
 
 
-def scan_files(options: argparse.Namespace, suffixes: Sequence[str] = MESH_SUFFIXES) -> list[str]:
-    return list(dict.fromkeys(file for given in options.files for file in _expand(given, suffixes)))
+def scan_files(options: argparse.Namespace, suffixes: tuple[str, ...] = MESH_SUFFIXES) -> list[str]:
+    return [str(path) for path in files_in(options.files, suffixes)]
 
 
 def scan_cells(found: MeshPrediction, mm_per_unit: float | None) -> list[Any]:
@@ -51,30 +52,31 @@ def verdict_cells(found: Prediction, model: str) -> list[str]:
 
 
 def run_batch(
-    parser: argparse.ArgumentParser,
     options: argparse.Namespace,
     header: Sequence[str],
     work: Callable[[str], Outcome],
-    suffixes: Sequence[str] = MESH_SUFFIXES,
+    suffixes: tuple[str, ...] = MESH_SUFFIXES,
 ) -> int:
     """Write each file's rows, report the files that fail, and return the exit status. `work` must be picklable."""
     files = scan_files(options, suffixes)
-    try:
-        out = options.out.open("w", encoding="utf-8", errors="surrogateescape", newline="")
-    except OSError as error:
-        parser.error(str(error))
-    n_processes = options.jobs or min(os.cpu_count() or 1, len(files) // SCANS_PER_PROCESS)
-    n_failed = 0
-    with out, ProcessPoolExecutor(max(n_processes, 1), get_context("spawn")) as pool:
-        out.writelines(csv_lines(header, []))
+    n_cores, n_failed = os.cpu_count() or 1, 0
+    n_processes = max(options.jobs or min(n_cores, len(files) // SCANS_PER_PROCESS), 1)
+    pool = ProcessPoolExecutor(n_processes, get_context("spawn"), _limit_threads, (max(n_cores // n_processes, 1),))
+    with table_file(options.out, header) as write, pool:
         outcomes = (pool.map if n_processes > 1 else map)(partial(_attempt, work), files)
         for file, (rows, message) in zip(files, outcomes, strict=True):
-            if rows:
-                out.writelines(csv_lines(rows[0], rows[1:]))
+            write(rows)
             if message:
-                print(f"{file}: {message}", file=sys.stderr)
+                say(f"{file}: {message}")
             n_failed += not rows
     return 1 if n_failed else 0
+
+
+def _limit_threads(n_threads: int) -> None:
+    """Otherwise each process takes a thread for every core, and they all wait for each other."""
+    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(name, str(n_threads))  # for the libraries that are yet to load
+    threadpool_limits(n_threads)
 
 
 def _attempt(work: Callable[[str], Outcome], file: str) -> Outcome:
@@ -91,9 +93,3 @@ def _table_path(given: str) -> Path:
         if Path(given).suffix.lower() in suffixes:
             raise argparse.ArgumentTypeError(f"this names the table to write, but {given} is {what}.")
     return Path(given)
-
-
-def _expand(given: str, suffixes: Sequence[str]) -> list[str]:
-    """A folder stands for the scans in and below it. An empty one stays, to be reported."""
-    inside = sorted(path for path in Path(given).rglob("[!.]*") if path.suffix.lower() in suffixes)
-    return [str(path) for path in inside] or [given]

@@ -2,14 +2,15 @@
 
 import argparse
 import re
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from analytics.errors import BadParameter
 from analytics.geometry.anatomy import handedness
+from landmarking.commands import cause, command_parser, files_in, run, say
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import FORMATS, SUFFIXES, Specimens, read_landmarks, write_landmarks
 from landmarking.formats.landmarks.specimens import combined, distinct
@@ -19,11 +20,11 @@ WRITTEN = {kind: each for kind, each in FORMATS.items() if each.write}
 
 
 def main(argv: Sequence[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="facedb convert",
-        description="Convert landmarks. What comes in is told from its content, and what goes out from OUT's ending. "
+    parser = command_parser(
+        "convert",
+        "Convert landmarks. What comes in is told from its content, and what goes out from OUT's ending. "
         "A CSV has the columns specimen, landmark, x, y, z, in the file's order.",
-        epilog="Formats: " + "; ".join(f"{kind} ({' '.join(each.suffixes)})" for kind, each in WRITTEN.items()),
+        "formats:" + "".join(f"\n  {kind:17}{' '.join(each.suffixes)}" for kind, each in WRITTEN.items()),
     )
     parser.add_argument("files", nargs="+", type=Path, metavar="IN", help="a landmark file, or a folder of them")
     parser.add_argument("--out", required=True, type=Path)
@@ -31,16 +32,22 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument("--dimensions", type=int, choices=(2, 3), help="of an NTS file that does not tell")
     parser.add_argument("--curves", action="store_true", help="read the curves of a TPS file too")
     parser.add_argument("--swap-sides", action="store_true", help="exchange _l and _r in mirror-handed faces")
-    options = parser.parse_args(argv)
+    return run(parser, argv, _convert)
+
+
+def _convert(options: argparse.Namespace) -> int:
     kinds = [kind for kind, each in WRITTEN.items() if options.out.name.lower().endswith(each.suffixes)]
     if not kinds and not options.format:
         endings = dict.fromkeys(suffix for each in WRITTEN.values() for suffix in each.suffixes)
-        parser.error(f"OUT must end in one of {', '.join(endings)}, or --format must be given.")
-    paths = [path for given in options.files for path in _expand(given, options.out)]
+        raise BadParameter(f"OUT must end in one of {', '.join(endings)}, or --format must be given.")
+    paths = [path for path in files_in(options.files, SUFFIXES) if not path.is_dir()]
+    # OUT may lie in a folder that is converted, from the last time.
+    named, out = set(options.files), options.out.resolve()
+    paths = [path for path in paths if path in named or path.resolve() != out]
     if not paths:
-        parser.error("There is no landmark file in that folder.")
-    if options.out.resolve() in {path.resolve() for path in paths}:
-        parser.error("OUT would overwrite IN.")
+        raise BadParameter("There is no landmark file in that folder.")
+    if out in {path.resolve() for path in named}:
+        raise BadParameter("OUT would overwrite IN.")
 
     parts = [part for path in paths if (part := _read(path, options))]
     if not parts:
@@ -49,10 +56,10 @@ def main(argv: Sequence[str]) -> int:
         found = _named_apart(combined(parts))
         kind = options.format or _chosen(kinds, found, options.out)
         for note in (*found.notes, *_losses(found, kind)):
-            print(note, file=sys.stderr)
+            say(note)
         written = _write(found, kind, options.out)
     except (UnreadableFile, OSError) as error:
-        print(f"{options.out} was not written. {error}", file=sys.stderr)
+        say(f"{options.out} was not written. {error}")
         return 1
     n_specimens, n_landmarks, width = found.points.shape
     where = str(written[0]) + (f" and {len(written) - 1} more files" if written[1:] else "")
@@ -60,19 +67,12 @@ def main(argv: Sequence[str]) -> int:
     return int(len(parts) < len(paths))
 
 
-def _expand(given: Path, out: Path) -> list[Path]:
-    if not given.is_dir():
-        return [given]
-    found = (path for path in given.rglob("*") if path.name.lower().endswith(SUFFIXES) and path.name[0] != ".")
-    return sorted(path for path in found if path.resolve() != out.resolve())
-
-
 def _read(path: Path, options: argparse.Namespace) -> Specimens | None:
     try:
         found = read_landmarks(path.name, path.read_bytes(), n_dimensions=options.dimensions, curves=options.curves)
     except (UnreadableFile, OSError) as error:
-        cause = f"It cannot be opened: {error.strerror}." if isinstance(error, OSError) else str(error)
-        print(cause if cause.startswith(path.name) else f"{path}: {cause}", file=sys.stderr)
+        words = cause(error)
+        say(words if words.startswith((path.name, str(path))) else f"{path}: {words}")
         return None
     hands = handedness(found.points, found.landmarks)
     if found.sides_from_viewer and (hands <= 0).all():
@@ -83,7 +83,7 @@ def _read(path: Path, options: argparse.Namespace) -> Specimens | None:
         note = f"{path.name}: {(hands < 0).sum()} of {len(hands)} faces are mirror-handed. See --swap-sides."
         return replace(found, notes=(*found.notes, note))
     elif (hands > 0).any():
-        print(f"{path}: only some of its faces are mirror-handed. Convert them apart.", file=sys.stderr)
+        say(f"{path}: only some of its faces are mirror-handed. Convert them apart.")
         return None
     else:
         note = "Left and right are swapped, as asked."

@@ -1,5 +1,6 @@
 """`facedb asymmetry`: scans in, every measure of each face's asymmetry out, with no database."""
 
+import argparse
 from collections.abc import Sequence
 from functools import partial
 
@@ -7,7 +8,8 @@ from landmarking import landmark
 from landmarking.asymmetry.face import DEFAULT_METHOD, METHODS, FaceAsymmetry
 from landmarking.asymmetry.regions import DEFAULT_STABLE, STABLE_REGIONS
 from landmarking.asymmetry.report import LONG_HEADER, asymmetry_result, long_rows
-from landmarking.batch import SCAN_HEADER, Outcome, batch_parser, run_batch, scan_cells
+from landmarking.commands import positive, run
+from landmarking.commands.batch import SCAN_HEADER, Outcome, batch_parser, run_batch, scan_cells
 
 HEADER = ("file", *LONG_HEADER, *SCAN_HEADER)
 
@@ -28,18 +30,18 @@ def main(argv: Sequence[str]) -> int:
         help=f"the part of the face that the regional methods rest on; by default {DEFAULT_STABLE}",
     )
     parser.add_argument(
-        "--mm-per-unit", type=float, metavar="MM", help="the scans' scale; by default told from the size of each face"
+        "--mm-per-unit",
+        type=positive,
+        metavar="MM",
+        help="the scans' scale; by default told from the size of each face",
     )
-    options = parser.parse_args(argv)
-    if options.mm_per_unit is not None and not 0 < options.mm_per_unit < 1e9:
-        parser.error("--mm-per-unit must be a positive number, such as 1000 for scans in metres.")
-    return run_batch(parser, options, HEADER, partial(_rows, options.method, options.stable, options.mm_per_unit))
+    return run(parser, argv, lambda options: run_batch(options, HEADER, partial(_rows, options)))
 
 
-def _rows(method: str, stable: str, given_mm_per_unit: float | None, file: str) -> Outcome:
+def _rows(options: argparse.Namespace, file: str) -> Outcome:
     found = landmark(file)
-    mm_per_unit = given_mm_per_unit or found.mm_per_unit
-    face = FaceAsymmetry(found.dense, found.dense_seen, mm_per_unit, method=method, stable=stable)
+    mm_per_unit = options.mm_per_unit or found.mm_per_unit
+    face = FaceAsymmetry(found.dense, found.dense_seen, mm_per_unit, method=options.method, stable=options.stable)
     result, scan = asymmetry_result(face), scan_cells(found, mm_per_unit)
     notes = ["Check this scan.", *found.reasons] if found.reasons else []
     if not mm_per_unit:
