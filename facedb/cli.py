@@ -30,6 +30,7 @@ Work on a study
   import-subjects   add subjects, visits, consent and covariates from a table or a REDCap export
   import-landmarks  add landmarks as annotations, from a table or from other programs' files
   dataset           freeze a cohort; compare, analyse and export datasets
+  history           export the audit trail, in a form that an auditor can check
   changepassword    set an account's password
   reset-second-factor
                     turn off an account's two-factor sign-in, after a lost phone

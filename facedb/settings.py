@@ -76,6 +76,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "facedb.views.lock.LockedMiddleware",
     "axes.middleware.AxesMiddleware",
 ]
 ROOT_URLCONF = "facedb.urls"

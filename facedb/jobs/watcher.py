@@ -13,6 +13,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Self
 from uuid import UUID, uuid4
 
@@ -27,6 +28,7 @@ from facedb.jobs import checkpoints, queue
 from facedb.jobs.runner import MACHINE
 from facedb.models import JobState, Machine
 from facedb.models.jobs import UNFINISHED
+from facedb.trail import chain
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +37,7 @@ START_SECONDS = 60  # what a new cluster may take over its first job, on a slow 
 LINGER_SECONDS = 60  # how long a cluster that runs on demand waits for another job
 
 # Every machine with workers does these, perhaps at the same time.
-EACH_ROUND: tuple[Callable[[], object], ...] = (queue.recover,)
+EACH_ROUND: tuple[Callable[[], object], ...] = (queue.recover, partial(chain.seal, at_most=5000))
 EACH_MINUTE: tuple[Callable[[], object], ...] = (
     clear_abandoned,
     checkpoints.clear_finished,

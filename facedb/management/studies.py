@@ -16,6 +16,7 @@ from facedb.jobs import queue, runner
 from facedb.management.base import PlainCommand
 from facedb.management.serving import migrate
 from facedb.models import Centre, Job, JobState, Purpose, Role, Study, User
+from facedb.trail import chain
 
 M = TypeVar("M", bound=Model)
 
@@ -47,6 +48,7 @@ class StudyCommand(PlainCommand):
             raise CommandError(str(refusal)) from refusal
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}.") from error
+        chain.seal(at_most=5000)  # no server may be running to do it
 
 
 def add_intake_arguments(parser: ArgumentParser) -> None:

@@ -14,5 +14,6 @@ urlpatterns = [
         "cephalometry",
         "models",
         "datasets",
+        "history",
     )
 ]

@@ -12,7 +12,6 @@ urlpatterns = [
     path("studies/new/", studies.new, name="study-new"),
     path(STUDY, studies.overview, name="study"),
     path(STUDY + "settings/", studies.settings, name="study-settings"),
-    path(STUDY + "history/", studies.history, name="history"),
     path(STUDY + "subjects/", subjects.subject_list, name="subjects"),
     path(STUDY + "subjects/new/", subjects.new, name="subject-new"),
     path(STUDY + "subjects/consent/", subjects.record_consent, name="subjects-consent"),

@@ -1,4 +1,4 @@
-"""A study as a whole: its overview, settings and history."""
+"""A study as a whole: its overview and settings."""
 
 from uuid import UUID
 
@@ -18,7 +18,7 @@ from facedb.models.subjects import CovariateType
 from facedb.queries import analyses_home, sessions_home
 from facedb.queries.protocols import current_protocol
 from facedb.queries.scans import centre_counts, twins
-from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
+from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
 from landmarking.protocols import builtin_protocols, load_protocol
 
 
@@ -119,10 +119,3 @@ def settings(request: Request, study_id: UUID) -> HttpResponse:
             return redirect("study-settings", study.pk)
         study.refresh_from_db()
     return study_page(request, study, "studies/settings.html", {"forms": parts, "version": version})
-
-
-@require_GET
-def history(request: Request, study_id: UUID) -> HttpResponse:
-    study = get_object_or_404(access.led_studies(request.user), pk=study_id)
-    events = study.audit_events.select_related("actor").order_by("-pk")
-    return study_page(request, study, "studies/history.html", {"page": paged(request, events)})

@@ -43,7 +43,6 @@ PAGES = {
     "study-new": Route(both(ADMINISTRATOR)),
     "study": Route(get(STUDY_MEMBERS), STUDY),
     "study-settings": Route(both(LEAD), STUDY, lambda world: {"part": "centre", "centre-name": "C"}),
-    "history": Route(get(LEAD), STUDY),
     "subjects": Route(get(READERS), STUDY),
     "subject-new": Route(both(COORDINATORS), STUDY),
     "subjects-consent": Route(post(COORDINATORS), STUDY),

@@ -17,6 +17,7 @@ from tests.routes import (
     cephalometry,
     core,
     datasets,
+    history,
     models,
     palsy,
     sessions,
@@ -35,6 +36,7 @@ TABLES = {
     "cephalometry": cephalometry.ROUTES,
     "models": models.ROUTES,
     "datasets": datasets.ROUTES,
+    "history": history.ROUTES,
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
