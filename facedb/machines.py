@@ -24,7 +24,6 @@ log = logging.getLogger(__name__)
 
 LOW_DISK_BYTES = 4 * files.RESERVE_BYTES
 PROBE = "probe"
-RESTORING = "restoring"  # in the store while a restore is unfinished
 
 
 def _fingerprint() -> str:

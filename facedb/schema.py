@@ -11,6 +11,7 @@ from facedb.errors import Refused
 from facedb.models import triggers
 
 LOCK = 0xFACEDB
+RESTORING = "facedb_restoring"  # a table that exists while a restore is unfinished
 
 
 @contextmanager
@@ -27,7 +28,9 @@ def one_at_a_time() -> Iterator[None]:
         connection.close()  # which lets go of the lock
 
 
-def is_behind() -> bool:
+def _is_behind() -> bool:
+    if RESTORING in connection.introspection.table_names():
+        raise Refused("A restore into this database has not finished. Run `facedb restore` again.")
     executor = MigrationExecutor(connection)
     known = executor.loader.disk_migrations
     if any(key[0] == "facedb" and key not in known for key in executor.loader.applied_migrations):
@@ -35,8 +38,15 @@ def is_behind() -> bool:
     return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
 
 
+def require_current() -> None:
+    if "facedb_study" not in connection.introspection.table_names():
+        raise Refused("There is no installation here. Set FACEDB_DATA_DIR, or DATABASE_URL, as the server has it.")
+    if _is_behind():
+        raise Refused("This database belongs to an earlier release of FaceDB. Use that, or run `facedb migrate`.")
+
+
 def bring_up_to_date() -> None:
-    if is_behind():
+    if _is_behind():
         call_command("migrate", verbosity=0, skip_checks=True)
     # A release may add a guard without a migration. Installing them waits for every reader, so it is done only then.
     elif not triggers.are_installed():

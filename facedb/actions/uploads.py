@@ -15,7 +15,7 @@ from facedb import access, audit, limits
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.jobs.queue import enqueue
-from facedb.models import Centre, Job, Purpose, ScanKind, Study, Upload, UploadFile, User
+from facedb.models import Centre, Job, JobState, Purpose, ScanKind, Study, Upload, UploadFile, User
 from facedb.models.uploads import Contents
 from landmarking.formats.tables import DateOrder
 
@@ -151,9 +151,10 @@ def clear_staging(upload: Upload) -> None:
 
 
 def clear_abandoned() -> None:
-    """Clear what was never started, and what a cancelled or failed job left behind."""
-    ended = Q(job__finished_at__isnull=False, files__isnull=False)
-    old = Q(job=None, created_at__lt=timezone.now() - ABANDONED_AFTER)
+    """Clear what was never started, and what a job left behind. A failed job's files wait for its retry."""
+    long_ago = timezone.now() - ABANDONED_AFTER
+    ended = (Q(job__state=JobState.CANCELLED) | Q(job__finished_at__lt=long_ago)) & Q(files__isnull=False)
+    old = Q(job=None, created_at__lt=long_ago)
     for upload in Upload.objects.filter(ended | old).distinct():
         clear_staging(upload)
         if upload.job_id is None:

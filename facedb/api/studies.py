@@ -135,3 +135,11 @@ class Jobs(Resource):
         job = self.get_object()
         jobs.cancel(job, by=self.user)
         return self.shown(job)
+
+    @extend_schema(request=None)
+    @action(detail=True, methods=["post"])
+    def retry(self, request: Request, pk: str) -> Response:
+        """Queue a job that failed or was cancelled again. Its `message` says why it failed."""
+        job = self.get_object()
+        jobs.retry(job, by=self.user)
+        return self.shown(job)

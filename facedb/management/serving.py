@@ -8,7 +8,6 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.conf import settings
-from django.core.files.storage import default_storage
 from django.core.management import CommandError
 
 from facedb import limits, machines, schema
@@ -24,8 +23,6 @@ def migrate() -> None:
     """Make ready to run, beside other machines that may be starting or at work."""
     try:
         machines.check_store()
-        if default_storage.exists(machines.RESTORING):
-            raise Refused("A restore into this installation has not finished. Run `facedb restore` again.")
         with schema.one_at_a_time():
             schema.bring_up_to_date()
         machines.check_fellows()

@@ -1,5 +1,6 @@
 from django.urls import include, path
 
+handler500 = "facedb.views.health.server_error"
 urlpatterns = [
     path("", include(f"facedb.urls.{part}"))
     for part in (

@@ -1,6 +1,6 @@
 from django.urls import path
 
-from facedb.views import imports, imports_subjects, jobs, scans, studies, subjects, uploads
+from facedb.views import health, imports, imports_subjects, jobs, scans, studies, subjects, uploads
 
 STUDY = "studies/<uuid:study_id>/"
 SUBJECT = "subjects/<uuid:subject_id>/"
@@ -42,4 +42,6 @@ urlpatterns = [
     path(STUDY + "jobs/", jobs.job_list, name="jobs"),
     path("jobs/<uuid:job_id>/progress/", jobs.progress, name="job-progress"),
     path("jobs/<uuid:job_id>/cancel/", jobs.cancel, name="job-cancel"),
+    path("jobs/<uuid:job_id>/retry/", jobs.retry, name="job-retry"),
+    path("health/", health.health, name="health"),
 ]

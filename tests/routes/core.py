@@ -32,6 +32,11 @@ def of(name):
     return lambda world: [getattr(world, name).pk]
 
 
+def failed_job(world):
+    world.study.jobs.filter(pk=world.job_a.pk).update(state="failed")
+    return [world.job_a.pk]
+
+
 def visit(world):
     return [world.scan_a.visit_id]
 
@@ -76,6 +81,8 @@ PAGES = {
     "import-plan": Route(both(LEAD), of("table_a")),
     "jobs": Route(get(READERS), STUDY),
     "job-progress": Route(get(READERS_OF_A), JOB),
+    "job-retry": Route(post(COORDINATORS_OF_A), failed_job),
+    "health": Route(get(PUBLIC)),
     "job-cancel": Route(post(COORDINATORS_OF_A), JOB),
 }
 
@@ -91,6 +98,7 @@ API = {
     "api-centre-detail": Route(get(STAFF_OF_A) | {"PATCH": LEAD}, of("a"), lambda world: {"name": "C"}),
     "api-protocol-version-detail": Route(get(STUDY_MEMBERS), of("protocol_version")),
     "api-job-detail": Route(get(READERS_OF_A), JOB),
+    "api-job-retry": Route(post(COORDINATORS_OF_A), failed_job),
     "api-job-cancel": Route(post(COORDINATORS_OF_A), JOB),
     "api-subject-list": Route(
         get(SIGNED_IN) | post(COORDINATORS_OF_A), data=lambda world: {"centre": world.a.pk, "pseudonym": "new"}

@@ -11,6 +11,7 @@ const SAVING = {
   saved: ["Saved"],
   saving: ["Saving…"],
   offline: ["Not saved", "The server cannot be reached. Carry on: your work is kept in this browser, and saved when it can be."],
+  full: ["Not saved", "The server's disk is full: tell your coordinator. Your work is kept in this browser, and saved once there is room."],
   "signed-out": ["Not saved", "Your login has expired. Your work is kept in this browser, and saved once you are back."],
   submitted: ["Not saved", "This scan is already submitted. Any change made since is not part of it. A coordinator can reopen it."],
   gone: ["Not saved", "This scan is no longer in your queue: it was submitted or reassigned, or its session has closed."],

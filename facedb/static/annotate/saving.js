@@ -13,14 +13,14 @@ const text = (value) => JSON.stringify(value ?? null, ["status", "point", "radiu
 const differing = (a, b) => [...new Set([...a.keys(), ...b.keys()])].filter((key) => text(a.get(key)) !== text(b.get(key)));
 
 /**
- * @typedef {"saved" | "saving" | "offline" | "signed-out" | "submitted" | "gone" | "refused"} State
+ * @typedef {"saved" | "saving" | "offline" | "full" | "signed-out" | "submitted" | "gone" | "refused"} State
  * @typedef {{status: number, body: any}} Answer status 0: the server was not reached
  */
 
 /** @param {Answer} answer @returns {State} */
 export function failure({ status, body }) {
   if (status === 409 && body.code === "submitted") return "submitted";
-  return { 400: "refused", 401: "signed-out", 403: "signed-out", 404: "gone" }[status] ?? "offline";
+  return { 400: "refused", 401: "signed-out", 403: "signed-out", 404: "gone", 507: "full" }[status] ?? "offline";
 }
 
 export class Saver {

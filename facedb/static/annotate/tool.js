@@ -289,7 +289,7 @@ export class Tool {
     if (answer.body.code === "outdated") {
       if (answer.status) await saver.catchUp(answer.body);
       panel.say("Another tab has changed the points. Check them, then submit again.");
-    } else if (answer.status === 400) panel.say(answer.body.detail ?? "The server refused this.");
+    } else if ([400, 507].includes(answer.status)) panel.say(answer.body.detail ?? "The server refused this.");
     else {
       if (isSaved) saver.fail(answer);
       panel.say("Not submitted. Try again when the connection or your login is back.");
