@@ -77,7 +77,7 @@ def described(events: Sequence[AuditEvent]) -> list[dict[str, Any]]:
     subjects = dict(Subject.objects.filter(pk__in={each.subject_id for each in events}).values_list("pk", "pseudonym"))
     centres = dict(Centre.objects.filter(pk__in={each.centre_id for each in events}).values_list("pk", "name"))
     accounts = User.objects.filter(pk__in={each.target_id for each in events if each.target_type == "user"})
-    names = {str(pk): name for pk, name in accounts.values_list("pk", "username")}
+    names = {str(pk): f" {name}" for pk, name in accounts.values_list("pk", "username")}
     return [
         {
             "when": event.created_at,
@@ -85,7 +85,7 @@ def described(events: Sequence[AuditEvent]) -> list[dict[str, Any]]:
             "what": words.WORDS.get(event.verb, event.verb),
             "centre": centres.get(event.centre_id, "") if event.centre_id else "",
             "subject": subjects.get(event.subject_id, "(erased)") if event.subject_id else "",
-            "record": f"{words.RECORDS.get(event.target_type, event.target_type)} {names.get(event.target_id, '')}".strip(),
+            "record": words.RECORDS.get(event.target_type, event.target_type) + names.get(event.target_id, ""),
             "note": event.reason or ("(erased)" if event.reason_digest else ""),
             "verb": event.verb,
             "target_id": event.target_id,

@@ -11,6 +11,7 @@ import hashlib
 import sys
 from collections.abc import Iterable
 from datetime import datetime
+from pathlib import Path
 
 DIGESTED = (
     "entry", "event_id", "is_vouched", "created_at", "actor_id", "actor_name", "study_id", "verb", "reason_digest",
@@ -58,7 +59,7 @@ def check(rows: Iterable[dict[str, str]], fingerprints: Iterable[str]) -> tuple[
 
 def main(path: str, *fingerprints: str) -> int:
     try:
-        with open(path, encoding="utf-8-sig", newline="") as file:
+        with Path(path).open(encoding="utf-8-sig", newline="") as file:
             last, faults = check(csv.DictReader(file, restval=""), fingerprints)
     except (OSError, KeyError, ValueError, csv.Error) as error:
         print(f"This is no whole history as FaceDB exports it ({type(error).__name__}: {error}).")
