@@ -14,6 +14,7 @@ from django.utils import timezone
 from facedb import access, audit, limits
 from facedb.errors import Refused
 from facedb.intake import naming
+from facedb.intake.paths import DEFAULT_PATTERN, clean_path, compile_pattern
 from facedb.jobs.queue import enqueue
 from facedb.models import Centre, Job, JobState, Purpose, ScanKind, Study, Upload, UploadFile, User
 from facedb.models.uploads import Contents
@@ -24,8 +25,8 @@ ABANDONED_AFTER = timedelta(days=2)
 
 
 def read_whole(file: File) -> bytes:
-    if file.size > limits.MAX_TABLE_BYTES:
-        raise Refused(f"A table may be {limits.MAX_TABLE_BYTES // 10**6} MB at most. Split it.")
+    if file.size > limits.MAX_WHOLE_TABLE_BYTES:
+        raise Refused(f"Such a table may be {limits.MAX_WHOLE_TABLE_BYTES // 10**6} MB at most. Split it.")
     file.seek(0)
     return file.read()
 
@@ -49,8 +50,8 @@ def open_upload(
 ) -> Upload:
     """Begin an upload of scans. Subjects come from the table where there is one, and otherwise from the pattern."""
     access.require(access.managed_centres(by), centre)
-    pattern = pattern or naming.DEFAULT_PATTERN
-    naming.compile_pattern(pattern)
+    pattern = pattern or DEFAULT_PATTERN
+    compile_pattern(pattern)
     options: dict[str, Any] = {"kind": kind, "pattern": pattern, "unit": unit, "device": device}
     options["consent"] = [Purpose(purpose).value for purpose in consent]
     if table is not None:
@@ -63,7 +64,7 @@ def open_upload(
 def stage(upload: Upload, name: str, content: File, *, by: User) -> None:
     """Add a file under its path. Sending a path again replaces it, so a broken transfer can be repeated."""
     access.require(access.visible_uploads(by), upload)
-    path = naming.clean_path(name)
+    path = clean_path(name)
     if upload.job_id:
         raise Refused("This upload is closed. Begin another.")
     if not path or len(path) > 500 or "\0" in path:
@@ -97,7 +98,7 @@ def upload_scans(centre: Centre, files: Iterable[tuple[str, File]], *, by: User,
     upload = open_upload(centre, by=by, **options)
     seen = set()
     for name, content in files:
-        if (path := naming.clean_path(name)) in seen:
+        if (path := clean_path(name)) in seen:
             raise Refused(f"Two files are named {path}. Send their folders, or a zip of them.")
         seen.add(path)
         stage(upload, name, content, by=by)
