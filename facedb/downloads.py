@@ -4,10 +4,12 @@ import io
 import zipfile
 from typing import Any
 
+from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, Http404
 from django.shortcuts import get_object_or_404
 
 from facedb import access, audit, files
+from facedb.access.datasets import face_obstacle
 from facedb.models import Scan, ScanKind, User
 from facedb.queries.model_versions import active_first
 from facedb.queries.scans import dense_arrays
@@ -38,7 +40,7 @@ def original(scan_id: Any, *, by: User) -> FileResponse:
     A photograph's original is kept but never served, since its metadata may hold a name or a place.
     """
     scan = get_object_or_404(access.viewable_scans(by).filter(kind=ScanKind.MESH), pk=scan_id)
-    audit.record("download.original", scan, by=by)
+    _release(scan, "download.original", by)
     originals = list(scan.files.order_by("name"))
     if len(originals) == 1:
         return FileResponse(files.stream(scan.sha256), as_attachment=True, filename=scan.main_name, content_type=BYTES)
@@ -55,9 +57,15 @@ def dense_fit(scan_id: Any, *, by: User) -> FileResponse:
     fit = access.viewable_dense_fits(by).filter(scan=scan_id).order_by(*active_first("model_version")).first()
     if fit is None:
         raise Http404
-    audit.record("download.dense_fit", fit.scan, by=by)
+    _release(fit.scan, "download.dense_fit", by)
     points, _, triangles = dense_arrays(fit)
     name = f"dense-fit-{fit.scan_id}.ply"
     return FileResponse(
         io.BytesIO(ply_bytes(Mesh(points, triangles))), as_attachment=True, filename=name, content_type=BYTES
     )
+
+
+def _release(scan: Scan, verb: str, by: User) -> None:
+    if reason := face_obstacle(by, scan):
+        raise PermissionDenied(reason)
+    audit.record(verb, scan, by=by)

@@ -17,14 +17,18 @@ from facedb.models import (
     Export,
     Purpose,
     Role,
+    Scan,
     Study,
     Subject,
     User,
+    Visit,
 )
 from facedb.models.subjects import CovariateType
 
+# Worked out from a tracing, so it is not for whoever annotates a scan of its visit blind.
+CLASS_COVARIATE = "anb_class"
 # The text covariates whose few values FaceDB itself defines.
-OWN_CATEGORIES = ("family_role", "anb_class")
+OWN_CATEGORIES = ("family_role", CLASS_COVARIATE)
 
 
 def visible_datasets(user: User) -> QuerySet[Dataset]:
@@ -48,6 +52,16 @@ def may_export_faces(user: User, dataset: Dataset) -> bool:
     return not dataset.centres.exclude(pk__in=face_centres(user)).exists()
 
 
+def face_obstacle(user: User, scan: Scan) -> str:
+    """Why the user may not download this scan's original or dense fit, or "". The rule is that of an export."""
+    subject = Subject.objects.filter(visits=scan.visit_id)
+    if not subject.filter(centre__in=face_centres(user)).exists():
+        return "Downloading a face needs a permission of its own. A coordinator can give it under Datasets."
+    if not (consenting(Purpose.SHARING) & subject).exists():
+        return "This subject has not consented to sharing, so their face cannot be downloaded."
+    return ""
+
+
 def withheld_covariates(study: Study) -> QuerySet[Covariate]:
     """Those that stay on the subject's record, for its coordinators: no cohort, result or file shows them."""
     is_free_text = Q(type=CovariateType.TEXT) & ~Q(name__in=OWN_CATEGORIES)
@@ -63,6 +77,11 @@ def hidden_covariates(user: User) -> dict[UUID, frozenset[str]]:
     centres = list(data_centres(user).exclude(pk__in=managed_centres(user)).select_related("study"))
     names = {study: withheld_names(study) for study in {centre.study for centre in centres}}
     return {centre.pk: names[centre.study] for centre in centres}
+
+
+def hidden_of_visits(user: User, visits: QuerySet[Visit]) -> frozenset[str]:
+    """The covariates that the user may not see on these visits while a blind round lasts."""
+    return frozenset([CLASS_COVARIATE] if blind_scans(user).filter(visit__in=visits).exists() else [])
 
 
 def _withdrawn_from(*purposes: str) -> QuerySet[Subject]:

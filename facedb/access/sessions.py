@@ -24,8 +24,8 @@ def blind_assignments() -> QuerySet[Assignment]:
 def blind_scans(user: User) -> QuerySet[Scan]:
     """The scans on which the user may see nobody's points, their own included."""
     own = blind_assignments().filter(annotator_id=user.pk).values("case__scan")
-    # A photograph shows the tracing that was transferred to it.
-    transferred = Transfer.objects.filter(tracing__scan__in=own).values("annotation__scan")
+    # A photograph shows the tracing that was transferred to it, and every scan of its visit the skeletal class.
+    transferred = Transfer.objects.filter(tracing__scan__in=own).values("annotation__scan__visit__scans")
     # The frames of one clip have nearly the same points.
     frames = Still.objects.filter(clip__stills__scan__in=own).values("scan")
     # Any scan's measures would sway a grade of its visit.

@@ -9,6 +9,7 @@ from analytics.arrays import FloatArray
 from analytics.cephalometry.skeleton import skeletal_classes
 from facedb import access, audit
 from facedb.access.cephalometry import transfer_targets, transferable_tracings
+from facedb.access.datasets import CLASS_COVARIATE
 from facedb.actions import annotations
 from facedb.actions.protocols import skeletal_protocol
 from facedb.actions.scans import record_scale
@@ -35,7 +36,6 @@ from facedb.queries.transfers import JOB, Pairing, standing_transfers
 from landmarking.cephalometry.superimposition import Superimposition, is_similarity, magnification, moved
 
 SOURCE_NAME = "Transfer from radiograph"
-CLASS_COVARIATE = "anb_class"
 
 
 def checked_matrix(matrix: Sequence[Sequence[float]]) -> FloatArray:

@@ -25,11 +25,16 @@ class StudyFilter(FilterSet):
 class StudySerializer(serializers.ModelSerializer):
     class Meta:
         model = Study
-        fields: tuple[str, ...] = ("id", "name", "description", "is_simulated", "requires_second_factor", "created_at")
-        read_only_fields = (
+        fields: tuple[str, ...] = (
+            "id",
+            "name",
+            "description",
             "is_simulated",
             "requires_second_factor",
+            "locked_at",
+            "created_at",
         )
+        read_only_fields = ("is_simulated", "requires_second_factor", "locked_at")
 
 
 class NewStudySerializer(StudySerializer):

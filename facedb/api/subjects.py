@@ -13,7 +13,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from facedb import access
-from facedb.access.datasets import hidden_covariates
+from facedb.access.datasets import CLASS_COVARIATE, hidden_covariates
+from facedb.access.sessions import blind_scans
 from facedb.actions import subjects
 from facedb.api.resources import Reference, Resource, id_filter
 from facedb.models import Purpose, Subject, User, Visit
@@ -111,9 +112,16 @@ class VisitSerializer(VisitChangeSerializer):
     class Meta(VisitChangeSerializer.Meta):
         fields = ("id", "subject", *VisitChangeSerializer.Meta.fields)
 
+    @cached_property
+    def _blind(self) -> set[UUID]:
+        return set(blind_scans(self.context["request"].user).values_list("visit", flat=True))
+
     def to_representation(self, visit: Any) -> dict[str, Any]:
+        shown = super().to_representation(visit)
+        if CLASS_COVARIATE in shown["covariates"] and visit.pk in self._blind:
+            del shown["covariates"][CLASS_COVARIATE]
         # A date and an age together give a date of birth.
-        return super().to_representation(visit) | ({} if visit.is_managed else {"date": None})
+        return shown | ({} if visit.is_managed else {"date": None})
 
 
 class VisitFilter(FilterSet):

@@ -8,7 +8,6 @@ KINDS: dict[str, tuple[str, dict[str, str]]] = {
             "view.assignment": "Viewed a face to annotate or grade it",
             "view.asymmetry": "Viewed a face's asymmetry map",
             "view.change": "Viewed a map of a face's change",
-            "view.faces": "Viewed faces rebuilt from an analysis",
             "view.report": "Viewed a subject's report",
             "view.palsy": "Viewed palsy measures",
             "view.motion": "Viewed a clip's motion",

@@ -60,6 +60,8 @@ def tool(request: Request, assignment_id: UUID) -> HttpResponse:
 
 
 def tool_page(request: Request, study: Study, task: dict[str, Any], urls: dict[str, str]) -> HttpResponse:
+    if study.locked_at:  # nothing could be saved, as the overview says
+        return redirect("study", study.pk)
     urls = urls | {"template": reverse("annotate-template")}
     setup = {"task": task, "urls": urls, "any_id": ANY_ID, "csrf_cookie": settings.CSRF_COOKIE_NAME}
     context = {"setup": setup, "task": task, "study": study, "modules": MODULES}

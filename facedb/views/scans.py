@@ -15,6 +15,7 @@ from django.views.decorators.http import require_GET, require_POST
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from facedb import access, downloads
 from facedb.access.cephalometry import readable_transfers, transfer_targets
+from facedb.access.datasets import face_obstacle
 from facedb.access.palsy import correctable_scans
 from facedb.access.sessions import blind_scans
 from facedb.actions import scans
@@ -111,6 +112,7 @@ def detail(request: Request, scan_id: UUID) -> HttpResponse:
     if is_managed and scan.sha256 and scan.kind != ScanKind.VIDEO:
         sets = [point_set(_label(each), _starred(each), each.point_array) for each in shown]
         context["viewer"] = viewer_of(scan, sets[:MAX_OVERLAYS])
+        context["face_obstacle"] = face_obstacle(by, scan)
     return study_page(request, study, "scans/detail.html", context)
 
 

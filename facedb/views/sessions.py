@@ -12,6 +12,7 @@ from django.template.defaultfilters import pluralize
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from analytics.grading import SCORE_LABELS
+from facedb import audit
 from facedb.access import sessions as access
 from facedb.access.grades import current_ratings
 from facedb.actions import sessions, sessions_planning
@@ -89,7 +90,8 @@ def board(request: Request, session_id: UUID) -> HttpResponse:
 
 @require_GET
 def progress_table(request: Request, session_id: UUID) -> HttpResponse:
-    progress = sessions_progress.progress(request.user, _session(request, session_id))
+    progress = sessions_progress.progress(request.user, session := _session(request, session_id))
+    audit.record("download.progress", session, by=request.user)
     columns = list(progress["all"])
     rows = [[by, row["name"], *map(row.get, columns)] for by in ("annotator", "centre") for row in progress[f"{by}s"]]
     headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}

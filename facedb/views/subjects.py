@@ -1,5 +1,6 @@
 """Subjects, their visits and their consent."""
 
+from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
@@ -13,7 +14,7 @@ from django.urls import reverse
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from facedb import access
-from facedb.access.datasets import hidden_covariates
+from facedb.access.datasets import hidden_covariates, hidden_of_visits
 from facedb.actions import subjects
 from facedb.models import Purpose, Role, Scan, Study, Subject, User, Visit
 from facedb.models.subjects import CovariateType
@@ -55,9 +56,9 @@ class ConsentForm(forms.Form):
 class RecordForm(forms.ModelForm):
     """A subject's or a visit's own fields, followed by the covariates that the study defines for it."""
 
-    def __init__(self, data: Any, study: Study, instance: Subject | Visit) -> None:
+    def __init__(self, data: Any, study: Study, instance: Subject | Visit, hidden: Collection[str] = ()) -> None:
         super().__init__(data, instance=instance)
-        self.covariates = list(study.covariates.filter(per_visit=isinstance(instance, Visit)))
+        self.covariates = list(study.covariates.filter(per_visit=isinstance(instance, Visit)).exclude(name__in=hidden))
         for covariate in self.covariates:
             make = forms.FloatField if covariate.type == CovariateType.NUMBER else forms.CharField
             initial = instance.covariates.get(covariate.name)
@@ -124,7 +125,7 @@ def detail(request: Request, subject_id: UUID) -> HttpResponse:
     context = {
         "subject": subject,
         "may_edit": access.managed_subjects(by).filter(pk=subject.pk).exists(),
-        "hidden": hidden_covariates(by).get(subject.centre_id, ()),
+        "hidden": hidden_of_visits(by, subject.visits.all()).union(hidden_covariates(by).get(subject.centre_id, ())),
         "consent": [(purpose, getattr(subject, f"consent_{purpose}")) for purpose in Purpose.values],
         "history": subject.consents.select_related("created_by").order_by("-pk"),
         "visits": subject.visits.prefetch_related("scans").order_by("date", "label"),
@@ -169,7 +170,8 @@ def edit_visit(request: Request, subject_id: UUID, visit_id: UUID | None = None)
     new_visit = Visit(subject=subject, label=str(subject.visits.count() + 1))
     visit = get_object_or_404(subject.visits, pk=visit_id) if visit_id else new_visit
     heading = f"{'Visit' if visit_id else 'New visit'} of {subject.pseudonym}"
-    return _edit(request, subject, VisitForm(request.POST or None, subject.centre.study, visit), heading)
+    hidden = hidden_of_visits(request.user, subject.visits.filter(pk=visit.pk))
+    return _edit(request, subject, VisitForm(request.POST or None, subject.centre.study, visit, hidden), heading)
 
 
 def _edit(request: Request, subject: Subject, form: RecordForm, heading: str) -> HttpResponse:

@@ -147,6 +147,7 @@ def test_an_acceptance_outlasts_a_new_protocol_version_unless_that_brings_a_new_
 
 def test_the_dense_fit_downloads_as_a_mesh_and_the_download_is_audited(cast, add, client_of):
     scan = add("1.ply", face_ply(1))
+    cast.release_face(scan.visit.subject)
     data = client_of(cast.coordinator).get(f"/api/v1/scans/{scan.pk}/dense-fit/").getvalue()
 
     mesh = read_mesh_files("fit.ply", {"fit.ply": data})

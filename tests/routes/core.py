@@ -37,6 +37,11 @@ def failed_job(world):
     return [world.job_a.pk]
 
 
+def released(world):
+    world.release_face(world.subject_a)
+    return [world.scan_a.pk]
+
+
 def visit(world):
     return [world.scan_a.visit_id]
 
@@ -65,8 +70,8 @@ PAGES = {
     "landmark": Route(post(COORDINATORS), STUDY),
     "scan": Route(get(READERS_OF_A), SCAN),
     "scan-preview": Route(get(COORDINATORS_OF_A), SCAN),
-    "scan-original": Route(get(COORDINATORS_OF_A), SCAN),
-    "scan-dense-fit": Route(get(COORDINATORS_OF_A), SCAN),
+    "scan-original": Route(get(LEAD), released),
+    "scan-dense-fit": Route(get(LEAD), released),
     "scan-scale": Route(post(COORDINATORS_OF_A), SCAN, lambda world: {"mm_per_unit": 2}),
     "scan-review": Route(post(COORDINATORS_OF_A), SCAN, lambda world: {"decision": "manual"}),
     "twin-dismiss": Route(post(COORDINATORS_OF_A), of("twin_a")),
@@ -114,9 +119,9 @@ API = {
     ),
     "api-visit-detail": Route(get(READERS_OF_A) | {"PATCH": COORDINATORS_OF_A}, visit, lambda world: {"age_years": 9}),
     "api-scan-detail": Route(get(READERS_OF_A), SCAN),
-    "api-scan-original": Route(get(COORDINATORS_OF_A), SCAN),
+    "api-scan-original": Route(get(LEAD), released),
     "api-scan-preview": Route(get(COORDINATORS_OF_A), SCAN),
-    "api-scan-dense-fit": Route(get(COORDINATORS_OF_A), SCAN),
+    "api-scan-dense-fit": Route(get(LEAD), released),
     "api-scan-scale": Route(post(COORDINATORS_OF_A), SCAN, lambda world: {"mm_per_unit": 2}),
     "api-scan-review": Route(post(COORDINATORS_OF_A), SCAN, lambda world: {"decision": "manual"}),
     "api-source-detail": Route(get(READERS_OF_A), lambda world: [world.annotation_a.source_id]),
