@@ -1,6 +1,7 @@
 """Take files in: open an upload, stage its files, and hand it to a job."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -97,13 +98,27 @@ def upload_scans(centre: Centre, files: Iterable[tuple[str, File]], *, by: User,
     """The three steps at once, for callers that have all the files at hand."""
     upload = open_upload(centre, by=by, **options)
     seen = set()
-    for name, content in files:
-        if (path := clean_path(name)) in seen:
-            raise Refused(f"Two files are named {path}. Send their folders, or a zip of them.")
-        seen.add(path)
-        stage(upload, name, content, by=by)
-    start_ingest(upload, by=by)
+    with _whole_or_gone(upload):
+        for name, content in files:
+            if (path := clean_path(name)) in seen:
+                raise Refused(f"Two files are named {path}. Send their folders, or a zip of them.")
+            seen.add(path)
+            stage(upload, name, content, by=by)
+        start_ingest(upload, by=by)
     return upload
+
+
+@contextmanager
+def _whole_or_gone(upload: Upload) -> Iterator[None]:
+    """Its sender has not been told of the upload yet, so could never finish what a refusal or a full disk left."""
+    try:
+        yield
+    except Exception:
+        with transaction.atomic():
+            if unstarted := Upload.objects.filter(pk=upload.pk, job=None).first():
+                clear_staging(unstarted)
+                unstarted.delete()
+        raise
 
 
 def open_import(
@@ -113,8 +128,9 @@ def open_import(
     with transaction.atomic():
         upload = Upload.objects.create(centre=centre, contents=contents, options=options, created_by=by)
         audit.record("upload.opened", upload, by=by)
-    for name, content in files.items():
-        stage(upload, name, content, by=by)
+    with _whole_or_gone(upload):
+        for name, content in files.items():
+            stage(upload, name, content, by=by)
     return upload
 
 

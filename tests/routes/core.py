@@ -4,6 +4,7 @@ from tests.routes.table import (
     COORDINATORS,
     COORDINATORS_OF_A,
     LEAD,
+    PUBLIC,
     READERS,
     READERS_OF_A,
     SIGNED_IN,
