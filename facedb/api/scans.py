@@ -90,7 +90,10 @@ class Scans(Resource):
     @extend_schema(responses=file_of("application/octet-stream"))
     @action(detail=True)
     def original(self, request: Request, pk: str) -> HttpResponseBase:
-        """A mesh as it was uploaded; a zip where it has materials or textures. Coordinators only."""
+        """A mesh as it was uploaded; a zip where it has materials or textures.
+
+        For coordinators who may export faces, where the subject consents to sharing.
+        """
         return downloads.original(pk, by=self.user)
 
     @extend_schema(responses=file_of("application/octet-stream"))
@@ -102,7 +105,7 @@ class Scans(Resource):
     @extend_schema(responses=file_of("application/octet-stream"))
     @action(detail=True, url_path="dense-fit")
     def dense_fit(self, request: Request, pk: str) -> HttpResponseBase:
-        """The template fitted to this face, as PLY in the scan's own frame and unit. Coordinators only."""
+        """The template fitted to this face, as PLY in the scan's own frame and unit. Allowed as the original is."""
         return downloads.dense_fit(pk, by=self.user)
 
     @extend_schema(request=ScaleSerializer)
