@@ -7,6 +7,8 @@ import numpy as np
 from analytics.arrays import ByteArray, FloatArray, IntArray
 from landmarking.errors import UnreadableFile
 
+MAX_COORDINATE = 10**12  # single precision must hold its square
+
 
 @dataclass(frozen=True)
 class Texture:
@@ -37,6 +39,8 @@ class Mesh:
             raise UnreadableFile("Its vertices or triangles do not come in threes.")
         if not np.isfinite(self.vertices).all():
             raise UnreadableFile("A vertex has a coordinate that is not a finite number.")
+        if max(self.vertices.max(initial=0), -self.vertices.min(initial=0)) > MAX_COORDINATE:
+            raise UnreadableFile(f"A vertex has a coordinate beyond {MAX_COORDINATE:,}.")
         if self.triangles.min() < 0 or self.triangles.max() >= len(self.vertices):
             raise UnreadableFile(
                 f"A triangle refers to a vertex that is not among the {len(self.vertices)} in the file."

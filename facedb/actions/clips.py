@@ -20,6 +20,7 @@ from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
 from landmarking.formats.image import preview_image
 from landmarking.formats.video import frame_image
+from landmarking.isolation import isolated, lent_file
 from landmarking.protocols import load_protocol
 
 STILL_EXPRESSION = "clip frame"
@@ -79,7 +80,7 @@ def take_still(clip: Scan, frame: int, *, by: User) -> Scan:
         return known.scan
     try:
         with files.stream(clip.sha256) as file:
-            image = frame_image(file, float(track.times[frame]))
+            image = isolated(frame_image, lent_file(file), float(track.times[frame]))
     except UnreadableFile as error:
         raise Refused(str(error)) from error
     # The comment keeps two frames with the same pixels from being taken for one file.

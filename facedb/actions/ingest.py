@@ -65,8 +65,6 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
 
     siblings = list(visit.scans.filter(kind=options["kind"], expression=filing.expression))
     notes = ["Its texture is missing or damaged, so it is untextured."] if read.lacks_texture else []
-    if n_loose := read.n_loose_vertices:
-        notes.append(f"{n_loose:,} of its vertices are in no triangle. Unless it was cropped, the file is cut short.")
     if scan := next((sibling for sibling in siblings if not sibling.sha256 and _carries(read, sibling)), None):
         notes.append("It joined the landmarks that were imported before it.")
     else:

@@ -14,6 +14,7 @@ from facedb.queries.model_versions import LEAST_LANDMARKS
 from facedb.queries.protocols import current_protocol, track_of
 from landmarking.engines.model_file import MAX_MODEL_BYTES, About, read_about, with_notes
 from landmarking.errors import UnreadableFile
+from landmarking.isolation import isolated
 
 MAX_CARD_CHARACTERS = 50_000
 
@@ -67,8 +68,8 @@ def import_model(study: Study, file: File, *, by: User, note: str = "", adopt_pr
     if file.size > MAX_MODEL_BYTES:
         raise Refused(f"A model file has at most {MAX_MODEL_BYTES // 10**6:,} MB.")
     try:
-        about = read_about(data := file.read())
-        weights = with_notes(data, {})
+        about = isolated(read_about, data := file.read())
+        weights = isolated(with_notes, data, {})
     except UnreadableFile as error:
         raise Refused(f"{file.name} was not imported. {error}") from error
     if not suited_protocol(study, about) and not adopt_protocol:

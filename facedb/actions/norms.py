@@ -23,6 +23,7 @@ from facedb.queries.protocols import current_protocol
 from landmarking.errors import UnreadableFile
 from landmarking.formats import norms_table
 from landmarking.formats.tables import BadRows
+from landmarking.isolation import isolated
 
 MAX_PROBLEMS = 200
 # A newborn's lengths are about half an adult's. Centimetres taken for millimetres are a tenth.
@@ -37,7 +38,7 @@ def _protocol(study: Study) -> ProtocolVersion:
 
 def read_table(file: File) -> norms_table.NormsTable:
     try:
-        return norms_table.read_norms(file.name or "The table", file.read(norms_table.MAX_BYTES + 1))
+        return isolated(norms_table.read_norms, file.name or "The table", file.read(norms_table.MAX_BYTES + 1))
     except BadRows as error:
         listed = "\n".join(map(str, error.problems[:MAX_PROBLEMS]))
         raise Refused(f"{file.name} cannot be used as it is ({len(error.problems)} to mend):\n{listed}") from error

@@ -14,6 +14,7 @@ from facedb.actions import uploads
 from facedb.actions.subjects import save_subject
 from facedb.errors import Refused
 from facedb.intake import naming
+from facedb.intake.paths import clean_path
 from facedb.intake.visit_labels import check_label
 from facedb.models import Centre, Covariate, Scan, ScanKind, Subject, Upload, User
 from facedb.models.subjects import CovariateType
@@ -61,7 +62,7 @@ def add_set(
     for kind in dict.fromkeys(map(_kind, chosen)):
         upload, rows = uploads.open_upload(centre, kind=kind, consent=consent, by=by), {}
         for key in (key for key in chosen if _kind(key) == kind):
-            path = naming.clean_path(f"{key}/{chosen[key].name}")
+            path = clean_path(f"{key}/{chosen[key].name}")
             details = {"subject": {}, "visit": {"date": str(date)} if date else {}, "scan": {"expression": key}}
             rows[path.casefold()] = {"subject": pseudonym, "visit": label, "details": details}
             uploads.stage(upload, path, chosen[key], by=by)

@@ -12,7 +12,7 @@ from analytics.geometry.surface import Surface, area_vectors, unit
 from analytics.geometry.surface_fit import size_of, surface_step
 from analytics.lazy import spatial
 from facedb.models import Scan, ScanKind
-from facedb.queries.scans import dense_arrays, stored_mesh
+from facedb.queries.scans import dense_arrays, stored_shape
 from landmarking.mesh import Mesh
 
 # The median gap, as a share of the points' own extent: about 0.25 mm, 2.5 mm and 10 mm on an adult's face.
@@ -69,7 +69,7 @@ class Contact:
 
     @cached_property
     def _mesh(self) -> Surface:
-        mesh = stored_mesh(self.scan)
+        mesh = stored_shape(self.scan)
         return Surface(mesh.vertices, mesh.triangles)
 
     @cached_property

@@ -1,16 +1,14 @@
 """What a table's row says of a subject and a visit."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from facedb.errors import Refused
 from facedb.models import Covariate, Subject, Visit
 from facedb.models.subjects import CovariateType, Sex, Side, Zygosity
-from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import MISSING, BadRows, DateOrder, Problem, Table
+from landmarking.formats.tables import MISSING, DateOrder, Problem, Table
 
 # For each of "subject", "visit" and "scan", its values by field or covariate. Empty cells are left out.
 Details = dict[str, dict[str, Any]]
@@ -115,19 +113,3 @@ def fill_in(row: Subject | Visit, values: dict[str, Any]) -> bool:
         else:
             row.covariates[name] = value
     return bool(found)
-
-
-def listing(title: str, problems: list[Problem]) -> str:
-    more = [f"and {len(problems) - 500} more."] if len(problems) > 500 else []
-    return "\n".join([title, *map(str, problems[:500]), *more])
-
-
-@contextmanager
-def refusing(name: str) -> Iterator[None]:
-    """Turn a reader's failure into a refusal that lists the bad rows."""
-    try:
-        yield
-    except BadRows as error:
-        raise Refused(listing(f"{name} has rows that cannot be used:", error.problems)) from error
-    except UnreadableFile as error:
-        raise Refused(str(error)) from error

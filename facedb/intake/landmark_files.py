@@ -2,8 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain
 from typing import IO, Any
@@ -14,8 +13,9 @@ from django.core.files import File
 from analytics.arrays import FloatArray
 from facedb import limits
 from facedb.errors import Refused
-from facedb.intake import naming
-from facedb.intake.details import listing, refusing
+from facedb.intake import paths
+from facedb.intake.paths import DEFAULT_PATTERN, clean_path, compile_pattern, stem
+from facedb.intake.refusals import listing, refusing
 from facedb.intake.staged import StagedFiles
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import (
@@ -29,8 +29,9 @@ from landmarking.formats.landmark_table import (
 from landmarking.formats.landmarks import HEAD_BYTES, SUFFIXES, Specimens, is_table, read_landmarks
 from landmarking.formats.landmarks.specimens import combined
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_pieces
+from landmarking.isolation import Lent, ReaderStopped, isolated, lent_file
 
-PARTS = (*naming.PARTS, "rater", "repeat")
+PARTS = (*paths.PARTS, "rater", "repeat")
 TOOLS = {"cliniface": "Cliniface", "emotrics": "Emotrics"}
 CANNOT_READ = "Nothing was imported, because of these files:"
 
@@ -101,11 +102,21 @@ def read_files(files: Sequence[File], pattern: str = "") -> Found:
     """pattern: what the names of the files, or of the specimens in them, are made of. Raises Refused."""
     if not files:
         raise Refused("Choose at least one file.")
-    expression = naming.compile_pattern(pattern or naming.DEFAULT_PATTERN, PARTS)
+    reached = [files[0].name or "The file"]
+    try:
+        return isolated(_read, [(file.name, lent_file(file)) for file in files], pattern, Lent(reached.append))
+    except ReaderStopped as error:
+        raise Refused(f"{CANNOT_READ}\n{reached[-1]}: {error}") from error
+
+
+def _read(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[str], None]) -> Found:
+    """Runs in a helper. reach: is told each file before it is read."""
+    files = [File(file, name) for name, file in sent]
+    expression = compile_pattern(pattern or DEFAULT_PATTERN, PARTS)
     if len(files) == 1 and (found := _one_table(files[0])):
         return found
     parts, places, problems = [], [], list[Problem]()
-    for path, read in _each(files):
+    for path, read in _each(files, reach):
         try:
             if isinstance(read, str):
                 raise UnreadableFile(read)
@@ -138,16 +149,16 @@ def read_files(files: Sequence[File], pattern: str = "") -> Found:
 
 def _one_table(file: File) -> Found | None:
     """A table that names its subjects may be far larger than any other file, and is read piece by piece."""
-    name = naming.clean_path(file.name or "").rpartition("/")[2]
+    name = clean_path(file.name or "").rpartition("/")[2]
     if file.size > limits.MAX_TABLE_BYTES:
         if name.lower().endswith(".zip"):
             return None
         raise Refused(f"A table may be {limits.MAX_TABLE_BYTES // 10**6} MB at most. Split it.")
     file.seek(0)
-    if name.lower().endswith(".zip") or not is_table(file.read(HEAD_BYTES)):
-        return None
-    file.seek(0)
     with refusing(name):
+        if name.lower().endswith(".zip") or not is_table(file.read(HEAD_BYTES)):
+            return None
+        file.seek(0)
         pieces = read_pieces(name, file, expect=COLUMNS, twins=True)
         first = next(pieces)
         if not has_subjects(first):
@@ -156,23 +167,24 @@ def _one_table(file: File) -> Found | None:
     return Found(replace(table, of_row=table.of_row[:0].copy()), ["csv"])
 
 
-def _each(sent: Sequence[File]) -> Iterator[tuple[str, Specimens | str]]:
+def _each(sent: Sequence[File], reach: Callable[[str], None]) -> Iterator[tuple[str, Specimens | str]]:
     """Each file's specimens, or why it has none. In a zip, what is plainly no landmark file is passed over."""
-    with ExitStack() as stack:
-        files = StagedFiles.at_hand(sent, stack)
-        yield from files.faults.items()
-        named = {naming.clean_path(file.name or "") for file in sent}
-        n_bytes = 0
-        for path in sorted(files):
-            if path in named or path.lower().endswith(SUFFIXES):
-                try:
-                    # A .3df is mostly its mesh, which is not kept.
-                    n_bytes += len(data := files[path]) // (100 if path.lower().endswith(".3df") else 1)
-                    if n_bytes > limits.MAX_TABLE_BYTES:
-                        raise Refused(f"The files hold more than {limits.MAX_TABLE_BYTES // 10**6} MB. Split them.")
-                    yield path, read_landmarks(path, data)
-                except UnreadableFile as error:
-                    yield path, str(error)
+    files = StagedFiles.at_hand(sent)
+    yield from files.faults.items()
+    named = {clean_path(file.name or "") for file in sent}
+    chosen = [path for path in sorted(files) if path in named or path.lower().endswith(SUFFIXES)]
+    # A .3df is mostly its mesh, which is not kept.
+    if (
+        sum(files.size(path) // (100 if path.lower().endswith(".3df") else 1) for path in chosen)
+        > limits.MAX_TABLE_BYTES
+    ):
+        raise Refused(f"The files hold more than {limits.MAX_TABLE_BYTES // 10**6} MB. Split them.")
+    for path in chosen:
+        reach(path)
+        try:
+            yield path, read_landmarks(path, files[path])
+        except UnreadableFile as error:
+            yield path, str(error)
 
 
 def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: str) -> Specimens:
@@ -181,7 +193,7 @@ def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: st
     names, images = list(found.ids), columns.get("file", [])
     bare = re.sub(r"(?i)(\.mrk)?\.\w+$", "", path)
     if all(images or [""]) and found.format == "tps" and _only_counts(names):
-        names = [naming.stem(naming.clean_path(image)) for image in images]
+        names = [stem(clean_path(image)) for image in images]
     elif set(names) == {bare.rpartition("/")[2]} or (found.format == "tps" and len(names) == 1 and _only_counts(names)):
         names = [bare] * len(names)  # its folders may be part of the pattern
     elif len(names) == 1 and found.format == "slicer":  # a point list's name is more often F than a subject's

@@ -11,12 +11,13 @@ import numpy as np
 from analytics.arrays import FloatArray, IntArray
 from facedb import access
 from facedb.errors import Refused
-from facedb.intake.details import DetailColumns, listing, read_details, refusing
+from facedb.intake.details import DetailColumns, read_details
 from facedb.intake.geometry import BATCH, Geometry, batches
 from facedb.intake.landmark_files import Found
 from facedb.intake.landmark_names import match_names, standard_landmarks
 from facedb.intake.placements import Matcher
 from facedb.intake.raters import check_free, named_raters, repeat_numbers
+from facedb.intake.refusals import listing, refusing
 from facedb.intake.roster import Roster, ScanRow
 from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Centre, ProtocolVersion, ScanKind, User

@@ -1,26 +1,25 @@
 """Which subject and visit a file belongs to, from a table or from its name."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import chain, count
 from pathlib import PurePosixPath
 from typing import Any
 
 from facedb.errors import Refused
-from facedb.intake.details import Details, read_details, refusing
+from facedb.intake.details import Details, read_details
+from facedb.intake.paths import clean_path, compile_pattern, stem, tails
+from facedb.intake.refusals import refusing
 from facedb.intake.visit_labels import date_named
 from facedb.models import ScanKind, Study
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES, VIDEO_SUFFIXES
 from landmarking.formats.landmark_table import SUBJECT_COLUMNS
-from landmarking.formats.tables import BadRows, DateOrder, Problem, read_table
+from landmarking.formats.tables import SHEET_ROWS, BadRows, DateOrder, Problem, read_table
+from landmarking.isolation import isolated
 
-DEFAULT_PATTERN = "{subject}"
-PARTS = ("subject", "visit", "expression")
 FILE_COLUMNS = ("file", "file_name", "filename", "path", "scan")
-MAX_WILDCARDS = 4  # each more multiplies the time that a name which does not match can take
 
 
 @dataclass(frozen=True)
@@ -59,53 +58,11 @@ def label_by_date(visits: Collection[Any], date: str) -> str:
     return next(chain((visit.label for visit in visits if str(visit.date) == date), numbers))
 
 
-def clean_path(name: str) -> str:
-    """One spelling of a relative path, whichever system wrote it."""
-    parts = unicodedata.normalize("NFC", name).replace("\\", "/").split("/")
-    return "/".join(part for part in parts if part not in ("", ".", ".."))
-
-
-def is_clutter(name: str) -> bool:
-    """What operating systems leave in folders."""
-    return any(part.startswith(".") or part in ("__MACOSX", "Thumbs.db", "desktop.ini") for part in name.split("/"))
-
-
-def stem(name: str) -> str:
-    path = PurePosixPath(name)
-    return name[: -len(path.suffix)] if path.suffix.lower() in MESH_SUFFIXES + IMAGE_SUFFIXES + VIDEO_SUFFIXES else name
-
-
-def tails(name: str) -> list[str]:
-    """The ways a table may call a file, from its whole path down to its bare name."""
-    parts = clean_path(name).casefold().split("/")
-    paths = ["/".join(parts[start:]) for start in range(len(parts))]
-    return list(dict.fromkeys(form for path in paths for form in (path, stem(path))))
-
-
-def compile_pattern(pattern: str, parts: Sequence[str] = PARTS) -> re.Pattern[str]:
-    """`{subject}`, `{visit}` and `{expression}` stand for parts of the end of a path, and `*` for any other part."""
-    pieces = re.split(r"(\{[^{}]*\}|\*+)", stem(clean_path(pattern)))
-    names = [piece[1:-1].strip().lower() for piece in pieces[1::2] if piece[0] == "{"]
-    if "subject" not in names or len(set(names)) < len(names) or not set(names) <= set(parts):
-        *others, last = (f"{{{part}}}" for part in parts[1:])
-        raise Refused(f"The pattern needs {{subject}}, and may hold {', '.join(others)} and {last}, each once.")
-    if len(pieces) // 2 > MAX_WILDCARDS:
-        raise Refused(f"The pattern may have at most {MAX_WILDCARDS} placeholders and stars.")
-    if "" in pieces[2:-1:2]:
-        raise Refused("Put what separates the parts of a name, such as _ or /, between the pattern's placeholders.")
-    expression = re.escape(pieces[0])
-    for wildcard, literal in zip(pieces[1::2], pieces[2::2], strict=True):
-        # The subject takes any extra separators: MM_118_2 is visit 2 of MM_118.
-        name = wildcard[1:-1].strip().lower()
-        greed = "" if name == "subject" else "?"
-        expression += ("[^/]*?" if wildcard[0] == "*" else f"(?P<{name}>[^/]{{1,100}}{greed})") + re.escape(literal)
-    return re.compile(rf"(?:^|/){expression}$", re.IGNORECASE)
-
-
 def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder | None = None) -> dict[str, Any]:
     """Read a table of files and their subjects into {"rows": by file, "unused": the columns that are not stored}."""
     with refusing(name):
-        table = read_table(name, data, expect={*FILE_COLUMNS, *SUBJECT_COLUMNS, "visit"})
+        expect = {*FILE_COLUMNS, *SUBJECT_COLUMNS, "visit"}
+        table = isolated(partial(read_table, expect=expect, max_rows=SHEET_ROWS), name, data)
         file, subject = table.require(*FILE_COLUMNS), table.require(*SUBJECT_COLUMNS)
         problems: list[Problem] = []
         details = read_details(table, study.covariates.all(), problems, date_order)

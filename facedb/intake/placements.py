@@ -7,6 +7,7 @@ from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.contact import TOUCHING, Contact
 from facedb.intake.details import Details
+from facedb.intake.paths import clean_path, stem, tails
 from facedb.intake.roster import Roster, ScanRow, SubjectRow
 from facedb.models import Centre, Scan
 from landmarking.formats.landmark_table import LandmarkTable
@@ -39,11 +40,11 @@ class Matcher:
                 found = self._among(self._called(centre, name), index, "", details)
                 if len(found) == 1 and self._may_be(found[0], subject_name, name):
                     return found[0]
-        if "." in subject_name and naming.stem(subject_name) != subject_name:  # a file's name stands in for the subject
+        if "." in subject_name and stem(subject_name) != subject_name:  # a file's name stands in for the subject
             scan_name = subject_name
             if found := self._among(self._called(centre, scan_name), index, scan_name, details):
                 return _only(found, "give its folder too")
-            subject_name = naming.stem(naming.clean_path(subject_name)).rpartition("/")[2]
+            subject_name = stem(clean_path(subject_name)).rpartition("/")[2]
             if self._stems.setdefault((centre, subject_name), scan_name) != scan_name:
                 raise Refused(
                     f"Another file is also named {subject_name}. Upload the scans first, or add a subject column."
@@ -70,7 +71,7 @@ class Matcher:
         if centre not in self._by_file:
             self._by_file[centre] = defaultdict(list)
             for scan in self.roster.stored_scans[centre]:
-                for form in {_bare(scan.file_name), naming.stem(_bare(scan.file_name))}:
+                for form in {_bare(scan.file_name), stem(_bare(scan.file_name))}:
                     self._by_file[centre][form].append(scan)
         return self._by_file[centre].get(_bare(name), [])
 
@@ -98,7 +99,7 @@ class Matcher:
 
 
 def _bare(path: str) -> str:
-    return naming.clean_path(path).casefold().rpartition("/")[2]
+    return clean_path(path).casefold().rpartition("/")[2]
 
 
 def _is_called(scan: ScanRow, scan_name: str) -> bool:
@@ -106,7 +107,7 @@ def _is_called(scan: ScanRow, scan_name: str) -> bool:
         return True
     if not scan.file_name:
         return False
-    given, held = naming.tails(scan_name), naming.tails(scan.file_name)
+    given, held = tails(scan_name), tails(scan.file_name)
     return given[0] in held or held[0] in given
 
 

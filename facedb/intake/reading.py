@@ -3,19 +3,23 @@
 import gzip
 import hashlib
 import posixpath
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
-from facedb.models import ScanKind
+from facedb import limits
+from facedb.intake.staged import StagedFiles
 from landmarking.formats import companions, read_mesh_files
 from landmarking.formats.dicom import Spacing
-from landmarking.formats.image import preview_image
+from landmarking.formats.image import MAX_IMAGE_BYTES, preview_image
+from landmarking.formats.polygons import check_count
 from landmarking.formats.preview import preview_glb
-from landmarking.formats.video import preview_clip
+from landmarking.formats.video import MAX_READING_SECONDS, preview_clip
+from landmarking.isolation import Lent, isolated
 from landmarking.mesh import Mesh
+
+# As ScanKind has them. A reader's helper uses this module, and has no database.
+MESH, VIDEO, RADIOGRAPH = "mesh", "video", "radiograph"
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class ReadScan:
     originals: dict[str, bytes]  # by path from the main file's folder
     preview: bytes
     fields: dict[str, Any]  # of the Scan
-    mesh: Mesh | None = None
+    mesh: Mesh | None = None  # its shape alone
     spacing: Spacing | None = None
 
     @property
@@ -36,30 +40,61 @@ class ReadScan:
             self.mesh is not None and not self.fields["is_textured"] and (b"mtllib" in head or b"TextureFile" in head)
         )
 
-    @property
-    def n_loose_vertices(self) -> int:
-        """An OBJ has no end mark. Where one is cut between two lines, these are the only sign of it."""
-        if self.mesh is None or not self.name.lower().endswith(".obj"):
-            return 0
-        n_loose = len(self.mesh.vertices) - np.count_nonzero(np.bincount(self.mesh.triangles.ravel()))
-        return int(n_loose) if n_loose > 0.005 * len(self.mesh.vertices) else 0
+
+def read_scan(name: str, staged: StagedFiles, kind: str) -> ReadScan:
+    """Raises UnreadableFile, also where the file hangs or crashes its reader."""
+    taken: dict[str, bytes] = {}
+
+    def take(path: str) -> bytes:
+        if path not in taken:
+            limit = limits.MAX_SCAN_BYTES if kind in (MESH, VIDEO) else MAX_IMAGE_BYTES
+            check_count(sum(map(staged.size, [*taken, path])), limit, "bytes with its textures" if taken else "bytes")
+            taken[path] = staged[path]
+        return taken[path]
+
+    data = take(name)
+    sha256 = hashlib.sha256(data).hexdigest()
+    if kind == MESH:
+        paths, preview, fields, mesh = isolated(_read_mesh, name, _Upload(dict.fromkeys(staged), Lent(take)))
+        return ReadScan(name, sha256, {own: taken[path] for own, path in paths.items()}, preview, fields, mesh)
+    image = (
+        isolated(preview_clip, data, seconds=MAX_READING_SECONDS) if kind == VIDEO else isolated(preview_image, data)
+    )
+    size = {"preview_type": image.content_type, "width_px": image.width, "height_px": image.height}
+    spacing = image.spacing if kind == RADIOGRAPH else None
+    return ReadScan(name, sha256, {posixpath.basename(name): data}, image.data, size, spacing=spacing)
 
 
-def read_scan(name: str, staged: Mapping[str, bytes], kind: str) -> ReadScan:
-    """Raises UnreadableFile."""
+@dataclass
+class _Upload(Mapping[str, bytes]):
+    """As a helper sees it: it has the names, and fetches a file when it first needs it."""
+
+    held: dict[str, bytes | None]
+    take: Any
+
+    def __getitem__(self, name: str) -> bytes:
+        if (data := self.held[name]) is None:
+            data = self.held[name] = self.take(name)
+        return data
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.held
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.held)
+
+    def __len__(self) -> int:
+        return len(self.held)
+
+
+def _read_mesh(name: str, upload: _Upload) -> tuple[dict[str, str], bytes, dict[str, Any], Mesh]:
+    """Returns first the mesh's files, by their path from its folder."""
     folder, main = posixpath.split(name)
-    originals = {main: staged[name]}
-    sha256 = hashlib.sha256(originals[main]).hexdigest()
-    if kind != ScanKind.MESH:
-        image = (preview_clip if kind == ScanKind.VIDEO else preview_image)(originals[main])
-        size = {"preview_type": image.content_type, "width_px": image.width, "height_px": image.height}
-        spacing = image.spacing if kind == ScanKind.RADIOGRAPH else None
-        return ReadScan(name, sha256, originals, image.data, size, spacing=spacing)
-    originals |= {posixpath.relpath(f"/{other}", f"/{folder}"): staged[other] for other in companions(name, staged)}
-    mesh = read_mesh_files(main, originals)
+    paths = {posixpath.relpath(f"/{path}", f"/{folder}"): path for path in (name, *companions(name, upload))}
+    mesh = read_mesh_files(main, {own: upload[path] for own, path in paths.items()})
     fields = {
         "preview_type": "model/gltf-binary",
         "n_vertices": len(mesh.vertices),
         "is_textured": mesh.texture is not None or mesh.colours is not None,
     }
-    return ReadScan(name, sha256, originals, gzip.compress(preview_glb(mesh), 6, mtime=0), fields, mesh)
+    return paths, gzip.compress(preview_glb(mesh), 6, mtime=0), fields, replace(mesh, colours=None, texture=None)

@@ -1,40 +1,44 @@
 """The files of an upload, with its zips opened in place. Nothing is unpacked to disk."""
 
 import posixpath
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from functools import partial
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from django.core.files import File
 from django.core.files.storage import default_storage
 
 from facedb import limits
-from facedb.intake.naming import clean_path, is_clutter
-from facedb.models import Upload
+from facedb.intake.paths import clean_path, is_clutter
 from landmarking.errors import UnreadableFile
+from landmarking.formats.archives import open_zip, unzip
 
-ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError, ValueError, OSError)
+if TYPE_CHECKING:  # a reader's helper uses this module, and has no database
+    from facedb.models import Upload
 
 
 class StagedFiles(Mapping[str, bytes]):
     """Files by path, read when asked for. A zip stands for a folder of its name. `faults` has those that won't open."""
 
-    def __init__(self, upload: Upload | None, stack: ExitStack) -> None:
+    def __init__(self) -> None:
         self._readers: dict[str, tuple[int, Callable[[], bytes]]] = {}
         self.faults: dict[str, str] = {}
-        for file in upload.files.order_by("name") if upload else ():
-            if file.name.lower().endswith(".zip"):
-                self._add_zip(file.name, stack.enter_context(default_storage.open(file.storage_name)))
-            else:
-                self._add(file.name, default_storage.size(file.storage_name), partial(_read, file.storage_name))
 
     @classmethod
-    def at_hand(cls, sent: Iterable[File], stack: ExitStack) -> "StagedFiles":
+    def of(cls, upload: "Upload", stack: ExitStack) -> "StagedFiles":
+        files = cls()
+        for file in upload.files.order_by("name"):
+            if file.name.lower().endswith(".zip"):
+                files._add_zip(file.name, stack.enter_context(default_storage.open(file.storage_name)))
+            else:
+                files._add(file.name, default_storage.size(file.storage_name), partial(_read, file.storage_name))
+        return files
+
+    @classmethod
+    def at_hand(cls, sent: Iterable[File]) -> "StagedFiles":
         """The same for files that were never staged."""
-        files = cls(None, stack)
+        files = cls()
         for file in sent:
             file.seek(0)
             if (name := clean_path(file.name or "")).lower().endswith(".zip"):
@@ -45,13 +49,10 @@ class StagedFiles(Mapping[str, bytes]):
 
     def _add_zip(self, name: str, file: IO[bytes]) -> None:
         try:
-            archive = _open_zip(file)
-        except ZIP_FAULTS:
-            self.faults[name] = "It is not a zip that can be opened. It may be cut short."
-        else:
-            self._add_archive(name, archive)
-
-    def _add_archive(self, name: str, archive: zipfile.ZipFile) -> None:
+            archive = open_zip(file)
+        except UnreadableFile as error:
+            self.faults[name] = str(error)
+            return
         members = [member for member in archive.infolist() if not member.is_dir()]
         if len(members) + len(self) > limits.MAX_FILES:
             self.faults[name] = f"An upload may hold {limits.MAX_FILES:,} files. Split it."
@@ -64,7 +65,7 @@ class StagedFiles(Mapping[str, bytes]):
             is_wrapped = all(path.startswith(own) or is_clutter(path) for path in paths)
             for member, path in zip(members, paths, strict=True):
                 inside = path.removeprefix(own) if is_wrapped else path
-                self._add(f"{folder}/{inside}", member.file_size, partial(_unzip, archive, member))
+                self._add(f"{folder}/{inside}", member.file_size, partial(unzip, archive, member))
 
     def _add(self, name: str, n_bytes: int, read: Callable[[], bytes]) -> None:
         if is_clutter(name):
@@ -76,11 +77,12 @@ class StagedFiles(Mapping[str, bytes]):
         else:
             self._readers[name] = n_bytes, read
 
+    def size(self, name: str) -> int:
+        """Whoever reads a file checks this first."""
+        return self._readers[name][0]
+
     def __getitem__(self, name: str) -> bytes:
-        n_bytes, read = self._readers[name]
-        if n_bytes > limits.MAX_SCAN_BYTES:
-            raise UnreadableFile(f"{name} is larger than {limits.MAX_SCAN_BYTES // 1024**3} GB, which is the limit.")
-        return read()
+        return self._readers[name][1]()
 
     def __contains__(self, name: object) -> bool:
         return name in self._readers
@@ -95,19 +97,3 @@ class StagedFiles(Mapping[str, bytes]):
 def _read(storage_name: str) -> bytes:
     with default_storage.open(storage_name) as file:
         return file.read()
-
-
-def _open_zip(file: IO[bytes]) -> zipfile.ZipFile:
-    # macOS writes names in UTF-8 without saying so. Windows writes them in the format's own code page.
-    try:
-        return zipfile.ZipFile(file, metadata_encoding="utf-8")
-    except UnicodeDecodeError:
-        return zipfile.ZipFile(file)
-
-
-def _unzip(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> bytes:
-    try:
-        with archive.open(member) as file:
-            return file.read(member.file_size + 1)  # a size that the zip lies about must not fill the memory
-    except ZIP_FAULTS as error:
-        raise UnreadableFile("It cannot be unpacked: the zip is damaged, or has a password.") from error

@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
 from facedb.errors import Refused
-from facedb.intake.details import FIELDS, SPELLINGS, refusing
+from facedb.intake.details import FIELDS, SPELLINGS
+from facedb.intake.refusals import refusing
 from facedb.models import Covariate, Purpose, Study
 from facedb.models.subjects import CovariateType
 from landmarking.formats import redcap
 from landmarking.formats.landmark_table import IDENTIFIERS, SUBJECT_COLUMNS
-from landmarking.formats.tables import MISSING, Problem, column_key, read_table
+from landmarking.formats.tables import MISSING, SHEET_ROWS, Problem, column_key, read_table
+from landmarking.isolation import isolated
 
 # target: (what a page calls it, the headings that suggest it)
 TARGETS: dict[str, tuple[str, tuple[str, ...]]] = {
@@ -47,7 +49,7 @@ NEW = {
 ANSWERS = {
     **dict.fromkeys(("yes", "y", "1", "true", "checked"), "yes"),
     **dict.fromkeys(("no", "n", "0", "false"), "no"),
-    "unchecked": "unticked",  # REDCap says so of a form that nobody has opened, too
+    **dict.fromkeys(("unchecked", "unticked"), "unticked"),  # REDCap says so of a form that nobody has opened, too
 }
 _CONSENT = ANSWERS | dict.fromkeys(("granted", "given", "consented"), "yes")
 _CONSENT |= dict.fromkeys(("withdrawn", "refused", "declined"), "no")
@@ -70,9 +72,11 @@ class Sheet:
     @classmethod
     def read(cls, name: str, data: bytes, dictionary: bytes | None = None) -> "Sheet":
         expect = {*STRUCTURE, *(key for _, keys in TARGETS.values() for key in keys)}
+        with refusing(title := "The data dictionary"):
+            fields = isolated(redcap.read_dictionary, title, dictionary) if dictionary else {}
         with refusing(name):
-            fields = redcap.read_dictionary("The data dictionary", dictionary) if dictionary else {}
-            return cls(redcap.unfold(read_table(name, data, expect=expect, twins=True), fields))
+            table = isolated(partial(read_table, expect=expect, twins=True, max_rows=SHEET_ROWS), name, data)
+            return cls(redcap.unfold(table, fields))
 
     @cached_property
     def keys(self) -> list[str]:

@@ -9,8 +9,9 @@ from typing import Any
 from facedb import access
 from facedb.errors import Refused
 from facedb.exports.allow_list import RESERVED
-from facedb.intake.details import SPELLINGS, UNKNOWN, DetailColumns, listing, read_details
+from facedb.intake.details import SPELLINGS, UNKNOWN, DetailColumns, read_details
 from facedb.intake.naming import label_by_date
+from facedb.intake.refusals import listing
 from facedb.intake.roster import Roster, SubjectRow, VisitRow
 from facedb.intake.subject_columns import MEANINGS, NEW, TARGETS, Sheet, new_covariate
 from facedb.models import Centre, Purpose, User
@@ -70,6 +71,12 @@ class SubjectPlan:
             name = covariate.name
             if name in {*RESERVED, *TARGETS} or names[name] > 1 or not re.fullmatch(r"[a-z0-9_]+", name):
                 faults.append(f"{headings[key]} cannot name a covariate. Add one in the settings, and choose that.")
+        for key in filter(self.is_box_or_question, self.mapping):
+            if not all({text, "0"} & self.codes.get(key, {}).keys() for text in self.open_codes(key)):
+                faults.append(
+                    f"{headings[key]} may be a REDCap checkbox whose heading has lost its ___. Say whether its 0 means "
+                    "no, which is recorded as a refusal, or unticked; or send the data dictionary."
+                )
         for key in sorted(self.sheet.export.identifiers):
             # An age or a sex that is so marked is not a name. A pseudonym is on every row of every export.
             if self.mapping.get(key, "").partition(":")[0] in ("new", "covariate", "subject", "family", "visit"):
@@ -208,9 +215,15 @@ class SubjectPlan:
     def centres(self) -> set[Centre]:
         return {subject.centre for subject in self.subjects}
 
+    def is_box_or_question(self, key: str) -> bool:
+        """Of consent, the 0 of a question is a refusal. That of a checkbox may be a form that nobody has opened."""
+        return self.mapping[key].startswith("consent") and key in self.sheet.export.perhaps_boxes
+
     def open_codes(self, key: str) -> list[str]:
         """The texts of a column that its target does not know, such as 1 and 2 for sex. They are never guessed."""
         target, texts = self.mapping[key], self.sheet.export.table.levels(key)[1]
+        if self.is_box_or_question(key):
+            return [text for text in texts if as_code(text) == "0"]
         known = {each.name.casefold() for each in self.roster.managed} if target == "centre" else MEANINGS.get(target)
         gaps = MISSING | UNKNOWN if target in SPELLINGS else MISSING
         return [text for text in texts if as_code(text).casefold() not in {*known, *gaps}] if known else []

@@ -27,18 +27,19 @@ def handle(attempt: Attempt) -> None:
     assert by is not None
     kind = upload.options["kind"]
     with ExitStack() as stack:
-        staged = StagedFiles(upload, stack)
+        staged = StagedFiles.of(upload, stack)
         names = [name for name in staged if naming.is_scan(name, kind)]
         filings = naming.file_names(names, upload.options["pattern"], upload.options.get("table"))
         # Visits that have only a date are numbered as they come.
         names.sort(key=lambda name: getattr(filings[name], "date", ""))
         done = set(upload.outcomes.values_list("name", flat=True))
-        for name, is_safe in attempt.each([name for name in names if name not in done], n_total=len(names)):
+        # No file can stop the worker, since a helper reads it.
+        for name, _ in attempt.each([name for name in names if name not in done], n_total=len(names)):
             filing = filings[name]
             try:
                 if isinstance(filing, str):
                     raise Refused(filing)
-                read = _read(name, staged, kind, is_safe)
+                read = _read(name, staged, kind)
                 with attempt.commit():
                     file_scan(upload, read, filing, by=by).save()
             except (Refused, UnreadableFile) as refusal:
@@ -61,12 +62,10 @@ def handle(attempt: Attempt) -> None:
             track_new_clips(upload.centre, by=by)
 
 
-def _read(name: str, staged: StagedFiles, kind: str, is_safe: bool) -> ReadScan:
-    if not is_safe:
-        raise UnreadableFile("Reading it stopped the worker twice. It may be damaged, or too large for this machine.")
+def _read(name: str, staged: StagedFiles, kind: str) -> ReadScan:
     try:
         return read_scan(name, staged, kind)
-    except (UnreadableFile, OSError):
+    except (UnreadableFile, OSError, MemoryError):
         raise
     except Exception as error:
         log.exception("A reader failed.")

@@ -7,8 +7,9 @@ from facedb.errors import Refused
 from facedb.jobs.runner import Attempt
 from facedb.models import Centre, ModelVersion
 from facedb.queries.protocols import current_protocol, track_of
-from landmarking.engines.model_file import load_model
+from landmarking.engines.model_file import tried_about
 from landmarking.errors import UnreadableFile
+from landmarking.isolation import isolated
 
 
 def handle(attempt: Attempt) -> None:
@@ -26,7 +27,7 @@ def _add(attempt: Attempt, sha256: str) -> None:
     if user is None or not access.led_studies(user).filter(pk=study.pk).exists():
         raise Refused("Whoever asked for this no longer coordinates all centres.")
     try:
-        about = load_model(files.read(sha256)).about
+        about = isolated(tried_about, files.read(sha256))
     except UnreadableFile as error:
         raise Refused(f"The model was not imported. {error}") from error
     with attempt.finish("The model is on the study's list."):

@@ -13,6 +13,7 @@ from facedb.queries.model_versions import active_first, models_in_use
 from facedb.queries.subjects import with_consent
 from landmarking.formats import read_mesh_files
 from landmarking.formats.image import read_image
+from landmarking.isolation import isolated
 from landmarking.mesh import Mesh
 
 TO_REVIEW = (Quality.DOUBTFUL, Quality.FAILED)
@@ -29,7 +30,13 @@ def head_frame(scan: Scan) -> dict[str, Any] | None:
 
 
 def stored_mesh(scan: Scan) -> Mesh:
+    """For workers. The file came through this reader when it was uploaded."""
     return read_mesh_files(scan.main_name, {file.name: files.read(file.sha256) for file in scan.files.all()})
+
+
+def stored_shape(scan: Scan) -> Mesh:
+    """For pages: the mesh without its textures, read in a helper."""
+    return isolated(read_mesh_files, scan.main_name, {scan.main_name: files.read(scan.sha256)})
 
 
 def stored_scan(scan: Scan) -> Mesh | ByteArray:

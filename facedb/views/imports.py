@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
 from facedb import access
@@ -17,6 +17,7 @@ from facedb.intake.landmark_names import KINDS, standard_landmarks
 from facedb.intake.landmark_plan import FRAMES, SIDES, Choices, Plan, raters_of
 from facedb.models import Annotation, Role, Upload, User
 from facedb.models.uploads import Contents
+from facedb.views.imports_dry_run import dry_run_of
 from facedb.views.imports_preview import preview
 from facedb.views.pages import Request, centre_field, refusals_shown, study_or_404, study_page
 from facedb.views.uploads import DATE_ORDERS, UNIT_CHOICES, consent_field
@@ -113,30 +114,24 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
     return study_page(request, study, "imports/new.html", {"form": form})
 
 
-@require_http_methods(["GET", "POST"])
-def dry_run(request: Request, upload_id: UUID) -> HttpResponse:
+@dry_run_of(Contents.LANDMARKS, again="import-new")
+def dry_run(request: Request, upload: Upload) -> HttpResponse:
     by = request.user
-    upload = get_object_or_404(access.visible_uploads(by), pk=upload_id, contents=Contents.LANDMARKS)
-    if upload.job_id:
-        return redirect("upload", upload.pk)
     study, choices, refusal = upload.centre.study, Choices(**upload.options), ""
-    try:
-        found = landmark_import.staged_landmarks(upload, by=by)
-        raters = list(raters_of(found, choices)[1])
-        sent = ChoicesForm(request.POST or None, found, raters)
-        if sent.is_valid():
-            answered = replace(choices, **sent.answers())
-            try:
-                plan = landmark_import.plan_file(upload.centre, found, answered, by=by)
-                choices = answered
-                if "check" not in request.POST:
-                    landmark_import.start_import(upload, plan, by=by)
-                    return redirect("upload", upload.pk)
-            except Refused as error:
-                refusal, choices = str(error), replace(answered, names=choices.names)
-        plan = _as_offered(upload, found, choices, by)
-    except Refused as error:
-        return study_page(request, study, "imports/refused.html", {"refusal": error, "again": "import-new"})
+    found = landmark_import.staged_landmarks(upload, by=by)
+    raters = list(raters_of(found, choices)[1])
+    sent = ChoicesForm(request.POST or None, found, raters)
+    if sent.is_valid():
+        answered = replace(choices, **sent.answers())
+        try:
+            plan = landmark_import.plan_file(upload.centre, found, answered, by=by)
+            choices = answered
+            if "check" not in request.POST:
+                landmark_import.start_import(upload, plan, by=by)
+                return redirect("upload", upload.pk)
+        except Refused as error:
+            refusal, choices = str(error), replace(answered, names=choices.names)
+    plan = _as_offered(upload, found, choices, by)
     kinds = {f"kind_{raters.index(rater.name)}": rater.kind for rater in plan.raters}
     form = ChoicesForm(None, found, raters, initial=vars(plan.choices) | kinds)
     form.fit_to(plan)

@@ -5,16 +5,16 @@ from uuid import UUID
 
 from django import forms
 from django.http import HttpResponse, QueryDict
-from django.shortcuts import get_object_or_404, redirect
+from django.shortcuts import redirect
 from django.views.decorators.http import require_http_methods
 
 from facedb import access
 from facedb.actions import subject_import
-from facedb.errors import Refused
 from facedb.intake.subject_columns import MEANINGS, NEW, TARGETS, Sheet
 from facedb.intake.subject_plan import SubjectChoices, SubjectPlan
-from facedb.models import Role
+from facedb.models import Role, Upload
 from facedb.models.uploads import Contents
+from facedb.views.imports_dry_run import dry_run_of
 from facedb.views.pages import Request, centre_field, refusals_shown, study_or_404, study_page
 from facedb.views.uploads import DATE_ORDERS, consent_field
 
@@ -48,23 +48,17 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
     return study_page(request, study, "imports/subjects_new.html", {"form": form})
 
 
-@require_http_methods(["GET", "POST"])
-def dry_run(request: Request, upload_id: UUID) -> HttpResponse:
+@dry_run_of(Contents.SUBJECTS, again="subject-import-new")
+def dry_run(request: Request, upload: Upload) -> HttpResponse:
     by = request.user
-    upload = get_object_or_404(access.visible_uploads(by), pk=upload_id, contents=Contents.SUBJECTS)
-    if upload.job_id:
-        return redirect("upload", upload.pk)
     study, form = upload.centre.study, ChoicesForm(request.POST or None)
-    try:
-        sheet = subject_import.staged_sheet(upload, by=by)
-        choices = SubjectChoices(*_mapping(sheet, request.POST), **form.cleaned_data if form.is_valid() else {})
-        plan = SubjectPlan(sheet, upload.centre, choices, by)
-        report = plan.report()
-        if form.is_valid() and "import" in request.POST and not report["problems"]:
-            subject_import.start_import(upload, plan, by=by)
-            return redirect("upload", upload.pk)
-    except Refused as refusal:
-        return study_page(request, study, "imports/refused.html", {"refusal": refusal, "again": "subject-import-new"})
+    sheet = subject_import.staged_sheet(upload, by=by)
+    choices = SubjectChoices(*_mapping(sheet, request.POST), **form.cleaned_data if form.is_valid() else {})
+    plan = SubjectPlan(sheet, upload.centre, choices, by)
+    report = plan.report()
+    if form.is_valid() and "import" in request.POST and not report["problems"]:
+        subject_import.start_import(upload, plan, by=by)
+        return redirect("upload", upload.pk)
     context = {"form": form, "plan": plan, "report": report, "name": sheet.export.table.name, **_columns(plan)}
     return study_page(request, study, "imports/subjects_plan.html", context)
 
@@ -86,7 +80,7 @@ def _columns(plan: SubjectPlan) -> dict[str, Any]:
     labels = export.labels | {key: choice for key, (_, choice) in export.boxes.items()}
     labels |= {group: "All its ticked boxes together" for group, _ in export.boxes.values()}
     for index, (key, target) in enumerate(plan.mapping.items()):
-        is_identifier, codes = key in export.identifiers, plan.open_codes(key)
+        is_identifier, is_box, codes = key in export.identifiers, plan.is_box_or_question(key), plan.open_codes(key)
         names = [each.name for each in plan.roster.managed] if target == "centre" else MEANINGS.get(target, {}).values()
         rows.append(
             {
@@ -97,7 +91,7 @@ def _columns(plan: SubjectPlan) -> dict[str, Any]:
                 "is_identifier": is_identifier,
                 "target": target,
                 "codes": [(code, plan.codes.get(key, {}).get(code)) for code in codes if len(codes) <= MAX_CODES],
-                "meanings": [name for name in dict.fromkeys(names) if name != "unticked"],
+                "meanings": [name for name in dict.fromkeys(names) if name != ("yes" if is_box else "unticked")],
             }
         )
     groups = {

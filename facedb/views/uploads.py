@@ -13,6 +13,7 @@ from facedb import access, limits
 from facedb.actions import uploads
 from facedb.errors import Refused
 from facedb.intake import naming
+from facedb.intake.paths import DEFAULT_PATTERN, clean_path
 from facedb.models import Purpose, Role, Study, User
 from facedb.models.jobs import UNFINISHED
 from facedb.models.uploads import Contents
@@ -39,7 +40,7 @@ class NamingForm(forms.Form):
     pattern = forms.CharField(
         max_length=200,
         required=False,
-        initial=naming.DEFAULT_PATTERN,
+        initial=DEFAULT_PATTERN,
         label="File names follow",
         help_text="Such as {subject}_{visit}, or {subject}/* for a folder per subject. Also {expression}.",
     )
@@ -85,14 +86,14 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
 def filing(request: Request, study_id: UUID) -> HttpResponse:
     """Show whose the chosen files would be, before any is sent."""
     study, form = study_or_404(request, study_id, Role.COORDINATOR), NamingForm(request.POST, request.FILES)
-    paths = [naming.clean_path(name)[:500] for name in request.POST.get("names", "").splitlines()[: limits.MAX_FILES]]
+    paths = [clean_path(name)[:500] for name in request.POST.get("names", "").splitlines()[: limits.MAX_FILES]]
     context: dict[str, Any] = {"form": form, "has_zip": any(path.lower().endswith(".zip") for path in paths)}
     if form.is_valid():
         with refusals_shown(form):
             given = form.cleaned_data
             table = given["table"] and uploads.read_file_table(given["table"], study, given["date_order"])
             names = [path for path in paths if naming.is_scan(path, given["kind"])]
-            filings = naming.file_names(names, given["pattern"] or naming.DEFAULT_PATTERN, table)
+            filings = naming.file_names(names, given["pattern"] or DEFAULT_PATTERN, table)
             filed = {name: each for name, each in filings.items() if isinstance(each, naming.Filing)}
             context |= {
                 "n_scans": len(filed),

@@ -15,10 +15,11 @@ from landmarking.engines import ENGINES
 from landmarking.engines.base import Engine, Learner, State
 from landmarking.errors import UnreadableFile
 from landmarking.formats.polygons import check_count
+from landmarking.formats.texts import read_json
 from landmarking.protocols import Protocol
 
 SUFFIX, METADATA_KEY, FORMAT_VERSION = ".safetensors", "facedb", 1
-MAX_MODEL_BYTES, MAX_HEADER_BYTES, MAX_DEPTH, MAX_ANCESTORS = 1_000_000_000, 20_000_000, 24, 200
+MAX_MODEL_BYTES, MAX_HEADER_BYTES, MAX_ANCESTORS = 1_000_000_000, 20_000_000, 200
 MARK_DIGITS = 10
 NOT_A_MODEL = "It is not a FaceDB model file, or it is damaged."
 
@@ -120,6 +121,11 @@ def load_model(data: bytes) -> Model:
     return Model(engine, about, model_sha256(data))
 
 
+def tried_about(data: bytes) -> About:
+    """As `read_about`, once the weights have loaded."""
+    return load_model(data).about
+
+
 def _bytes(arrays: Mapping[str, NDArray[Any]], whole: Mapping[str, Any]) -> bytes:
     arrays = {name: np.asarray(each, order="C") for name, each in arrays.items()}
     return safetensors.numpy.save(arrays, {METADATA_KEY: json.dumps(whole, sort_keys=True, allow_nan=False)})
@@ -143,12 +149,11 @@ def _header(data: bytes) -> tuple[About, dict[str, Any]]:
         raise UnreadableFile(NOT_A_MODEL)
     try:
         header = json.loads(data[8 : 8 + length])
-        whole = json.loads(header.pop("__metadata__")[METADATA_KEY])
+        whole = read_json(header.pop("__metadata__")[METADATA_KEY])
         if _typed(whole["format"], int) > FORMAT_VERSION:
             raise UnreadableFile("It was written by a later FaceDB. Upgrade this one to use it.")
         if 8 + length + max((each["data_offsets"][1] for each in header.values()), default=0) != len(data):
             raise UnreadableFile("It is cut short or damaged.")
-        _check_plain(whole, MAX_DEPTH)
         _typed(whole["settings"], dict)
         return _about(whole["about"]), whole
     except UnreadableFile:
@@ -191,16 +196,6 @@ def _about(given: dict[str, Any]) -> About:
         ),
         _typed(given["notes"], dict),
     )
-
-
-def _check_plain(value: Any, depth: int) -> None:
-    """Refuse what Python's JSON reader lets through, but a database or a page cannot hold."""
-    if not depth or (isinstance(value, float) and not np.isfinite(value)):
-        raise ValueError("too deep, or not finite")
-    if isinstance(value, str) and b"\0" in value.encode():
-        raise ValueError("not text")
-    for each in [*value, *value.values()] if isinstance(value, dict) else value if isinstance(value, list) else ():
-        _check_plain(each, depth - 1)
 
 
 def _typed(value: Any, kind: type) -> Any:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 from landmarking.errors import UnreadableFile
 from landmarking.formats import glb, obj, ply, stl
 from landmarking.formats.linked import Folder, LinkedFiles
-from landmarking.formats.polygons import MAX_MESH_BYTES, check_count
+from landmarking.formats.polygons import MAX_MESH_BYTES, MAX_VERTICES, check_count
 from landmarking.mesh import Mesh
 
 MESH_SUFFIXES = (".obj", ".ply", ".stl", ".glb")
@@ -55,4 +55,6 @@ def _read(name: str, data: bytes, files: Mapping[str, bytes]) -> Mesh:
         return obj.read_obj(data, LinkedFiles(name, files))
     if suffix == ".ply":
         return ply.read_ply(data, LinkedFiles(name, files))
-    return stl.read_stl(data) if suffix == ".stl" else glb.read_glb(data)
+    mesh = stl.read_stl(data) if suffix == ".stl" else glb.read_glb(data)
+    check_count(len(mesh.vertices), MAX_VERTICES, "vertices")  # known only once they are welded
+    return mesh

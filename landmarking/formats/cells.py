@@ -14,7 +14,7 @@ MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", ".", "-"})
 
 DateOrder = Literal["dmy", "mdy"]
 
-PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+PLAIN_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ",."}
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}([ \u202f']\d{3})+([.,]\d+)?")  # 1 150,5: the mark can only be decimal
 _TIME = r"(?:[T ]\s*\d{1,2}:\d{2}.*)?"

@@ -62,8 +62,14 @@ def read_dicom(data: bytes, max_pixels: int) -> Radiograph:
 def _check_inflated_size(data: bytes, most: int) -> None:
     """pydicom inflates a deflated file whole, however large that makes it."""
     end_of_header = 144 + int.from_bytes(data[140:144], "little")
-    if DEFLATED in data[:4096] and len(zlib.decompressobj(-15).decompress(data[end_of_header:], most)) == most:
-        raise UnreadableFile(f"It unpacks to more than {most // 10**6} MB, which is the limit.")
+    if DEFLATED not in data[:4096]:
+        return
+    inflater, n_bytes = zlib.decompressobj(-15), 0
+    for start in range(end_of_header, len(data), 2**14):
+        if inflater.eof:
+            break
+        n_bytes += len(inflater.decompress(data[start : start + 2**14]))
+        check_count(n_bytes, most, "bytes when unpacked")
 
 
 def _check(dataset: "Dataset", max_pixels: int) -> None:

@@ -1,6 +1,5 @@
 """Binary glTF."""
 
-import json
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,6 +10,7 @@ from analytics.arrays import FloatArray, IntArray
 from landmarking.errors import UnreadableFile
 from landmarking.formats.linked import MAX_TEXTURES, build_texture
 from landmarking.formats.polygons import MAX_TRIANGLES, MAX_VERTICES, check_count, colour_bytes, weld
+from landmarking.formats.texts import read_json
 from landmarking.mesh import Mesh
 
 COMPONENTS = {5120: "<i1", 5121: "<u1", 5122: "<i2", 5123: "<u2", 5125: "<u4", 5126: "<f4"}
@@ -37,7 +37,7 @@ def read_glb(data: bytes) -> Mesh:
 class _Scene:
     def __init__(self, data: bytes) -> None:
         end = 20 + int.from_bytes(data[12:16], "little")
-        self.tree = json.loads(data[20:end])
+        self.tree = read_json(data[20:end], allow_nan=True)
         self.binary = memoryview(data)[end + 8 :]
         for extension in self.tree.get("extensionsRequired", []):
             if "draco" in extension or "meshopt" in extension:
@@ -64,8 +64,9 @@ class _Scene:
     def primitives(self) -> Iterator[tuple[dict[str, Any], FloatArray]]:
         nodes = self.tree.get("nodes", [])
         scenes = self.tree.get("scenes") or [{"nodes": []}]
-        waiting = [(index, np.eye(4)) for index in reversed(scenes[self.tree.get("scene", 0)].get("nodes", []))]
-        n_parts = 0
+        roots = scenes[self.tree.get("scene", 0)].get("nodes", [])
+        check_count(n_parts := len(roots), MAX_PARTS, "parts")
+        waiting = [(index, np.eye(4)) for index in reversed(roots)]
         while waiting:
             index, parent = waiting.pop()
             node = nodes[index]
@@ -91,15 +92,26 @@ class _Scene:
         uv = (uv * move.get("scale", 1.0)) @ np.array([[cos, -sin], [sin, cos]]) + move.get("offset", 0)
         return view, uv * [1, -1] + [0, 1]
 
+    def check_size(self) -> None:
+        """Nodes can place one mesh many times, so a small file may describe a vast one."""
+        n_points = n_triangles = 0
+        for primitive, _ in self.primitives():
+            positions = primitive["attributes"]["POSITION"]
+            n_points += max(self.tree["accessors"][positions]["count"], 0)
+            n_corners = max(self.tree["accessors"][primitive.get("indices", positions)]["count"], 0)
+            n_triangles += n_corners // 3 if primitive.get("mode", TRIANGLES) == TRIANGLES else n_corners
+        check_count(n_points, 3 * MAX_VERTICES, "vertices before welding")
+        check_count(n_triangles, MAX_TRIANGLES, "triangles")
+
     def mesh(self) -> Mesh:
+        self.check_size()
         parts: list[tuple[NDArray[Any], ...]] = []
         image_views: dict[int, int] = {}
-        n_vertices = n_triangles = 0
+        n_vertices = 0
         coloured = False
         for primitive, matrix in self.primitives():
             attributes = primitive["attributes"]
             points = self.array(attributes["POSITION"])
-            check_count(n_vertices + len(points), 3 * MAX_VERTICES, "vertices")
             indices = self.array(primitive["indices"]) if "indices" in primitive else np.arange(len(points))
             triangles = _triangles(indices.ravel().astype(np.int64), primitive.get("mode", TRIANGLES))
             if not len(triangles):
@@ -120,12 +132,14 @@ class _Scene:
                 raise ValueError("attributes differ in length")
             points = points @ matrix[:3, :3].T + matrix[:3, 3]
             parts.append((points, colours, uv, triangles + n_vertices, np.full(len(triangles), image)))
-            n_vertices, n_triangles = n_vertices + len(points), n_triangles + len(triangles)
-            check_count(n_triangles, MAX_TRIANGLES, "triangles")
+            n_vertices += len(points)
         if not parts:
             raise UnreadableFile("It holds no triangles. It may be a point cloud.")
         points, colours, uv, triangles, triangle_image = (np.concatenate(column) for column in zip(*parts, strict=True))
-        images = [bytes(self.view(view)) for view in list(image_views)[:MAX_TEXTURES]]
+        views = [self.view(view) for view in list(image_views)[:MAX_TEXTURES]]
+        if sum(map(len, views)) > 2 * len(self.binary):
+            raise ValueError("images overlap")
+        images = list(map(bytes, views))
         triangle_image[triangle_image >= MAX_TEXTURES] = -1
         # glTF repeats a vertex along every texture seam, which would read as a cut in the surface.
         first, place = weld(points)

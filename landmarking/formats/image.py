@@ -13,6 +13,7 @@ from landmarking.formats.polygons import check_count
 
 MAX_IMAGE_BYTES = 300_000_000
 MAX_PIXELS = 80_000_000
+MAX_SIDE = 65_500  # the most that a JPEG holds
 
 
 @dataclass(frozen=True)
@@ -57,16 +58,17 @@ def _upright(data: bytes) -> Image.Image:
     try:
         image: Image.Image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF"))
         check_count(image.width * image.height, MAX_PIXELS, "pixels")
+        check_count(max(image.size), MAX_SIDE, "pixels a side")
         image.load()
         ImageOps.exif_transpose(image, in_place=True)
         return _eight_bits(image)
-    except UnreadableFile:
+    except (UnreadableFile, MemoryError):
         raise
     except UnidentifiedImageError:
         raise UnreadableFile("It is not a JPEG, PNG, TIFF or DICOM image.") from None
     except Image.DecompressionBombError:
         raise UnreadableFile(f"It has more than {MAX_PIXELS:,} pixels, which is the limit.") from None
-    except (OSError, ValueError, SyntaxError, TypeError) as error:
+    except Exception as error:  # Pillow's decoders raise errors of many kinds
         raise UnreadableFile("It is damaged or cut short.") from error
 
 

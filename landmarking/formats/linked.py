@@ -111,6 +111,8 @@ def _decodes(data: bytes) -> bool:
                 return False
             image.draft(None, (1, 1))
             image.load()
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError):
+    except MemoryError:
+        raise
+    except Exception:  # Pillow's decoders raise errors of many kinds
         return False
     return True

@@ -11,7 +11,7 @@ import numpy as np
 from analytics.arrays import FloatArray
 from analytics.measurements.norms import MAX_AGE, Curve
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import MISSING, Problem, Table, csv_bytes, read_table
+from landmarking.formats.tables import MISSING, SHEET_ROWS, Problem, Table, csv_bytes, read_table
 
 MAX_BYTES, MAX_ROWS, MAX_MEASURES = 20 * 10**6, 100_000, 500
 MEASURE = ("measure", "measurement", "variable")
@@ -35,7 +35,7 @@ def read_norms(name: str, data: bytes) -> NormsTable:
     """Raises UnreadableFile, or BadRows with every row that cannot be used."""
     if len(data) > MAX_BYTES:
         raise UnreadableFile(f"{name} is larger than {MAX_BYTES // 10**6} MB, which no table of norms needs.")
-    table = read_table(name, data, expect={*MEASURE, *SEX, *AGE, *MEAN, *SD, "age_from", "age_to"})
+    table = read_table(name, data, expect={*MEASURE, *SEX, *AGE, *MEAN, *SD, "age_from", "age_to"}, max_rows=SHEET_ROWS)
     codes, measures = table.levels(table.require(*MEASURE))
     if len(table) > MAX_ROWS or len(measures) > MAX_MEASURES:
         raise UnreadableFile(f"A table of norms has up to {MAX_ROWS:,} rows and {MAX_MEASURES} measures.")

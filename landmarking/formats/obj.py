@@ -4,6 +4,7 @@ import codecs
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,18 +12,31 @@ from numpy.typing import NDArray
 
 from analytics.arrays import FloatArray, IntArray
 from landmarking.errors import UnreadableFile
-from landmarking.formats.linked import LinkedFiles, build_texture
-from landmarking.formats.polygons import MAX_TRIANGLES, MAX_VERTICES, check_count, colour_bytes, fan, parse_numbers
+from landmarking.formats.linked import MAX_TEXTURES, LinkedFiles, build_texture
+from landmarking.formats.polygons import (
+    MAX_TRIANGLES,
+    MAX_VERTICES,
+    check_count,
+    colour_bytes,
+    fan,
+    parse_numbers,
+    weld,
+)
+from landmarking.formats.texts import decoded
 from landmarking.mesh import Mesh
 
 BLOCK_BYTES = 1 << 20
-MAX_MATERIAL_LIBRARIES = 64
+MAX_MATERIAL_LIBRARIES, MAX_LIBRARY_BYTES, MAX_MATERIALS = 64, 1_000_000, 100_000
+MAX_LOOSE = 0.005  # the share of its vertices that a whole mesh may have in no triangle
 PLAIN_SPACE = bytes.maketrans(b"\t\r\x1a", b" \n ")
 SPACE, NEWLINE, SLASH = b" \n/"
 MAP_OPTIONS = re.compile(r"(?:-(?:[ost](?:\s+[-+.\deE]+(?=\s)){1,3}|mm\s+\S+\s+\S+|[a-z]{2,}\s+\S+)\s+)*")
 
 
 def read_obj(data: bytes, linked: LinkedFiles) -> Mesh:
+    for keyword, limit, what in ((b"\nv ", MAX_VERTICES, "vertices"), (b"\nf ", MAX_TRIANGLES, "triangles")):
+        if len(data) > 8 * limit:  # counting is twenty times quicker than reading
+            check_count(data.count(keyword), limit, what)
     contents = _Contents()
     for block in _blocks(data.removeprefix(codecs.BOM_UTF8)):
         contents.add(block)
@@ -42,13 +56,14 @@ def read_obj(data: bytes, linked: LinkedFiles) -> Mesh:
     texture = None
     if contents.n_uv and (files := texture_files(data, linked)):
         names = list(dict.fromkeys(files.values()))
+        places = {name: place for place, name in enumerate(names[:MAX_TEXTURES])}
         # Some scanners write one material and never select it.
         default = 0 if len(names) == 1 and not contents.materials else -1
-        image_of = [names.index(files[material]) if material in files else -1 for material in contents.materials]
+        image_of = [places.get(files.get(material, ""), -1) for material in contents.materials]
         triangle_uv = np.concatenate(contents.triangle_uv)
         triangle_uv[triangle_uv >= contents.n_uv] = -1
         triangle_image = np.array([*image_of, default])[np.concatenate(contents.triangle_material)]
-        images = [linked.read(name) for name in names]
+        images = [linked.read(name) for name in places]
         texture = build_texture(images, np.concatenate(contents.uv), triangle_uv, triangle_image)
     return Mesh(vertices, triangles, colours, texture)
 
@@ -56,16 +71,19 @@ def read_obj(data: bytes, linked: LinkedFiles) -> Mesh:
 def texture_files(data: bytes, linked: LinkedFiles) -> dict[str, str]:
     """For each material whose colour image is in the upload, that file's name."""
     libraries: list[str | None] = []
-    for written in list(dict.fromkeys(re.findall(rb"mtllib[ \t]+([^\r\n]+)", data)))[:MAX_MATERIAL_LIBRARIES]:
+    mentions = islice(re.finditer(rb"mtllib[ \t]+([^\r\n]{1,2000})", data), MAX_MATERIALS)
+    for written in list(dict.fromkeys(mention[1] for mention in mentions))[:MAX_MATERIAL_LIBRARIES]:
         name = _text(written)
         whole = linked.find(name)
         libraries += [whole] if whole else [linked.find(part) for part in name.split()[:MAX_MATERIAL_LIBRARIES]]
     if libraries and not any(libraries):  # the files were renamed together, as to a pseudonym
         libraries = [linked.find(posixpath.splitext(posixpath.basename(linked.mesh_name))[0] + ".mtl")]
     files = {}
+    n_bytes = 0
     for library in dict.fromkeys(filter(None, libraries)):
-        material = ""
-        for line in _text(linked.files[library]).splitlines():
+        material, text = "", linked.files[library]
+        check_count(n_bytes := n_bytes + len(text), MAX_LIBRARY_BYTES, "bytes of materials")
+        for line in _text(text).splitlines():
             keyword, rest = [*line.split(None, 1), "", ""][:2]
             if keyword == "newmtl":
                 material = " ".join(rest.split())
@@ -75,7 +93,7 @@ def texture_files(data: bytes, linked: LinkedFiles) -> dict[str, str]:
 
 
 def _text(data: bytes) -> str:
-    return data.decode("utf-8-sig", "replace").strip()
+    return (data.decode() if data.isascii() else decoded(data)).strip()
 
 
 def _blocks(data: bytes) -> Iterator[bytes]:
@@ -83,15 +101,17 @@ def _blocks(data: bytes) -> Iterator[bytes]:
     start = 0
     line_end = re.compile(rb"(?<![\\\r])\r?\n|(?<!\\)\r(?!\n)")
     while start < len(data):
-        found = line_end.search(data, start + BLOCK_BYTES)
-        end = found.end() if found else len(data)
+        found = line_end.search(data, start + BLOCK_BYTES, start + 2 * BLOCK_BYTES)
+        end = found.end() if found else min(start + 2 * BLOCK_BYTES, len(data))
         block = data[start:end].replace(b"\r\n", b"\n").translate(PLAIN_SPACE)
         if b"\0" in block:
             raise UnreadableFile("It is not plain text, as an OBJ is. It may be damaged, or saved as UTF-16.")
+        if not found and end < len(data):
+            raise UnreadableFile(f"It has a line of more than {BLOCK_BYTES:,} characters, which is the limit.")
         if b"#" in block:
             block = re.sub(rb"(?<![^ \n])#.*", b"", block)
         if b"\\" in block:
-            block = re.sub(rb"(?:.*\\\n)+.*", _join_lines, block) if b"\\\n" in block else block
+            block = re.sub(rb"(?m)^(?:.*\\\n)+.*", _join_lines, block) if b"\\\n" in block else block
         yield block if block.endswith(b"\n") else block + b"\n"
         start = end
 
@@ -216,6 +236,8 @@ class _Contents:
         self.n_uv += len(vt.rows)
         check_count(self.n_vertices, MAX_VERTICES, "vertices")
         check_count(self.n_triangles, MAX_TRIANGLES, "triangles")
+        check_count(self.n_uv, 3 * MAX_TRIANGLES, "texture coordinates")
+        check_count(len(self.materials), MAX_MATERIALS, "materials")
 
     def _add_faces(self, f: _Lines, vertex_rows: IntArray, uv_rows: IntArray) -> IntArray:
         f.require(f.n_words >= 3, "is a face with fewer than three corners")
@@ -255,18 +277,30 @@ class _Contents:
 
 
 def _check_complete(data: bytes, vertices: FloatArray, triangles: IntArray) -> None:
-    """OBJ has no end mark, so a file cut between two numbers, or inside one, is known only by its signs."""
+    """OBJ has no end mark, so a file that is cut between two lines, or inside one, is known only by its signs."""
     stated = re.search(rb"(?m)^# Faces: (\d{1,12})\s", data[:2000])
     if stated and int(stated[1]) > len(triangles):
         raise UnreadableFile(f"It is cut short: it announces {int(stated[1])} faces and holds {len(triangles)}.")
-    last_line = data[-4096:].replace(b"\r", b"\n").rpartition(b"\n")[2]
-    if not last_line.startswith((b"f", b"v")) or len(triangles) < 100:
+    end = data[-4096:].replace(b"\r", b"\n")
+    last_line = end.rstrip().rpartition(b"\n")[2]
+    # Comments, curves and points are written after the last face.
+    if last_line.startswith((b"#", b"l ", b"p ")) or len(triangles) < 100:
         return
-    n_uses = np.bincount(triangles.ravel(), minlength=len(vertices))
-    recent = vertices[triangles[-10_000:]]
-    longest_edge = np.linalg.norm(recent - np.roll(recent, 1, axis=1), axis=2).max(axis=1)
-    if (n_uses == 0).mean() > 0.005 or longest_edge[-1] > 2 * np.quantile(longest_edge[:-1], 0.99):
-        raise UnreadableFile(
-            "It seems cut short: its last line is unfinished, and the surface does not add up. "
-            "If it is whole, end it with a line break."
-        )
+    if last_line.startswith((b"f", b"v")) and end.endswith(last_line):
+        recent = vertices[triangles[-10_000:]]
+        longest_edge = np.linalg.norm(recent - np.roll(recent, 1, axis=1), axis=2).max(axis=1)
+        if longest_edge[-1] > 2 * np.quantile(longest_edge[:-1], 0.99):
+            raise UnreadableFile(
+                "It seems cut short: its last line is unfinished, and the surface does not add up. "
+                "If it is whole, end it with a line break."
+            )
+    is_used = np.bincount(triangles.ravel(), minlength=len(vertices)) > 0
+    is_counted = stated and end.endswith(b"\n") and int(stated[1]) == len(triangles)
+    if (~is_used).mean() > MAX_LOOSE and not is_counted:
+        # A vertex that was merged with its twin is left over too, but leaves no gap.
+        place = weld(vertices)[1]
+        if (n_loose := np.count_nonzero(~np.isin(place, place[is_used]))) > MAX_LOOSE * len(vertices):
+            raise UnreadableFile(
+                f"It seems cut short: {n_loose:,} of its {len(vertices):,} vertices are in no triangle. "
+                "If it was cropped on purpose, remove those vertices, or add a last line '# end'."
+            )

@@ -13,6 +13,7 @@ from analytics.arrays import IntArray
 from landmarking.errors import UnreadableFile
 from landmarking.formats.linked import MAX_TEXTURES, LinkedFiles, build_texture
 from landmarking.formats.polygons import MAX_TRIANGLES, MAX_VERTICES, check_count, colour_bytes, fan, parse_numbers
+from landmarking.formats.texts import decoded
 from landmarking.mesh import Mesh, Texture
 
 MAX_HEADER_BYTES = 1 << 16
@@ -22,6 +23,7 @@ TYPES = {
     "float32": "f", "float64": "d",
 }  # fmt: skip
 BYTE_ORDERS = {"ascii": "=", "binary_little_endian": "<", "binary_big_endian": ">"}
+LIMITS = {"vertex": (MAX_VERTICES, "vertices"), "face": (MAX_TRIANGLES, "triangles")}
 CUT_SHORT = "It is cut short: it holds fewer {} records than its header announces."
 
 
@@ -73,8 +75,9 @@ def read_ply(data: bytes, linked: LinkedFiles) -> Mesh:
 
 
 def texture_files(data: bytes, linked: LinkedFiles) -> list[str | None]:
-    header = data[:MAX_HEADER_BYTES].partition(b"end_header")[0].decode("utf-8", "replace")
-    return [linked.find(name) for name in re.findall(r"(?im)^comment\s+TextureFile\s+(.+)", header)[:MAX_TEXTURES]]
+    header = data[:MAX_HEADER_BYTES].partition(b"end_header")[0]
+    names = re.findall(rb"(?im)^comment[ \t]+TextureFile[ \t]+(.+)", header)
+    return [linked.find(decoded(name)) for name in names[:MAX_TEXTURES]]
 
 
 def ply_bytes(mesh: Mesh) -> bytes:
@@ -123,8 +126,7 @@ def _parse_header(header: str) -> tuple[str, list[_Element]]:
             case ["format", name, _] if name in BYTE_ORDERS:
                 encoding = name
             case ["element", name, count] if count.isdecimal() and len(count) < 20:
-                limit, what = (MAX_VERTICES, "vertices") if name == "vertex" else (3 * MAX_TRIANGLES, "records")
-                check_count(int(count), limit, what)
+                check_count(int(count), *LIMITS.get(name, (3 * MAX_TRIANGLES, "records")))
                 elements.append(_Element(name, int(count)))
             case ["property", "list", length, kind, name] if elements and length in TYPES and kind in TYPES:
                 elements[-1].types[name], elements[-1].length_types[name] = TYPES[kind], TYPES[length]

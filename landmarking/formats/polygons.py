@@ -14,9 +14,9 @@ MAX_VERTICES = 10_000_000
 MAX_TRIANGLES = 20_000_000
 
 
-def check_count(count: int, limit: int, what: str) -> None:
+def check_count(count: int, limit: int, what: str, advice: str = "") -> None:
     if count > limit:
-        raise UnreadableFile(f"It has more than {limit:,} {what}, which is the limit.")
+        raise UnreadableFile(f"It has more than {limit:,} {what}, which is the limit. {advice}".strip())
 
 
 def parse_numbers(text: bytes, dtype: type = np.float64) -> NDArray[Any]:

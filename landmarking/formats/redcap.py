@@ -4,11 +4,11 @@ import html
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
 
-from landmarking.formats.cells import as_code
-from landmarking.formats.tables import Table, column_key, read_table
+from landmarking.formats.cells import MISSING, as_code
+from landmarking.formats.tables import SHEET_ROWS, Table, column_key, read_table
 
 # Each as a raw export calls it, then as one with labels does.
 EVENT = ("redcap_event_name", "event_name")
@@ -25,7 +25,7 @@ _DICTIONARY = {  # as downloaded, then as the API gives it
 }
 _FIXED_CHOICES = {"yesno": "1, Yes | 0, No", "truefalse": "1, True | 0, False"}
 _RAW_BOX = re.compile(r"(?P<field>\w+?)___(?P<choice>\w+)")
-_LABELLED_BOX = re.compile(r"(?P<field>.+?)\s*\(choice='?(?P<choice>.*?)'?\)", re.DOTALL)
+_LABELLED_BOX = re.compile(r"(?P<field>.*?\S)\s*\(choice='?(?P<choice>.*?)'?\)", re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -41,16 +41,19 @@ class Export:
     """table: with labels for codes, and a column for each group of checkboxes that lists what is ticked.
 
     labels: what the dictionary calls a column. boxes: for each checkbox's column, its group and its choice.
+    perhaps_boxes: columns of 0 and 1 that may be checkboxes whose headings were tidied, or may be questions.
     """
 
     table: Table
     labels: dict[str, str]
     identifiers: set[str]
     boxes: dict[str, tuple[str, str]]
+    perhaps_boxes: frozenset[str] = frozenset()
 
 
 def read_dictionary(name: str, data: bytes) -> dict[str, Field]:
-    table = read_table(name, data, expect={key for keys in _DICTIONARY.values() for key in keys})
+    expect = {key for keys in _DICTIONARY.values() for key in keys}
+    table = read_table(name, data, expect=expect, max_rows=SHEET_ROWS)
     columns = [table.text(table.require(*keys)) for keys in _DICTIONARY.values()]
     flags = table.text("identifier") if table.find("identifier") else [""] * len(table)
     fields = {}
@@ -96,7 +99,17 @@ def unfold(table: Table, dictionary: Mapping[str, Field]) -> Export:
                 "; ".join(c for c, state in zip(choices_of, row, strict=True) if state == CHECKED) for row in rows
             )
             table = table.with_column(owner, ticked, heading)
-    return Export(table, export.labels, export.identifiers, export.boxes)
+    known = {*export.boxes, *export.labels}
+    return replace(export, table=table, perhaps_boxes=frozenset(_perhaps_boxes(table, known)))
+
+
+def _perhaps_boxes(table: Table, known: Collection[str]) -> Iterator[str]:
+    """A box's code is nearly always a number. Where it is a word, only the rest of the table points to REDCap."""
+    is_tidied_export = is_export(table) and not any("___" in heading for heading in table.headings.values())
+    for key in table.headings:
+        is_named_so = re.search(r"[^_]_\d+$", key) or (is_tidied_export and "_" in key)
+        if is_named_so and key not in known and {*map(as_code, table.levels(key)[1])} <= {"0", "1", *MISSING}:
+            yield key
 
 
 def is_export(table: Table) -> bool:

@@ -10,6 +10,8 @@ from landmarking.formats.polygons import MAX_TRIANGLES, check_count, parse_numbe
 from landmarking.mesh import Mesh
 
 HEADER_BYTES = 84
+MAX_NAMES = 10_000  # of solids, which may hold any word
+BAD_FACET = "A facet does not have three vertices of three numbers each."
 FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
@@ -37,11 +39,14 @@ def _text_corners(data: bytes) -> NDArray[np.floating]:
     data = data.lower()
     if b"endsolid" not in data[data.rfind(b"endfacet") + 1 :]:
         raise UnreadableFile("It is cut short: 'endsolid' is missing.")
+    check_count(n_facets := data.count(b"endfacet"), MAX_TRIANGLES, "triangles")
+    if data.count(b"vertex") > 3 * n_facets + MAX_NAMES:
+        raise UnreadableFile(BAD_FACET)
     lines = re.findall(rb"vertex[ \t]+([-+.\dni][^\r\n]*)", data)
     try:
         values = parse_numbers(b"\n".join(lines).replace(b",", b"."))
     except ValueError:
         raise UnreadableFile("A vertex holds something that is not a number.") from None
-    if len(values) != 3 * len(lines) or len(lines) != 3 * data.count(b"endfacet"):
-        raise UnreadableFile("A facet does not have three vertices of three numbers each.")
+    if len(values) != 3 * len(lines) or len(lines) != 3 * n_facets:
+        raise UnreadableFile(BAD_FACET)
     return values.reshape(-1, 3)

@@ -8,30 +8,32 @@ import csv
 import io
 import re
 import unicodedata
-import zipfile
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time
-from itertools import islice
+from datetime import date
+from itertools import chain, islice
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from python_calamine import CalamineError, CalamineWorkbook
 
 from analytics.arrays import FloatArray, IntArray
-from analytics.lazy import dammit, pd
+from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import MISSING as MISSING
 from landmarking.formats.cells import PLAIN_NUMBER, YEAR_LAST, as_date, as_number, decimal_mark, plain_numbers
 from landmarking.formats.cells import DateOrder as DateOrder
+from landmarking.formats.texts import decoded
+from landmarking.formats.workbooks import OLE, ZIP, Worksheet, read_workbook
 
 MAX_BYTES = 500_000_000
-MAX_COLUMNS = 10_000
+MAX_ROWS, MAX_COLUMNS = 20_000_000, 10_000
+SHEET_ROWS = 2**20  # all that a spreadsheet holds, and enough for any table but of landmarks
+MAX_CELLS = 100_000_000  # that are held at once
 HEADER_SEARCH_ROWS = 50
 PIECE_BYTES = 1_500_000
-WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+WORKBOOKS = (ZIP, OLE)
 
 TextArray = NDArray[np.object_]
 
@@ -50,10 +52,13 @@ class BadRows(UnreadableFile):
     """Some rows cannot be used. `problems` lists every one; the message shows the first few."""
 
     def __init__(self, name: str, problems: Iterable[Problem]) -> None:
-        self.problems = sorted(problems)
+        self.name, self.problems = name, sorted(problems)
         shown = "; ".join(map(str, self.problems[:5]))
         more = f"; and {len(self.problems) - 5} more" if len(self.problems) > 5 else ""
         super().__init__(f"{name}, {shown}{more}.")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return BadRows, (self.name, self.problems)
 
 
 class AmbiguousDates(UnreadableFile):
@@ -187,15 +192,25 @@ class Table:
             raise BadRows(self.name, found)
 
 
-def read_table(name: str, data: bytes, *, expect: Collection[str] = (), twins: bool = False) -> Table:
+def read_table(
+    name: str, data: bytes, *, expect: Collection[str] = (), twins: bool = False, max_rows: int = MAX_ROWS
+) -> Table:
     """Read a CSV, TSV or Excel file.
 
     expect: keys of columns that the table may have. They tell the header from a title above it, and choose the sheet.
     twins: let headings repeat. The second `age` is then `age__2`, and it is `find("age")` that refuses.
+    max_rows: of a text file, counting the empty ones.
     """
     if len(data) > MAX_BYTES:
         raise UnreadableFile(f"{name} is larger than {MAX_BYTES // 10**6} MB. Split it.")
-    (table,) = _tables(name, iter([data]), expect, twins)
+    if data.startswith(WORKBOOKS):
+        grids, separator = iter([np.concatenate(list(_workbook_grids(name, data, expect)))]), ""
+    else:
+        _check_rows(name, [data], max_rows)
+        grid, separator = _text_grid(name, data, expect)
+        grids = iter([grid])
+        del grid
+    (table,) = _tables(name, grids, separator, expect, twins)
     return table
 
 
@@ -204,7 +219,7 @@ def read_pieces(name: str, file: IO[bytes], *, expect: Collection[str] = (), twi
 
     def blocks() -> Iterator[bytes]:
         while block := file.read(PIECE_BYTES):
-            if block.startswith(WORKBOOKS) or b"\0" in block[:1000]:  # neither a workbook nor UTF-16 can be cut
+            if b"\0" in block[:1000]:  # UTF-16 cannot be cut
                 block += file.read()
             block += file.readline()
             n_quotes = block.count(b'"')
@@ -212,13 +227,30 @@ def read_pieces(name: str, file: IO[bytes], *, expect: Collection[str] = (), twi
                 block, n_quotes = block + line, n_quotes + line.count(b'"')
             yield block
 
-    return _tables(name, blocks(), expect, twins)
+    is_workbook = file.read(4) in WORKBOOKS
+    file.seek(0)
+    if is_workbook:
+        return _tables(name, _workbook_grids(name, file.read(), expect), "", expect, twins)
+    _check_rows(name, iter(lambda: file.read(PIECE_BYTES), b""), MAX_ROWS)
+    file.seek(0)
+    rest = blocks()
+    first, separator = _text_grid(name, next(rest, b""), expect)
+    width = first.shape[1]
+    grids = chain([first], (_parsed(name, _decoded(name, block), separator, width) for block in rest))
+    return _tables(name, grids, separator, expect, twins)
 
 
-def _tables(name: str, blocks: Iterator[bytes], expect: Collection[str], twins: bool) -> Iterator[Table]:
-    data = next(blocks, b"")
-    is_workbook = data.startswith(WORKBOOKS)
-    grid, separator = (_workbook_grid(name, data, expect), "") if is_workbook else _text_grid(name, data, expect)
+def _check_rows(name: str, blocks: Iterable[bytes], most: int) -> None:
+    n_rows = 0
+    for block in blocks:
+        if (n_rows := n_rows + (block.count(b"\n") or block.count(b"\r"))) > most:
+            raise UnreadableFile(f"{name} has more than {most:,} rows, which is the limit. Split it.")
+
+
+def _tables(
+    name: str, grids: Iterator[TextArray], separator: str, expect: Collection[str], twins: bool
+) -> Iterator[Table]:
+    grid = next(grids)
     if not any(any(row) for row in grid):
         raise UnreadableFile(f"{name} is empty.")
     n_above = _header_row(grid[:HEADER_SEARCH_ROWS].tolist(), expect)[1] + 1
@@ -247,9 +279,8 @@ def _tables(name: str, blocks: Iterator[bytes], expect: Collection[str], twins: 
             has_rows, cells = True, {key: grid[:, position] for key, position in positions.items()}
             row_names = grid[:, 0] if first == 1 and all(grid[:, 0]) else None
             yield Table(name, headings, rows, cells, separator == ";", row_names)
-        if not (data := next(blocks, b"")):
+        if not (grid := next(grids, np.empty(0, object))).size:
             break
-        grid = _parsed(name, _decoded(name, data), separator, len(header))
     if not has_rows:
         raise UnreadableFile(f"{name} has a header but no rows.")
 
@@ -295,8 +326,7 @@ def _header_row(head: Sequence[Sequence[str]], expect: Collection[str]) -> tuple
 
 
 def _decoded(name: str, data: bytes) -> str:
-    text = dammit.UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup
-    if text is None or "\0" in text:
+    if "\0" in (text := decoded(data)):
         raise UnreadableFile(f"{name} is not a table that can be read. Save it as 'CSV UTF-8' or as xlsx.")
     return text
 
@@ -318,7 +348,10 @@ def _text_grid(name: str, data: bytes, expect: Collection[str]) -> tuple[TextArr
 
 
 def _parsed(name: str, text: str, separator: str, width: int) -> TextArray:
-    if text.count("\n") * width > 4 * len(text) + 10**7:
+    n_cells = max(text.count("\n"), text.count("\r")) * width
+    if max(n_cells, text.count(separator)) > MAX_CELLS:
+        raise UnreadableFile(f"{name} has more than {MAX_CELLS:,} cells, which is the limit. Split it.")
+    if n_cells > 4 * len(text) + 10**7:
         raise UnreadableFile(f"{name} has {width - 1} columns, but most of its rows have far fewer.")
     try:
         # The empty first row keeps pandas from taking the surplus cells of a long first row for an index.
@@ -338,28 +371,20 @@ def _parsed(name: str, text: str, separator: str, width: int) -> TextArray:
     return frame.to_numpy(dtype=object)[1:]
 
 
-def _workbook_grid(name: str, data: bytes, expect: Collection[str]) -> TextArray:
+def _workbook_grids(name: str, data: bytes, expect: Collection[str]) -> Iterator[TextArray]:
+    def grids(sheet: Worksheet) -> Iterator[TextArray]:
+        return (np.array(piece.split("\0"), dtype=object).reshape(-1, sheet.width) for piece in sheet.pieces)
+
     try:
-        if data.startswith(b"PK") and sum(f.file_size for f in zipfile.ZipFile(io.BytesIO(data)).filelist) > MAX_BYTES:
-            raise UnreadableFile(f"{name} unpacks to more than {MAX_BYTES // 10**6} MB. Split it, or save it as CSV.")
-        workbook = CalamineWorkbook.from_filelike(io.BytesIO(data))
-        sheets = {}
-        for title in workbook.sheet_names:
-            rows = workbook.get_sheet_by_name(title, load_merged_cells=False).to_python(skip_empty_area=False)
-            if grid := [[_cell_text(value) for value in row] for row in rows]:
-                sheets[title] = grid
-    except (CalamineError, zipfile.BadZipFile) as error:
-        raise UnreadableFile(f"{name} is not an Excel workbook that can be read ({error}).") from error
-    hits = {title: _header_row(grid[:HEADER_SEARCH_ROWS], expect)[0] for title, grid in sheets.items()}
-    best = [title for title in sheets if hits[title] == max(hits.values())]
+        sheets = read_workbook(data) or {"": Worksheet(1, [""])}
+    except UnreadableFile as error:
+        raise UnreadableFile(f"{name} is not an Excel workbook that can be read. {error}") from error
+    heads = ((title, next(grids(sheet))[:HEADER_SEARCH_ROWS].tolist()) for title, sheet in sheets.items())
+    hits = {title: _header_row(head, expect)[0] for title, head in heads}
+    most = max(hits.values())
+    best = [title for title in sheets if hits[title] == most]
     if len(best) > 1:
         raise UnreadableFile(f"{name} has tables on several sheets ({', '.join(best)}). Save one sheet at a time.")
-    return np.array(sheets[best[0]] if best else [[""]], dtype=object)
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if isinstance(value, datetime) and value.time() == time():
-        return value.date().isoformat()
-    return str(value).strip()
+    if sheets[best[0]].width > MAX_COLUMNS:
+        raise UnreadableFile(f"{name} has more than {MAX_COLUMNS} columns.")
+    return grids(sheets[best[0]])

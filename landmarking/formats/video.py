@@ -20,10 +20,13 @@ from landmarking.formats.polygons import check_count
 # Naming them keeps FFmpeg from reading a playlist, which would make it open other files and addresses.
 CONTAINERS = "mov,mp4,matroska,webm,avi"
 MAX_SECONDS = 300
+MAX_READING_SECONDS = 1800  # for a helper, which goes through every frame
 MAX_FRAMES = 18_000
 MAX_FRAME_PIXELS = 4096 * 4096
 # On the longer side: of the frames that are tracked and annotated, and of those that are played.
 WORKING_PX, PREVIEW_PX = 1920, 960
+# Opening a clip decodes a frame, and any later one may claim another size. Decoders pad a frame, hence the margin.
+DECODING = {"max_pixels": str(2 * MAX_FRAME_PIXELS)}
 MILLISECOND = Fraction(1, 1000)
 
 
@@ -77,6 +80,7 @@ class Clip:
         if self._stream.codec_context is None:
             raise UnreadableFile("Its video is in a format that cannot be decoded.")
         self._stream.thread_type = "AUTO"
+        self._stream.codec_context.options = dict(DECODING)
         check_count(self._stream.width * self._stream.height, MAX_FRAME_PIXELS, "pixels a frame")
         own = self._stream.duration and self._stream.time_base and self._stream.duration * self._stream.time_base
         # As its header says; 0 where it does not.
@@ -89,6 +93,14 @@ class Clip:
             raise UnreadableFile(
                 f"It is longer than {MAX_SECONDS // 60} minutes or {MAX_FRAMES:,} frames, which is the limit. Trim it."
             )
+
+    def check_packets(self) -> None:
+        """A header may not tell the length, or not truly. This finds it without decoding, and uses the clip up."""
+        start_s = None
+        for number, packet in enumerate(self._container.demux(self._stream)):
+            time_s = float((packet.pts or 0) * (packet.time_base or 0))
+            start_s = time_s if start_s is None else start_s
+            self._check_length(time_s - start_s, number)
 
     def __iter__(self) -> Iterator[Frame]:
         aspect, step_s = float(self._stream.sample_aspect_ratio or 1), 1 / float(self._stream.guessed_rate or 30)
@@ -127,7 +139,8 @@ class Clip:
 def open_clip(file: IO[bytes]) -> Iterator[Clip]:
     """Raises UnreadableFile, on opening or while its frames are read."""
     try:
-        container = av.open(file, "r", container_options={"format_whitelist": CONTAINERS}, metadata_errors="ignore")
+        allowed = {"format_whitelist": CONTAINERS}
+        container = av.open(file, "r", options=DECODING, container_options=allowed, metadata_errors="ignore")
     except (av.FFmpegError, OSError) as error:
         raise UnreadableFile("It is not an MP4, MOV, MKV, WebM or AVI video, or it is cut short.") from error
     with container:
@@ -182,6 +195,8 @@ class ClipWriter:
 
 def preview_clip(data: bytes) -> Preview:
     """Every frame at its own time, so that the tracked points fit. The size given is that of the tracked frames."""
+    with open_clip(io.BytesIO(data)) as clip:
+        clip.check_packets()
     out = io.BytesIO()
     with open_clip(io.BytesIO(data)) as clip, closing(ClipWriter(out)) as writer:
         for frame in clip:

@@ -13,6 +13,7 @@ import numpy as np
 from analytics.arrays import FloatArray
 from analytics.cephalometry.skeleton import SKELETAL_NAMES
 from analytics.measurements import USUAL, Measurement
+from landmarking.formats.texts import read_json
 
 FOLDER = Path(__file__).parent
 MAX_LANDMARKS = 500
@@ -154,7 +155,7 @@ def protocol_named(name: str) -> Protocol:
     if not name.lower().endswith(".json"):
         return load_protocol(name)
     try:
-        protocol = Protocol.from_dict(json.loads(Path(name).read_bytes()))
+        protocol = Protocol.from_dict(read_json(Path(name).read_bytes()))
         protocol.check()
         if not protocol.scan_kinds:
             raise ValueError("it names no kind of scan.")

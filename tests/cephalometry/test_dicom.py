@@ -65,7 +65,7 @@ def test_jpeg_and_deflated_files_are_read_and_one_that_inflates_too_far_is_refus
     made = dataset()
     made.file_meta.TransferSyntaxUID = uid.DeflatedExplicitVRLittleEndian
     np.testing.assert_allclose(read_image(saved(made)), SHOWN, atol=0.51)
-    with pytest.raises(UnreadableFile, match="unpacks to more"):
+    with pytest.raises(UnreadableFile, match="bytes when unpacked"):
         read_dicom(saved(made), max_pixels=500)
 
 

@@ -12,11 +12,14 @@ from PIL import Image
 from facedb import access, files, limits
 from facedb.actions import scans, studies, subjects, uploads
 from facedb.errors import Refused
-from facedb.intake.naming import clean_path, file_names
+from facedb.intake.naming import file_names
+from facedb.intake.paths import clean_path
 from facedb.models import Scan, Subject, Upload
 from facedb.queries.scans import stored_mesh
 from facedb.queries.uploads import outcomes
+from landmarking.isolation import isolated
 from tests.faces import triangle_obj, upload, zipped
+from tests.landmarking.misbehaving import fragile_preview
 
 pytestmark = pytest.mark.usefixtures("engine")
 
@@ -63,6 +66,7 @@ def test_originals_come_back_byte_for_byte_and_each_folder_keeps_its_own_texture
     assert results(done) == {"all/S1/scan.obj": "added", "all/S2/scan.obj": "added"}
     scan = Scan.objects.get(visit__subject__pseudonym="S2")
     assert stored_mesh(scan).texture.images == (batch["S2/skin.jpg"],)
+    cast.release_face(scan.visit.subject)
     archive = zipfile.ZipFile(io.BytesIO(client_of(cast.coordinator).get(f"/scans/{scan.pk}/original/").getvalue()))
     assert {f"S2/{name}": archive.read(name) for name in archive.namelist()} == textured("S2/", 2, "blue")
 
@@ -156,6 +160,19 @@ def test_limits_refuse_without_reading_and_name_themselves(cast, monkeypatch):
     assert "which is the limit" in done["big/1.obj"].message
 
 
+def test_a_file_that_crashes_or_hangs_its_reader_costs_only_itself(cast, monkeypatch):
+    def impatient(function, data):
+        return isolated(fragile_preview, data, seconds=0.2 if data == b"hang" else 60)
+
+    monkeypatch.setattr("facedb.intake.reading.isolated", impatient)
+    batch = {"1.jpg": b"crash", "2.jpg": jpeg("red"), "3.jpg": b"hang", "4.jpg": jpeg("blue")}
+    done = upload(cast.a, batch, kind="frontal_photo", by=cast.coordinator)
+
+    assert results(done) == {"1.jpg": "refused", "2.jpg": "added", "3.jpg": "refused", "4.jpg": "added"}
+    assert "crashed the reader" in done["1.jpg"].message and "more than 0.2 seconds" in done["3.jpg"].message
+    assert Upload.objects.get().job.attempt == 1
+
+
 def test_nothing_stays_staged_after_a_job_or_an_abandoned_upload(cast, settings, django_capture_on_commit_callbacks):
     with django_capture_on_commit_callbacks(execute=True):
         upload(cast.a, {"1.obj": b"broken"}, by=cast.coordinator)
@@ -218,10 +235,3 @@ def test_a_zipped_folder_keeps_its_accents_and_its_paths(cast, stored):
     )
 
     assert results(done) == {"scans/Zürich-1.obj": "added"}
-
-
-def test_an_obj_that_may_be_cut_between_two_lines_is_pointed_out(cast):
-    whole = b"v 0 0 0\nv 1 0 0\nv 0 1 0\nv 1 1 0\nf 1 2 3\nf 2 4 3\n"
-    done = upload(cast.a, {"1.obj": whole, "2.obj": whole.removesuffix(b"f 2 4 3\n")}, by=cast.coordinator)
-
-    assert (done["1.obj"].message, "cut short" in done["2.obj"].message) == ("", True)

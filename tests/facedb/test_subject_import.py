@@ -212,3 +212,15 @@ def test_a_date_in_the_visit_column_is_the_visits_date_and_not_its_label(run):
     assert [(v.label, str(v.date), v.age_years) for v in visits] == [("1", "2020-04-13", 8), ("2", "2021-06-30", 9)]
     with pytest.raises(Refused, match=r"row 2: .* looks like a date"):
         run("subject,visit\n1,03/04/2020\n")
+
+
+@pytest.mark.parametrize(("heading", "other"), [("consent_1", "age"), ("consent_analysis", "enrolment_complete")])
+def test_a_0_that_may_be_an_unticked_box_is_asked_about_and_never_taken_for_a_refusal(run, heading, other):
+    table, columns = f"record_id,{heading},{other}\n1,1,2\n2,0.0,2\n", {heading: "consent_analysis"}
+    with pytest.raises(Refused, match="may be a REDCap checkbox"):
+        run(table, columns=columns)
+
+    run(table, columns=columns, values={heading: {"0": "unticked"}})
+    assert consents("pseudonym", "consent_analysis") == {("1", True), ("2", None)}
+    run(table, columns=columns, values={heading: {"0": "no"}})
+    assert consents("pseudonym", "consent_analysis") == {("1", True), ("2", False)}

@@ -11,7 +11,7 @@ from django.core.files.base import ContentFile
 from facedb.actions import landmark_import
 from facedb.intake.landmark_names import KINDS
 from facedb.intake.landmark_plan import FRAMES, SIDES, Choices
-from facedb.intake.naming import is_clutter
+from facedb.intake.paths import is_clutter
 from facedb.management import studies
 from facedb.models import Study, User
 from facedb.models.scans import UNITS

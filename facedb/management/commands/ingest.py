@@ -11,7 +11,7 @@ from django.core.management import CommandError
 from django.db.models import Q
 
 from facedb.actions import uploads
-from facedb.intake.naming import DEFAULT_PATTERN, is_clutter
+from facedb.intake.paths import DEFAULT_PATTERN, is_clutter
 from facedb.management import studies
 from facedb.models import Job, ScanKind, Study, User
 from facedb.models.scans import UNITS

@@ -4,16 +4,14 @@ import csv
 import io
 import json
 import re
-import zipfile
-import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
-from analytics.lazy import dammit
 from landmarking.errors import UnreadableFile
+from landmarking.formats.archives import open_zip
 from landmarking.formats.landmarks import (
     cliniface,
     emotrics,
@@ -29,6 +27,10 @@ from landmarking.formats.landmarks import (
 )
 from landmarking.formats.landmarks import text as txt
 from landmarking.formats.landmarks.specimens import Specimens
+from landmarking.formats.polygons import check_count
+from landmarking.formats.tables import MAX_ROWS
+from landmarking.formats.texts import NOT_TEXT, decoded, read_json
+from landmarking.formats.workbooks import OLE, ZIP
 
 __all__ = ["FORMATS", "SUFFIXES", "Specimens", "is_table", "read_landmarks", "write_landmarks"]
 
@@ -77,11 +79,15 @@ def read_landmarks(name: str, data: bytes, *, n_dimensions: int | None = None, c
     if len(data) > MAX_BYTES:
         raise UnreadableFile(f"It is larger than {MAX_BYTES // 10**6} MB. Split it.")
     try:
+        check_count(data.count(b"\n") or data.count(b"\r"), MAX_ROWS, "lines", "Split it.")
         text = _text(data)
         kind, read = _reader(text, n_dimensions, curves)
         found = read(text) if read else table.read(name, data)
     except (KeyError, TypeError, AttributeError, IndexError, RecursionError, csv.Error) as error:
         raise UnreadableFile("It begins like a landmark file, but its structure is damaged.") from error
+    texts = (found.ids, found.landmarks, found.descriptions, found.columns, *found.columns.values())
+    if any(NOT_TEXT.search("".join(each)) for each in texts):
+        raise UnreadableFile("A name in it holds a character that is not text. It may be damaged.")
     found.points[np.isnan(found.points).any(axis=-1)] = np.nan
     stem = re.sub(r"(?i).*[\\/]|(\.mrk)?\.\w+$", "", name)
     is_one = len(found.ids) == 1 or "repeat" in found.columns
@@ -91,7 +97,7 @@ def read_landmarks(name: str, data: bytes, *, n_dimensions: int | None = None, c
 
 def is_table(head: bytes) -> bool:
     """Whether a file that begins so is a table with headings, which can be read piece by piece."""
-    if head.startswith(b"PK\x03\x04"):
+    if head.startswith(ZIP):
         return b"[Content_Types].xml" in head or b"xl/" in head
     return _reader(_text(head[: head.rfind(b"\n") + 1 or None] if b"\0" not in head else head), None, False)[1] is None
 
@@ -106,15 +112,11 @@ def write_landmarks(specimens: Specimens, kind: str) -> Iterator[str]:
 
 def _text(data: bytes) -> str:
     """Empty for a workbook."""
-    if data.startswith(b"\xd0\xcf\x11\xe0"):
+    if data.startswith(OLE):
         return ""
-    if data.startswith(b"PK\x03\x04"):
-        try:
-            data = cliniface.metadata(zipfile.ZipFile(io.BytesIO(data))) or b""
-        except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
-            raise UnreadableFile("It is a zip that is damaged or cut short.") from error
-    text = dammit.UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if data.startswith(ZIP):
+        data = cliniface.metadata(open_zip(io.BytesIO(data))) or b""
+    return decoded(data).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _reader(text: str, n_dimensions: int | None, curves: bool) -> tuple[str, Callable[[str], Specimens] | None]:
@@ -139,10 +141,7 @@ def _reader(text: str, n_dimensions: int | None, curves: bool) -> tuple[str, Cal
 
 
 def _read_json(text: str) -> Specimens:
-    try:
-        document = json.loads(text)
-    except ValueError as error:
-        raise UnreadableFile(f"Its JSON is damaged or cut short ({error}).") from error
+    document = read_json(text, allow_nan=True)
     if "markups" in document:
         return replace(slicer.read_json(document), format="slicer")
     if "faces" in document:

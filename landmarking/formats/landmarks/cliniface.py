@@ -6,18 +6,24 @@ Up to file version 5.0 it named the sides as a viewer sees them, in `LeftLateral
 import csv
 import re
 import zipfile
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import count
 from typing import Any
 from xml.etree import ElementTree
 
 from landmarking.errors import UnreadableFile
+from landmarking.formats.archives import unzip
 from landmarking.formats.landmarks import text as txt
 from landmarking.formats.landmarks.specimens import Specimens, combined, single
+from landmarking.formats.polygons import check_count
+from landmarking.formats.texts import MAX_DOCUMENT_BYTES
 
 # A line about the image, the sizes of four sections, then the first landmark.
-CSV_START = re.compile(r'[^\n]*\n(\d+),\d+,\d+,\d+,*\n\d+,"?[^\n]*"?,[LMR],')
+CSV_START = re.compile(r"[^\n]*\n(\d+),\d+,\d+,\d+,*\n\d+,[^\n]*,[LMR],")
 SIDES = {"LeftLateral": "_l", "LeftSide": "_l", "Medial": "", "RightLateral": "_r", "RightSide": "_r"}
-MAX_METADATA_BYTES = 50_000_000
 
 
 def metadata(archive: zipfile.ZipFile) -> bytes | None:
@@ -25,8 +31,8 @@ def metadata(archive: zipfile.ZipFile) -> bytes | None:
     found = [each for each in archive.infolist() if re.fullmatch(r"[^/\[]+\.xml", each.filename, re.IGNORECASE)]
     if len(found) != 1:
         return None
-    with archive.open(found[0]) as file:
-        return file.read(MAX_METADATA_BYTES)
+    check_count(found[0].file_size, MAX_DOCUMENT_BYTES, "bytes of XML")
+    return unzip(archive, found[0])
 
 
 def read_xml(root: ElementTree.Element) -> Specimens:
@@ -49,7 +55,8 @@ def read_xml(root: ElementTree.Element) -> Specimens:
     found = combined(parts)
     if len(parts) > 1:
         raters = found.columns.get("rater", [""] * len(parts))
-        repeats = [str(raters[: index + 1].count(rater)) for index, rater in enumerate(raters)]
+        counters: dict[str, Iterator[int]] = defaultdict(partial(count, 1))
+        repeats = [str(next(counters[rater])) for rater in raters]
         found = replace(found, columns=found.columns | {"repeat": repeats})
     return replace(found, sides_from_viewer=root.find(".//Landmarks/LeftLateral") is not None)
 

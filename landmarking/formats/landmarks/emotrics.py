@@ -9,7 +9,7 @@ from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import text as txt
 from landmarking.formats.landmarks.specimens import Specimens, numbered, single
 
-START = re.compile(r"^\s*#\s*Facial Landmarks", re.IGNORECASE | re.MULTILINE)
+START = re.compile(r"^[ \t]*#[ \t]*Facial Landmarks", re.IGNORECASE | re.MULTILINE)
 IRISES = {"iris_l": "Left iris", "iris_r": "Right iris"}
 
 

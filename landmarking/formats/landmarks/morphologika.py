@@ -14,10 +14,10 @@ def read(text: str) -> Specimens:
     sections: dict[str, list[txt.Line]] = {}
     section: list[txt.Line] = []
     for line, content in txt.filled_lines(text, ("'", '"')):
-        if match := re.fullmatch(r"\[\s*([^\]]*?)\s*\]\s*(.*)", content):
-            if match[1].lower() in sections:
-                raise UnreadableFile(f"Line {line}: it has a second [{match[1]}].")
-            section = sections[match[1].lower()] = []
+        if match := re.fullmatch(r"\[([^\]]*)\](.*)", content):
+            if (title := match[1].strip().lower()) in sections:
+                raise UnreadableFile(f"Line {line}: it has a second [{title[:40]}].")
+            section = sections[title] = []
             content = match[2].partition("'")[0].strip()
         if content:
             section.append((line, content))

@@ -10,7 +10,7 @@ from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import text as txt
 from landmarking.formats.landmarks.specimens import Specimens, single
 
-IBUG_START = re.compile(r"^\s*n_points\s*:(.*)", re.IGNORECASE | re.MULTILINE)
+IBUG_START = re.compile(r"^[ \t]*n_points[ \t]*:(.*)", re.IGNORECASE | re.MULTILINE)
 EDITOR_START = re.compile(r"\s*Version\s+\d[\d.]*[ \t]*\n", re.IGNORECASE)
 # Adding 1 to a float and taking it off again changes its last digits, so that is done in decimals.
 _EXACT = Context(prec=400)

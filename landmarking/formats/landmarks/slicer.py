@@ -17,7 +17,9 @@ from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import text as txt
 from landmarking.formats.landmarks.specimens import Specimens, combined, distinct, single
 
-FCSV_START = re.compile(r"^\W*#\s*(Markups fiducial|Fiducial List|CoordinateSystem\s*=|columns\s*=)", re.I | re.M)
+FCSV_START = re.compile(
+    r"^[^\w\n]*#[ \t]*(Markups fiducial|Fiducial List|CoordinateSystem\s*=|columns\s*=)", re.I | re.M
+)
 TABLE_START = re.compile(r"""\s*"?label"?([,\t;])"?(l\W+p|r\W+a)\W+s\b""", re.IGNORECASE)
 SCHEMA = (
     "https://raw.githubusercontent.com/Slicer/Slicer/main/Modules/Loadable/Markups/Resources/Schema/"
@@ -54,7 +56,7 @@ def read_json(document: dict[str, Any]) -> Specimens:
 
 
 def read_fcsv(text: str) -> Specimens:
-    settings = {k.lower(): v.strip(' ,"\t') for k, v in re.findall(r'^"?#\s*(\w+)\s*=(.*)', text, re.MULTILINE)}
+    settings = {k.lower(): v.strip(' ,"\t') for k, v in re.findall(r'^"?#[ \t]*(\w+)[ \t]*=(.*)', text, re.MULTILINE)}
     rows = []
     for line, content in txt.filled_lines(text, ("#", '"#')):
         cells = next(csv.reader([content]))

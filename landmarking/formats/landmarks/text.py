@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 
 from analytics.arrays import FloatArray
 from landmarking.errors import UnreadableFile
+from landmarking.formats.polygons import check_count
+from landmarking.formats.texts import MAX_DOCUMENT_BYTES
 
 Line = tuple[int, str]  # its number in the file, and its text
 GAPS = frozenset({"", "na", "nan", "n/a", "null", "none", "?", ".", "-nan", "-nan(ind)"})
@@ -100,6 +102,7 @@ def one_line(text: str) -> str:
 
 
 def xml_root(text: str) -> ElementTree.Element:
+    check_count(len(text), MAX_DOCUMENT_BYTES, "bytes of XML")
     if "<!ENTITY" in text:
         raise UnreadableFile("It defines XML entities, which no landmark file does.")
     try:

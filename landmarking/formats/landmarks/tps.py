@@ -9,9 +9,11 @@ import numpy as np
 from analytics.arrays import FloatArray
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import text as txt
-from landmarking.formats.landmarks.specimens import Specimens, numbered
+from landmarking.formats.landmarks.specimens import MAX_COORDINATES, Specimens, numbered
+from landmarking.formats.polygons import check_count
 
 START = re.compile(r"^[ \t]*LM3?[ \t]*=", re.IGNORECASE | re.MULTILINE)
+MAX_VARIABLES = 1_000
 _KEY = re.compile(r"([A-Za-z][A-Za-z0-9]*)\s*=(.*)")
 _NOT_LANDMARKS = ("OUTLINES", "CHAIN", "RADII", "RADIIXY")
 
@@ -38,6 +40,7 @@ def read(text: str, *, curves: bool = False) -> Specimens:
     full = next((index for index, each in enumerate(sizes) if any(each)), None)
     if full is None:
         raise UnreadableFile("It holds no landmarks.")
+    check_count(len(records) * sum(sizes[full]) * records[full].width, MAX_COORDINATES, "coordinates")
     points = np.full((len(records), sum(sizes[full]), records[full].width), np.nan)
     lines = []
     for index, record in enumerate(records):
@@ -59,7 +62,7 @@ def read(text: str, *, curves: bool = False) -> Specimens:
     names += [f"curve{curve}_{n}" for curve, size in enumerate(sizes[full][1:], start=1) for n in numbered(size)]
     images = [record.text("IMAGE") for record in records]
     return Specimens(
-        [record.text("ID") or re.sub(r".*[\\/]|\.\w+$", "", record.text("IMAGE")) for record in records],
+        [record.text("ID") or re.sub(r"^.*[\\/]|\.\w+$", "", record.text("IMAGE")) for record in records],
         names,
         points,
         columns=({"file": images} if any(images) else {}) | _variables(records),
@@ -131,8 +134,12 @@ def _scales(records: list[_Record], has_points: list[bool]) -> FloatArray | None
 
 
 def _variables(records: list[_Record]) -> dict[str, list[str]]:
-    given = [dict(re.findall(r"([^=,\s]+)\s*=\s*([^,]*)", record.text("VARIABLES"))) for record in records]
-    return {key: [each.get(key, "").strip() for each in given] for key in dict.fromkeys(k for g in given for k in g)}
+    given = [
+        dict(re.findall(r"(?<![^=,\s])([^=,\s]++)\s*+=\s*([^,]*)", record.text("VARIABLES"))) for record in records
+    ]
+    keys = dict.fromkeys(key for each in given for key in each)
+    check_count(len(keys), MAX_VARIABLES, "variables")
+    return {key: [each.get(key, "").strip() for each in given] for key in keys}
 
 
 def write(specimens: Specimens) -> Iterator[str]:

@@ -143,6 +143,31 @@ def test_a_bad_obj_is_refused_with_its_cause(text, cause):
         read(text)
 
 
+@pytest.mark.parametrize("share", [0.6, 0.8, 0.98])
+def test_an_obj_cut_between_two_lines_is_refused_unless_it_shows_that_it_was_cropped(share):
+    lines = exported("obj").strip().splitlines(keepends=True)
+    cut = b"".join(lines[: int(share * len(lines))])
+    n_faces = cut.count(b"\nf ")
+    with pytest.raises(UnreadableFile, match=r"cut short: \d+ of its 642 vertices are in no triangle"):
+        read(cut)
+    for cropped in (cut + b"# end\n", b"# Faces: %d\n" % n_faces + cut):
+        assert len(read(cropped).triangles) == n_faces
+
+
+def test_vertices_that_were_merged_with_their_twins_are_no_sign_of_a_cut():
+    whole = exported("obj")
+    twins = b"".join(line for line in whole.splitlines(keepends=True) if line.startswith(b"v "))
+    assert len(read(twins + whole).triangles) == len(SPHERE.faces)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252"])
+def test_materials_and_textures_with_accents_are_found_in_any_usual_encoding(encoding):
+    files = {"Zoë.mtl": "newmtl été\nmap_Kd C:\\scans\\Müller.png".encode(encoding), "Müller.png": picture("red")}
+    text = f"mtllib Zoë.mtl\n{TEXTURED}usemtl été\nf 1/1 2/2 3/3\n"
+    assert read(text.encode(encoding), **files).texture.images == (files["Müller.png"],)
+    assert companions("a.ply", files | {"a.ply": "ply\ncomment TextureFile Müller.png\n".encode(encoding)})
+
+
 def test_an_obj_cut_inside_its_last_number_is_refused_but_one_without_a_final_line_end_is_not():
     whole = exported("obj").rstrip()
     assert len(read(whole).triangles) == len(SPHERE.faces)

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import AmbiguousDates, BadRows, csv_bytes, read_table
+from landmarking.formats.tables import AmbiguousDates, BadRows, csv_bytes, read_pieces, read_table
 
 CLEAN = "subject,age,site\n007,31.5,Zürich\n010,4,Köln\n"
 
@@ -145,3 +145,14 @@ def test_any_bytes_give_a_table_or_a_message(data):
         assert len(read(data)) > 0
     except UnreadableFile as error:
         assert str(error).startswith("t.csv")
+
+
+def test_a_workbook_keeps_its_row_numbers_from_piece_to_piece_wherever_its_table_begins():
+    rows = [[], [], ["", "", "subject", "age", *(f"c{n}" for n in range(4000))]]
+    data = workbook(Data=rows + [["", "", f"S{n}", n] for n in range(120)])
+    pieces = list(read_pieces("t.xlsx", io.BytesIO(data), expect={"subject", "age"}))
+
+    assert len(pieces) == 3
+    found = [row for piece in pieces for row in zip(piece.row_numbers, piece.text("subject"), strict=True)]
+    assert found == [(n + 4, f"S{n}") for n in range(120)]
+    assert read(data).numbers("age").tolist() == list(range(120))
