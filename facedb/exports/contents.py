@@ -6,7 +6,6 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 
@@ -88,7 +87,8 @@ class Contents:
     def _of_scans(self) -> dict[str, Any]:
         scans, covariates = self.records.scans, self.records.covariates
         found = {column.name: scans[column.name].to_numpy() for column in COLUMNS.values() if column.name in scans}
-        found["scan"] = np.array([str(UUID(key)) for key in scans["id"]], dtype=object)
+        keys = [f"{k[:8]}-{k[8:12]}-{k[12:16]}-{k[16:20]}-{k[20:]}" for k in scans["id"].tolist()]
+        found["scan"] = np.array(keys, dtype=object)
         return found | {
             name: covariates[own].to_numpy() for name, own in zip(self._covariate_names, covariates, strict=True)
         }

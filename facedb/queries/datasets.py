@@ -9,6 +9,9 @@ from itertools import islice
 from typing import Any
 from uuid import UUID
 
+from django.db.models import TextField
+from django.db.models.functions import Cast
+
 from analytics.lazy import pd
 from facedb.access.datasets import obstacle
 from facedb.errors import Refused
@@ -74,12 +77,13 @@ def frozen_fits(dataset: Dataset) -> list[tuple[UUID, UUID, str, float]]:
 
 def _columns(dataset: Dataset, field: str, is_number: dict[str, bool]) -> pd.DataFrame:
     columns: dict[str, list[Any]] = {name: [] for name in is_number}
-    stored = dataset.scans.order_by("pk").values_list(field, flat=True).iterator(CHUNK)
-    while columns and (chunk := list(islice(stored, CHUNK))):
+    stored = dataset.scans.order_by("pk").values_list(Cast(field, TextField()), flat=True).iterator(CHUNK)
+    while columns and (chunk := json.loads(f"[{','.join(islice(stored, CHUNK))}]")):
         for name, values in columns.items():
             # Equal texts become one object, or a large dataset would hold a million of them.
             same: dict[Any, Any] = {}
-            values.extend(same.setdefault(value := row.get(name), value) for row in chunk)
+            found = [row.get(name) for row in chunk]
+            values.extend(map(same.setdefault, found, found))
     return pd.DataFrame({name: typed(values, is_number=is_number[name]) for name, values in columns.items()})
 
 

@@ -135,11 +135,14 @@ class Records:
         values = np.full((len(chosen), len(self.protocol.names), width), gap)
         blobs, made_under = chosen[column].to_numpy(), np.where(chosen[column].notna(), chosen["protocol"], -1)
         for position in np.unique(made_under[made_under >= 0]).tolist():
-            members, landmarks = np.flatnonzero(made_under == position), self.protocols[position].landmarks
+            own, landmarks = np.flatnonzero(made_under == position), self.protocols[position].landmarks
             names = [each.name for each in landmarks if column != "iris_radii" or each.has_radius]
             kept = [i for i, name in enumerate(self.protocol.names) if self.unchanged[position, i] and name in names]
-            stored = np.frombuffer(b"".join(blobs[members]), dtype=dtype).reshape(len(members), len(names), width)
-            values[members[:, None], kept] = stored[:, [names.index(self.protocol.names[i]) for i in kept]]
+            taken = [names.index(self.protocol.names[i]) for i in kept]
+            is_whole = kept == taken == list(range(values.shape[1]))
+            for members in np.array_split(own, len(own) // 5000 + 1):
+                stored = np.frombuffer(b"".join(blobs[members]), dtype=dtype).reshape(len(members), len(names), width)
+                values[members if is_whole else (members[:, None], kept)] = stored[:, taken]
         return values
 
 
