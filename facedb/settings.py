@@ -117,6 +117,7 @@ else:
     )
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
+ERASURE_LOG = env.str("FACEDB_ERASURE_LOG", "") or DATA_DIR / "erasures.jsonl"
 MEDIA_ROOT = DATA_DIR / "files"
 FILE_UPLOAD_PERMISSIONS = 0o600
 FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700

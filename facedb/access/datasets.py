@@ -8,6 +8,7 @@ from analytics.cohort import plural
 from facedb.access.records import consenting
 from facedb.access.roles import data_centres, held_memberships, managed_centres, within_reach
 from facedb.access.sessions import blind_scans
+from facedb.access.withdrawals import left_in_finished_work
 from facedb.models import (
     Centre,
     Consent,
@@ -16,6 +17,7 @@ from facedb.models import (
     DatasetScan,
     Export,
     Purpose,
+    Refiling,
     Role,
     Scan,
     Study,
@@ -92,9 +94,20 @@ def _withdrawn_from(*purposes: str) -> QuerySet[Subject]:
     return Subject.objects.filter(pk__in=Consent.objects.filter(lapsed, granted=False).values("subject"))
 
 
-def lapsed_scans(dataset: Dataset) -> QuerySet[DatasetScan]:
-    """Those whose subject has withdrawn a consent that the dataset was frozen under."""
-    return dataset.scans.filter(subject__in=_withdrawn_from(Purpose.ANALYSIS, *dataset.query["consent"]))
+def lapsed_scans(dataset: Dataset, *, by_policy: bool = False) -> QuerySet[DatasetScan]:
+    """Those whose subject has withdrawn a consent that the dataset was frozen under, or that prove to be of someone
+    who has not given it. by_policy: but for the subjects whom the study's policy leaves in.
+    """
+    purposes = (Purpose.ANALYSIS, *dataset.query["consent"])
+    lacking = Q(pk=None)
+    for purpose in purposes:
+        lacking |= ~Q(Exists(consenting(Purpose(purpose)).filter(pk=OuterRef("scan__visit__subject"))))
+    left, strays = _withdrawn_from(*purposes), Refiling.objects.filter(lacking)
+    if by_policy:
+        kept = left_in_finished_work(*purposes, since=dataset.created_at)
+        left, strays = left.exclude(pk__in=kept), strays.exclude(scan__visit__subject__in=kept)
+    rows = DatasetScan.objects.values("pk")
+    return dataset.scans.filter(pk__in=rows.filter(subject__in=left).union(rows.filter(scan__in=strays.values("scan"))))
 
 
 def closed_scans(user: User, dataset: Dataset) -> QuerySet[DatasetScan]:
@@ -105,7 +118,7 @@ def lapse(dataset: Dataset) -> str:
     """Why nobody may use the dataset any more, or ""."""
     if dataset.erased_at or dataset.scans.count() != dataset.n_scans:
         return "A subject of this dataset has been erased, so it can no longer be analysed or downloaded."
-    if n_subjects := lapsed_scans(dataset).values("subject").distinct().count():
+    if n_subjects := lapsed_scans(dataset, by_policy=True).values("subject").distinct().count():
         return (
             f"Since it was frozen, {plural(n_subjects, 'subject')} of this dataset withdrew consent, so it can no "
             "longer be analysed or downloaded."
@@ -134,6 +147,14 @@ def export_obstacle(user: User, export: Export) -> str:
         return f"This file holds {withheld.name}, which may no longer leave the study. Make a new export."
     if export.shows_faces and not may_export_faces(user, export.dataset):
         return "Images, meshes and dense fits need a permission of their own. A coordinator can give it."
+    refiled = export.dataset.scans.filter(subject__in=export.faces.all(), scan__in=Refiling.objects.values("scan"))
+    if (
+        export.shows_faces
+        and refiled.exclude(scan__visit__subject__in=consenting(Purpose.SHARING))
+        .filter(scan__refilings__created_at__gt=export.created_at)
+        .exists()
+    ):
+        return "This file shows a scan that was refiled to someone who does not consent to sharing. Make a new export."
     if export.faces.filter(pk__in=_withdrawn_from(Purpose.SHARING)).exists():
         return "This file shows the face of someone who has since withdrawn consent to sharing. Make a new export."
     return ""

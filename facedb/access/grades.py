@@ -19,8 +19,7 @@ def current_ratings(as_of: datetime | None = None) -> QuerySet[Rating]:
 
 def usable_ratings(user: User, as_of: datetime | None = None) -> QuerySet[Rating]:
     """As with points, annotators see none, and nobody sees those of a visit that they have still to do blind."""
-    at_centres = current_ratings(as_of).filter(visit__subject__centre__in=data_centres(user))
-    usable = at_centres.filter(visit__subject__in=consenting(Purpose.ANALYSIS))
-    if not as_of:
-        usable = usable.exclude(scan__quality=Quality.REJECTED)
+    usable = current_ratings(as_of).filter(visit__subject__centre__in=data_centres(user))
+    if not as_of:  # a dataset has its own rule on consent
+        usable = usable.filter(visit__subject__in=consenting(Purpose.ANALYSIS)).exclude(scan__quality=Quality.REJECTED)
     return usable.exclude(visit__in=blind_scans(user).values("visit"))

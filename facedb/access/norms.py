@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
 
 from facedb.access.records import consenting
 from facedb.access.roles import studies_at_all_centres, within_reach
@@ -23,7 +23,7 @@ def listed_norms(user: User) -> QuerySet[NormSet]:
 
 
 def readable_norms(user: User) -> QuerySet[NormSet]:
-    """Derived norms lapse once a control withdraws, is erased or has their scan rejected. They also keep the blind."""
+    """Derived norms lapse once a control withdraws, is erased, or has a scan rejected or refiled. They keep the blind."""
     # Starting from the few withdrawals is much quicker than asking after every control.
     withdrawals = Consent.objects.filter(granted=False, purpose=Purpose.ANALYSIS)
     withdrawn = withdrawals.filter(~Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("subject"))))
@@ -35,6 +35,8 @@ def readable_norms(user: User) -> QuerySet[NormSet]:
         blind_scans(user),
     ):
         readable = readable.exclude(pk__in=controls.filter(scan__in=scans).values("normset"))
+    refiled = controls.filter(scan__refilings__created_at__gt=F("normset__created_at"))
+    readable = readable.exclude(pk__in=refiled.values("normset"))
     not_erased = controls.filter(normset=OuterRef("pk")).values("normset").annotate(n=Count("pk")).values("n")
     return readable.filter(Q(n_controls=0) | Q(n_controls=Subquery(not_erased)))
 

@@ -4,7 +4,7 @@
 identifies, so it is for coordinators alone. "Managed" is what a coordinator may change.
 """
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from facedb.access.roles import data_centres, led_studies, managed_centres, within_reach
 from facedb.access.sessions import blind_scans
@@ -18,6 +18,7 @@ from facedb.models import (
     Promotion,
     Purpose,
     Quality,
+    Refiling,
     Scan,
     Source,
     SourceKind,
@@ -102,6 +103,15 @@ def readable_annotations(user: User) -> QuerySet[Annotation]:
     return visible_annotations(user).filter(allowed)
 
 
+def void_transfers() -> QuerySet[Transfer]:
+    """Those whose radiograph was rejected, or which a refiling has left between two subjects."""
+    moved = Refiling.objects.values("scan")
+    is_apart = ~Q(tracing__scan__visit__subject=F("annotation__scan__visit__subject"))
+    apart = Transfer.objects.filter(Q(tracing__scan__in=moved) | Q(annotation__scan__in=moved), is_apart)
+    rejected = Transfer.objects.filter(tracing__scan__quality=Quality.REJECTED)
+    return Transfer.objects.filter(pk__in=rejected.values("pk").union(apart.values("pk")))
+
+
 def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[Annotation]:
     """What analyses and downloads may use: current annotations of consenting subjects, on scans not rejected.
 
@@ -112,7 +122,7 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
         visible_annotations(user)
         .filter(superseded_by=None, scan__visit__subject__in=consenting(Purpose.ANALYSIS))
         .exclude(scan__quality=Quality.REJECTED)
-        .exclude(pk__in=Transfer.objects.filter(tracing__scan__quality=Quality.REJECTED).values("annotation"))
+        .exclude(pk__in=void_transfers().values("annotation"))
     )
     if with_doubted:
         return usable

@@ -12,7 +12,7 @@ from facedb.access import sessions as session_access
 from facedb.actions.sessions_consensus import settle
 from facedb.actions.sessions_planning import Dealer, check_qualified
 from facedb.errors import Refused
-from facedb.models import Centre, Rating, Role, User
+from facedb.models import Centre, Rating, Role, Scan, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Turn
 from facedb.queries.sessions_agreement import first_turns
 
@@ -98,6 +98,20 @@ def reassign(session: AnnotationSession, leaver: User, to: Sequence[User], *, by
     _settle_redos(session)
     audit.record("session.reassigned", session, by=by, reason=f"from {leaver}")
     return sum(turn.turn == Turn.FIRST for turn in moved), len(kept)
+
+
+def leave_centre(scans: Sequence[Scan], centre: Centre) -> None:
+    """The scans have moved to this centre. Withdraw the open work of those who may not see them there."""
+    there = Centre.objects.filter(pk=centre.pk)
+    stays = Q(annotator__in=session_access.staff_at(there, Role.ANNOTATOR))
+    stays |= Q(turn=Turn.ADJUDICATION, annotator__in=session_access.staff_at(there, Role.COORDINATOR))
+    lost = Assignment.objects.filter(case__scan__in=scans, submitted_at=None, cancelled_at=None).exclude(stays)
+    cases = _locked(Case.objects.filter(scan__in=scans))
+    unsettled = set(lost.filter(turn=Turn.FIRST).values_list("case", flat=True))
+    _withdraw(lost)
+    for case in cases:
+        if case.pk in unsettled:
+            settle(case)
 
 
 @transaction.atomic

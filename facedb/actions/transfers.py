@@ -10,6 +10,7 @@ from analytics.cephalometry.skeleton import skeletal_classes
 from facedb import access, audit
 from facedb.access.cephalometry import transfer_targets, transferable_tracings
 from facedb.access.datasets import CLASS_COVARIATE
+from facedb.access.records import void_transfers
 from facedb.actions import annotations
 from facedb.actions.protocols import skeletal_protocol
 from facedb.actions.scans import record_scale
@@ -19,7 +20,6 @@ from facedb.models import (
     Covariate,
     Job,
     PointStatus,
-    Quality,
     Role,
     ScaleBasis,
     Scan,
@@ -94,7 +94,7 @@ def record(pairing: Pairing, fit: Superimposition) -> Transfer:
         created_by=by,
     )
     _lend_scale(made, photograph, by)
-    _record_class(photograph, by)
+    record_class(photograph.visit, by)
     audit.record("annotation.transferred", made, by=by)
     return made
 
@@ -102,15 +102,24 @@ def record(pairing: Pairing, fit: Superimposition) -> Transfer:
 def follow_rejection(radiograph: Scan, *, by: User) -> None:
     """A rejected radiograph takes its scale and class back from its photographs, and a restored one returns them."""
     for each in standing_transfers().filter(tracing__scan=radiograph):
-        photograph = Scan.objects.select_for_update(no_key=True).get(pk=each.annotation.scan_id)
-        if radiograph.quality != Quality.REJECTED:
-            _lend_scale(each, photograph, by)
-        else:
-            own = photograph.scales.filter(basis__in=(ScaleBasis.MEASURED, ScaleBasis.DECLARED))
-            photograph.scale = own.order_by("created_at").last()
-            photograph.save(update_fields=["scale"])
-            audit.record("scan.scaled", photograph, by=by)
-        _record_class(photograph, by)
+        follow(each, by=by)
+
+
+def is_void(made: Transfer) -> bool:
+    return void_transfers().filter(pk=made.pk).exists()
+
+
+def follow(made: Transfer, *, by: User) -> None:
+    """Give a photograph its transfer's scale and class, or take them back if the transfer is void."""
+    photograph = Scan.objects.select_for_update(no_key=True).get(pk=made.annotation.scan_id)
+    if is_void(made):
+        own = photograph.scales.filter(basis__in=(ScaleBasis.MEASURED, ScaleBasis.DECLARED))
+        photograph.scale = own.order_by("created_at").last()
+        photograph.save(update_fields=["scale"])
+        audit.record("scan.scaled", photograph, by=by)
+    else:
+        _lend_scale(made, photograph, by)
+    record_class(photograph.visit, by)
 
 
 def _lend_scale(made: Transfer, photograph: Scan, by: User) -> None:
@@ -118,18 +127,18 @@ def _lend_scale(made: Transfer, photograph: Scan, by: User) -> None:
     record_scale(photograph, made.scale.mm_per_unit / magnification(np.array(made.matrix)), basis, by=by)
 
 
-def _record_class(photograph: Scan, by: User) -> None:
+def record_class(visit: Visit, by: User) -> None:
     """As a covariate, the class can choose a dataset, stratify its split, and be a training's subgroup."""
     defaults = {"type": CovariateType.TEXT, "per_visit": True, "is_released": True}
     covariate, is_new = Covariate.objects.get_or_create(
-        study_id=photograph.study_id, name=CLASS_COVARIATE, defaults=defaults
+        study_id=visit.study_id, name=CLASS_COVARIATE, defaults=defaults
     )
     if is_new:
         audit.record("covariate.created", covariate, by=None)
-    visit = Visit.objects.select_for_update(no_key=True).get(pk=photograph.visit_id)
+    visit = Visit.objects.select_for_update(no_key=True).get(pk=visit.pk)
     standing = standing_transfers().filter(annotation__scan__visit=visit)
     level = ""
-    if newest := standing.exclude(tracing__scan__quality=Quality.REJECTED).order_by("created_at").last():
+    if newest := standing.exclude(pk__in=void_transfers()).order_by("created_at").last():
         level = str(skeletal_classes(newest.tracing.point_array, newest.tracing.protocol_version.protocol.names))
     if (
         covariate.per_visit

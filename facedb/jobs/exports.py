@@ -2,6 +2,7 @@
 
 from facedb import audit, files
 from facedb.access.datasets import export_obstacle
+from facedb.actions import sweep
 from facedb.errors import Refused
 from facedb.exports.contents import Contents
 from facedb.exports.orders import Order
@@ -32,12 +33,13 @@ def handle(attempt: Attempt) -> None:
         export.sha256, export.n_bytes = files.put_file(draft)
     try:
         with attempt.finish("\n".join(dict.fromkeys(contents.notes))):
+            if not files.hold(export.sha256):
+                raise Refused("An erasure cleared the file away as it was written. Ask for it again.")
             export.save(update_fields=["sha256", "n_bytes"])
             export.faces.set(faces)  # type: ignore[arg-type]  # the stubs allow only whole numbers as keys
             if reason := export_obstacle(user, export):
                 raise Refused(reason)
             audit.record("export.written", export, by=None, reason=export.sha256)
     finally:
-        # An erasure could never find a file that no row names.
-        if not attempt.finished and not Export.objects.filter(sha256=export.sha256).exists():
-            files.delete(export.sha256)
+        if not attempt.finished:
+            sweep.discard(files.name_of(export.sha256))

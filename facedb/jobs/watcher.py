@@ -22,6 +22,7 @@ from django.db import DatabaseError, InterfaceError, connection
 from django.utils import timezone
 
 from facedb import files, machines, outages
+from facedb.actions import erasure_log, sweep
 from facedb.actions.analyses import refresh_results
 from facedb.actions.uploads import clear_abandoned
 from facedb.jobs import checkpoints, queue
@@ -39,6 +40,8 @@ LINGER_SECONDS = 60  # how long a cluster that runs on demand waits for another 
 # Every machine with workers does these, perhaps at the same time.
 EACH_ROUND: tuple[Callable[[], object], ...] = (queue.recover, partial(chain.seal, at_most=5000))
 EACH_MINUTE: tuple[Callable[[], object], ...] = (
+    erasure_log.keep,
+    sweep.tidy,
     clear_abandoned,
     checkpoints.clear_finished,
     files.clear_drafts,

@@ -18,6 +18,7 @@ from facedb.models import Annotation, NormSet, ProtocolVersion, Scan, ScanKind, 
 from facedb.queries.annotate_drafts import Placement
 from facedb.queries.current_points import current_annotations
 from facedb.queries.protocols import protocols_in_force
+from facedb.queries.transfers import outdated_transfers
 from landmarking.cephalometry.norms import CitedNorms, classic_norms, own_norms
 from landmarking.cephalometry.tracings import Tracings, measurements_for
 
@@ -25,7 +26,7 @@ KINDS = (ScanKind.RADIOGRAPH, ScanKind.LATERAL_PHOTO)
 CLASSIC = "classic"
 CSV_HEADER = (
     "centre", "subject", "visit", "scan", "kind", "expression", "sex", "age_years", "points_by", "soft_tissue_by",
-    "scale_basis", "norms", "simulated",
+    "scale_basis", "norms", "simulated", "transfer_outdated",
 )  # fmt: skip
 
 
@@ -145,6 +146,12 @@ class Analysed:
                 marked[kind][is_placed],
             )
 
+    @cached_property
+    def outdated(self) -> set[UUID]:
+        """The annotations whose radiograph has changed since they were transferred from it."""
+        of_study = outdated_transfers().filter(annotation__scan__in=self.scans, annotation__source__study=self.study)
+        return set(of_study.values_list("annotation", flat=True))
+
     def csv(self) -> Iterator[str]:
         return self.tracings.csv(CSV_HEADER, map(self._identifiers, self.rows))
 
@@ -154,6 +161,7 @@ class Analysed:
             *(subject.centre.name, subject.pseudonym, visit.label, str(scan.pk), scan.kind, scan.expression),
             *(subject.sex, visit.age_years, traced.points_by, traced.soft_tissue_by, scan.scale and scan.scale.basis),
             *(self.norms.name, int(self.study.is_simulated)),
+            int(traced.annotations[0].pk in self.outdated),
         ]
 
 

@@ -15,7 +15,7 @@ from django.db.models.functions import Cast
 from analytics.lazy import pd
 from facedb.access.datasets import obstacle
 from facedb.errors import Refused
-from facedb.models import Dataset, User
+from facedb.models import Dataset, Refiling, User
 from facedb.queries.records import BLOBS, DETAILS, Records, averaged, frame_of, positions, protocols_of, typed
 
 CHUNK = 5_000
@@ -133,3 +133,10 @@ def altered_parts(dataset: Dataset) -> list[str]:
     """Work out the checksums again from the database, and return the parts whose checksum differs."""
     now = checksums(frozen_records(dataset, BLOBS), dataset.dense_fits.values_list("sha256", flat=True))
     return [part for part, frozen in dataset.provenance["checksums"].items() if now[part] != frozen]
+
+
+def misfiled_scans(dataset: Dataset) -> list[UUID]:
+    """Those that have been refiled, and are now under another subject or visit than the dataset says."""
+    rows = dataset.scans.filter(scan__in=Refiling.objects.values("scan"))
+    filed = rows.values_list("scan", "subject", "details", "scan__visit__subject", "scan__visit__label")
+    return [scan for scan, was, details, subject, label in filed if (was, details["visit"]) != (subject, label)]

@@ -23,6 +23,7 @@ from facedb.models import Centre, Dataset, Quality, Rating, Scan, ScanKind, Stud
 from facedb.models.sessions import Assignment
 from facedb.queries.analyses_cohort import Loaded
 from facedb.queries.annotate_tasks import coarse_frame, rest_of_queue
+from facedb.queries.datasets import misfiled_scans
 from facedb.queries.palsy_cohort import load_palsy_cohort
 from facedb.queries.records import DETAILS, frame_of, positions
 from facedb.queries.visits import ranks_in_time
@@ -87,6 +88,9 @@ def load_grades(user: User, study: Study, centres: Sequence[Centre], dataset: Da
     """A placement for each annotator's answer to each scale. A dataset has those given before it was frozen."""
     if dataset and (reason := obstacle(user, dataset)):
         raise Refused(reason)
+    if dataset and misfiled_scans(dataset):
+        # Grades are found through the visit that a scan is filed under today.
+        raise Refused("A scan of this dataset has been refiled, so its grades no longer match it. Freeze it again.")
     ratings = usable_ratings(user, dataset.created_at if dataset else None)
     ratings = ratings.filter(visit__subject__centre__in=centres, scale_name__in=SCALE_OF)
     if dataset:

@@ -4,11 +4,12 @@ from collections.abc import Collection
 from functools import lru_cache
 from uuid import UUID
 
-from django.db.models import Count, QuerySet
+from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from analytics.cohort import plural
 from facedb import access, files
-from facedb.models import ModelVersion, Purpose, Scan, SeenSubject, Subject, TrainingRun
+from facedb.access.withdrawals import left_in_finished_work
+from facedb.models import DatasetScan, Erasure, ModelVersion, Purpose, Refiling, Scan, SeenSubject, Subject, TrainingRun
 from landmarking.engines.model_file import About, read_about
 
 
@@ -25,9 +26,11 @@ def trainings_behind(version: ModelVersion) -> QuerySet[TrainingRun]:
 
 def recorded_subjects(version: ModelVersion) -> QuerySet[Subject]:
     """Those on whom this installation trained or validated the version, or an ancestor."""
-    return Subject.objects.filter(
-        pk__in=SeenSubject.objects.filter(run__in=trainings_behind(version)).values("subject")
-    )
+    seen = SeenSubject.objects.filter(run__in=trainings_behind(version))
+    # A scan that was refiled showed the model whoever has it now.
+    under = seen.filter(run__dataset=OuterRef("dataset"), subject=OuterRef("subject"))
+    refiled = DatasetScan.objects.filter(Exists(under), scan__in=Refiling.objects.values("scan"))
+    return Subject.objects.filter(pk__in=seen.values("subject").union(refiled.values("scan__visit__subject")))
 
 
 def seen_subjects(version: ModelVersion, subject_ids: Collection[UUID]) -> set[UUID]:
@@ -46,6 +49,11 @@ def seen_subjects(version: ModelVersion, subject_ids: Collection[UUID]) -> set[U
     return seen
 
 
+def has_seen_any(version: ModelVersion, sha256s: Collection[str]) -> bool:
+    """Whether a study's version or an ancestor has seen one of these original files."""
+    return any(map(_about(version.weights_sha256).has_seen, sha256s))
+
+
 @lru_cache(maxsize=16)
 def _about(sha256: str) -> About:
     return read_about(files.read(sha256))
@@ -58,9 +66,15 @@ def training_subjects() -> QuerySet[Subject]:
 
 def withdrawal_notice(version: ModelVersion) -> str:
     """Why the version may not be put in use, or passed on to a file or another model, or ""."""
-    n_withdrawn = recorded_subjects(version).exclude(pk__in=training_subjects()).count()
+    kept = left_in_finished_work(Purpose.ANALYSIS, Purpose.TRAINING)
+    n_withdrawn = recorded_subjects(version).exclude(pk__in=training_subjects()).exclude(pk__in=kept).count()
     runs = trainings_behind(version).annotate(n_left=Count("seen"))
-    if any(n_left < counts["n_subjects"] for counts, n_left in runs.values_list("counts", "n_left")):
+    erasures = Erasure.objects.filter(
+        model_versions__weights_sha256__in=[version.weights_sha256, *ancestor_sha256s(version)]
+    )
+    if erasures.exists() or any(
+        n_left < counts["n_subjects"] for counts, n_left in runs.values_list("counts", "n_left")
+    ):
         cause = "A subject that it learned from has been erased"
     elif n_withdrawn:
         cause = f"Of the subjects that it learned from, {plural(n_withdrawn, 'subject')} withdrew consent"

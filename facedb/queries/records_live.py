@@ -18,6 +18,7 @@ from facedb.models.sessions import Turn
 from facedb.models.subjects import CovariateType
 from facedb.queries.model_versions import active_first
 from facedb.queries.records import DETAILS, Records, frame_of, positions, protocols_of, typed
+from facedb.queries.transfers import outdated_transfers
 
 CENTRE = "scan__visit__subject__centre__in"
 
@@ -68,7 +69,7 @@ def live_records(
         version,
         list(protocols.values()),
         scans[["id", "subject_id", "scale_id", "mm_per_unit", "split", *DETAILS]],
-        _covariates(scans, study, centres),
+        _covariates(scans, study, centres).assign(**_transfer_flag(scans, rows) if version.track else {}),
         sources.drop(columns="user"),
         placements.sort_values(["scan", "source", "repeat", "frame"], ignore_index=True),
     )
@@ -143,3 +144,9 @@ def _covariates(scans: pd.DataFrame, study: Study, centres: Sequence[Centre]) ->
         own = f"{name!s}_rated" if name in columns else str(name)
         columns[own] = scans["id"].map(graded.groupby("scan")["value"].mean()).fillna(of_visit).astype(float)
     return pd.DataFrame(columns, index=scans.index)
+
+
+def _transfer_flag(scans: pd.DataFrame, rows: pd.DataFrame) -> dict[str, pd.Series]:
+    """As a covariate, it can narrow a cohort, and is frozen and exported with it."""
+    outdated = rows["id"].isin(frame_of(outdated_transfers(), ids=("annotation",))["annotation"])
+    return {"transfer_outdated": scans["id"].isin(rows["scan"][outdated]).astype(float)}

@@ -11,8 +11,9 @@ import numpy as np
 from analytics.arrays import BoolArray
 from analytics.lazy import pd
 from facedb.access.datasets import obstacle
+from facedb.access.records import void_transfers
 from facedb.errors import Refused
-from facedb.models import Dataset, Quality, Scan, SourceKind, Transfer, User
+from facedb.models import Dataset, Quality, Scan, SourceKind, User
 from facedb.queries.datasets import frozen_records
 from facedb.queries.lineage import training_subjects
 from facedb.queries.model_versions import LEAST_LANDMARKS, part_of
@@ -45,7 +46,7 @@ def placed_records(user: User, dataset: Dataset) -> Records:
     rows = frame_of(stored, ids=("scan", "subject_id", "scan__visit__subject"))
     has_file = records.scans["id"].isin(rows["scan"][rows["subject_id"] == rows["scan__visit__subject"]]).to_numpy()
     usable &= has_file[records.scan] & (records.placements["frame"] == 0).to_numpy() & records.is_placed.any(axis=1)
-    disowned = frame_of(Transfer.objects.filter(tracing__scan__quality=Quality.REJECTED), ids=("annotation",))
+    disowned = frame_of(void_transfers(), ids=("annotation",))
     usable &= ~records.placements["id"].isin(disowned["annotation"]).to_numpy()
     if not usable.any():
         raise Refused(f"{dataset} holds only coordinates. A model needs the scans that they were placed on.")

@@ -12,7 +12,19 @@ from analytics.palsy.expressions import SPELLINGS
 from facedb import access, files
 from facedb.access.cephalometry import transfer_targets, transferable_tracings
 from facedb.errors import Refused
-from facedb.models import Annotation, Job, JobState, Quality, Scan, ScanKind, SourceKind, Study, Transfer, User
+from facedb.models import (
+    Annotation,
+    Job,
+    JobState,
+    Quality,
+    Refiling,
+    Scan,
+    ScanKind,
+    SourceKind,
+    Study,
+    Transfer,
+    User,
+)
 from facedb.queries.current_points import current_annotations
 from facedb.queries.protocols import current_protocol
 from landmarking.cephalometry.superimposition import Pair
@@ -35,16 +47,23 @@ def standing_transfers() -> QuerySet[Transfer]:
 
 
 def fresh_transfers() -> QuerySet[Transfer]:
-    """Those whose radiograph has had no correction, consensus, new scale or rejection since."""
+    """Those whose radiograph has had no correction, consensus, new scale or rejection since, and neither scan a move."""
+    moved_later = Refiling.objects.filter(
+        Q(scan=OuterRef("tracing__scan")) | Q(scan=OuterRef("annotation__scan")), created_at__gt=OuterRef("created_at")
+    )
     settled_later = Annotation.objects.filter(
         scan=OuterRef("tracing__scan"), source__kind=SourceKind.CONSENSUS, created_at__gt=OuterRef("created_at")
     )
     return (
         standing_transfers()
-        .filter(~Exists(settled_later), tracing__superseded_by=None)
+        .filter(~Exists(settled_later), ~Exists(moved_later), tracing__superseded_by=None)
         .filter(Exists(Scan.objects.filter(pk=OuterRef("tracing__scan"), scale=OuterRef("scale"))))
         .exclude(tracing__scan__quality=Quality.REJECTED)
     )
+
+
+def outdated_transfers() -> QuerySet[Transfer]:
+    return Transfer.objects.exclude(pk__in=fresh_transfers().values("pk"))
 
 
 def paired_photographs(user: User, study: Study) -> QuerySet[Scan]:

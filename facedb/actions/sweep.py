@@ -1,0 +1,72 @@
+"""Delete the files that no row names, and what the database keeps of erased rows. All of it can be done again."""
+
+from datetime import datetime, timedelta
+from uuid import UUID
+
+from django.core.files.storage import default_storage
+from django.db import connection, transaction
+from django.utils import timezone
+
+from facedb import files, loose_files, stored
+from facedb.jobs import checkpoints
+from facedb.models import Erasure, UploadFile
+
+# Exports and staged files are written before their transaction begins.
+GRACE = timedelta(hours=1)
+STAGED = "staged"
+WAIT_MS = 2_000
+
+
+def tidy() -> None:
+    """Finish every erasure that has committed, and clear what transactions left that never did."""
+    owed = list(Erasure.objects.filter(cleaned_at=None).exclude(finished_at=None).values_list("pk", flat=True))
+    sweep_files(None if owed else timezone.now() - GRACE)
+    if owed:
+        checkpoints.clear_finished()
+        files.clear_drafts()
+        if compact():
+            Erasure.objects.filter(pk__in=owed).update(cleaned_at=timezone.now())
+
+
+def sweep_files(before: datetime | None) -> None:
+    for mark, name in loose_files.marks(before):
+        discard(name)
+        default_storage.delete(mark)
+    old = set(loose_files.older(STAGED, timezone.now() - GRACE))
+    for key in old - {str(pk) for pk in UploadFile.objects.values_list("pk", flat=True)}:
+        default_storage.delete(f"{STAGED}/{key}")
+
+
+@transaction.atomic
+def discard(name: str) -> None:
+    """Delete the file of this storage name, unless a row names it or is about to."""
+    loose_files.lock(name, alone=True)
+    folder, _, key = name.partition("/")
+    if not (UploadFile.objects.filter(pk=UUID(key)).exists() if folder == STAGED else stored.is_named(key)):
+        default_storage.delete(name)
+
+
+def compact() -> bool:
+    """Have the database let go of deleted rows. Return False if a reader from before the erasure still holds them."""
+    with connection.cursor() as cursor:
+        if connection.vendor == "postgresql":
+            # The planner's statistics hold samples of each column.
+            tables = map(connection.ops.quote_name, connection.introspection.django_table_names(only_existing=True))
+            cursor.execute(f"VACUUM (ANALYZE) {', '.join(tables)}")
+            return True
+        cursor.execute("PRAGMA busy_timeout")
+        (usual_ms,) = cursor.fetchone()
+
+        def empty_log() -> bool:
+            # Writers wait while this does.
+            cursor.execute(f"PRAGMA busy_timeout = {WAIT_MS}")
+            try:
+                return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+            finally:
+                cursor.execute(f"PRAGMA busy_timeout = {usual_ms}")
+
+        if not empty_log():
+            return False
+        # secure_delete misses the copies that a row leaves behind when it moves between pages.
+        cursor.execute("VACUUM")
+        return empty_log()
