@@ -26,7 +26,7 @@ def record(verb: str, target: Model, *, by: User | None, study: Study | None = N
 def record_many(
     verb: str, targets: Iterable[Model], *, by: User | None, study: Study | None = None, reason: str = ""
 ) -> None:
-    for model, alike in groupby(targets, type):
+    for model, alike in groupby(targets, lambda each: each.__class__):  # `type` does not see through `request.user`
         while batch := list(islice(alike, BATCH)):
             paths, owners = owner_paths(model), {}
             if paths:
