@@ -23,7 +23,7 @@ def listed_norms(user: User) -> QuerySet[NormSet]:
 
 
 def readable_norms(user: User) -> QuerySet[NormSet]:
-    """Derived norms lapse once a control withdraws, is erased, or has a scan rejected or refiled. They keep the blind."""
+    """Derived norms lapse once a control withdraws, is erased, or is rejected or refiled. They keep the blind."""
     # Starting from the few withdrawals is much quicker than asking after every control.
     withdrawals = Consent.objects.filter(granted=False, purpose=Purpose.ANALYSIS)
     withdrawn = withdrawals.filter(~Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("subject"))))

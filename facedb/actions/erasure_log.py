@@ -1,4 +1,4 @@
-"""The log of erasures, kept outside the database so that it outlives a restore. A line of JSON each, of ids and a time."""
+"""The log of erasures, kept outside the database to outlive a restore. Each is a line of JSON: ids and a time."""
 
 import json
 import os

@@ -21,6 +21,7 @@ from facedb import access, analyses_downloads
 from facedb.access.analyses import visible_runs
 from facedb.access.datasets import visible_datasets
 from facedb.actions.analyses import request_run
+from facedb.api.outdated import Outdated
 from facedb.api.resources import Resource, file_of, id_filter
 from facedb.models import Role, ScanKind, Study, Track, User
 from facedb.models.analyses import AnalysisRun
@@ -70,11 +71,12 @@ class AnalysisRunSerializer(serializers.ModelSerializer):
     state = serializers.CharField(source="job.state")
     message = serializers.CharField(source="job.message")
     is_stale = serializers.SerializerMethodField()
+    outdated = Outdated("dataset")
 
     class Meta:
         model = AnalysisRun
         fields = ["id", "study", "centres", "dataset", "analysis", "scan_kind", "unit", "parameters", "job", "state"]
-        fields += ["track", "message", "is_stale", "inputs", "code_version", "created_at", "finished_at"]
+        fields += ["track", "message", "is_stale", "outdated", "inputs", "code_version", "created_at", "finished_at"]
 
     def get_is_stale(self, run: AnalysisRun) -> bool:
         return is_stale(run, self._data_version(run.study))

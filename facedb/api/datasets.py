@@ -19,6 +19,7 @@ from rest_framework.response import Response
 from facedb import access, dataset_downloads
 from facedb.access.datasets import export_obstacle, obstacle, visible_datasets, visible_exports, withheld_covariates
 from facedb.actions import datasets, exports
+from facedb.api.outdated import Outdated
 from facedb.api.resources import UUID_PATTERN, Reference, Resource, file_of, id_filter
 from facedb.api.studies import JobSerializer
 from facedb.errors import Refused
@@ -106,12 +107,13 @@ class SuccessorSerializer(Strict):
 class DatasetSerializer(serializers.ModelSerializer):
     scan_kind = serializers.CharField()
     notice = serializers.SerializerMethodField(help_text="Why it is closed to you. Empty where it is open.")
+    outdated = Outdated()
 
     class Meta:
         model = Dataset
         fields = (
             "id", "study", "name", "centres", "scan_kind", "protocol_version", "n_subjects", "n_scans", "n_placements",
-            "sha256", "notice", "succeeds", "query", "splitting", "provenance", "created_at",
+            "sha256", "notice", "succeeds", "query", "splitting", "provenance", "outdated", "created_at",
         )  # fmt: skip
 
     def get_notice(self, dataset: Dataset) -> str:

@@ -13,10 +13,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from facedb import access, downloads
-from facedb.actions import scans
-from facedb.api.resources import Resource, file_of, id_filter
+from facedb.actions import refiling, scans
+from facedb.api.resources import Reference, Resource, file_of, id_filter
 from facedb.api.studies import StudyFilter
-from facedb.models import Annotation, ScaleBasis, Scan, Source, SourceKind, User
+from facedb.models import Annotation, ScaleBasis, Scan, Source, SourceKind, User, Visit
 from facedb.models.annotations import STATUSES
 
 
@@ -64,6 +64,11 @@ class ScaleSerializer(serializers.Serializer):
 class ReviewSerializer(serializers.Serializer):
     decision = serializers.ChoiceField([decision.value for decision in scans.DECISIONS])
     reason = serializers.CharField(default="", allow_blank=True, max_length=500, help_text="Needed for a rejection.")
+
+
+class RefilingSerializer(serializers.Serializer):
+    visit = Reference(lambda user: Visit.objects.filter(subject__in=access.managed_subjects(user)))
+    reason = serializers.CharField(max_length=refiling.MAX_REASON)
 
 
 class ScanFilter(FilterSet):
@@ -123,6 +128,12 @@ class Scans(Resource):
         scan = self.get_object()
         scans.review(scan, **self.valid(ReviewSerializer), by=self.user)
         return self.shown(scan)
+
+    @extend_schema(request=RefilingSerializer)
+    @action(detail=True, methods=["post"])
+    def refile(self, request: Request, pk: str) -> Response:
+        """Move the scan to another visit, of any subject at your centres. What depends on it is marked out of date."""
+        return self.shown(refiling.refile(self.get_object(), **self.valid(RefilingSerializer), by=self.user))
 
 
 class SourceSerializer(serializers.ModelSerializer):

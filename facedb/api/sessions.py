@@ -17,6 +17,7 @@ from analytics.grading import SCALES
 from facedb import access
 from facedb.access import sessions as session_access
 from facedb.actions import sessions, sessions_planning
+from facedb.api.outdated import Outdated
 from facedb.api.resources import Reference, Resource
 from facedb.models import ProtocolVersion, Role, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode
@@ -39,9 +40,12 @@ def _protocol_versions(user: User) -> QuerySet[ProtocolVersion]:
 
 
 class AnnotationSessionSerializer(serializers.ModelSerializer):
+    outdated = Outdated()
+
     class Meta:
         model = AnnotationSession
         fields = ["id", "study", "protocol_version", *DESIGN, "qualified_only", "redoes", "created_at", "closed_at"]
+        fields += ["outdated"]
 
 
 class OpenedSessionSerializer(AnnotationSessionSerializer):

@@ -15,10 +15,19 @@ from rest_framework.response import Response
 from facedb import access
 from facedb.access.datasets import CLASS_COVARIATE, hidden_covariates
 from facedb.access.sessions import blind_scans
-from facedb.actions import subjects
+from facedb.actions import subjects, withdrawals
 from facedb.api.resources import Reference, Resource, id_filter
+from facedb.api.withdrawals import (
+    ConfirmationSerializer,
+    ErasureDetailSerializer,
+    PreviewSerializer,
+    UsesSerializer,
+    WithdrawalSerializer,
+)
 from facedb.models import Purpose, Subject, User, Visit
+from facedb.queries.holdings import Holdings
 from facedb.queries.subjects import with_consent
+from facedb.queries.uses import uses_of
 
 
 class RecordSerializer(serializers.ModelSerializer):
@@ -97,6 +106,38 @@ class Subjects(Resource):
         subject = self.get_object()
         subjects.record_consent(Subject.objects.filter(pk=subject.pk), **self.valid(ConsentSerializer), by=self.user)
         return self.shown(subject)
+
+    def _managed(self) -> Subject:
+        access.require(access.managed_subjects(self.user), subject := self.get_object())
+        return subject
+
+    @extend_schema(responses=UsesSerializer)
+    @action(detail=True)
+    def uses(self, request: Request, pk: str) -> Response:
+        """The datasets, downloads and models that used the subject. Coordinators only."""
+        return Response(UsesSerializer(uses_of(self.user, Holdings.of(self._managed()))).data)
+
+    @extend_schema(request=WithdrawalSerializer, responses=UsesSerializer)
+    @action(detail=True, methods=["post"])
+    def withdraw(self, request: Request, pk: str) -> Response:
+        """Record a withdrawal, by default from every purpose, under the study's policy. It erases nothing."""
+        chosen = Subject.objects.filter(pk=self._managed().pk)
+        subjects.record_consent(chosen, set(self.valid(WithdrawalSerializer)["purposes"]), False, by=self.user)
+        return self.uses(request, pk)
+
+    @extend_schema(responses=PreviewSerializer)
+    @action(detail=True)
+    def erase(self, request: Request, pk: str) -> Response:
+        """What an erasure would delete, and what used the subject."""
+        held = Holdings.of(self._managed())
+        return Response(PreviewSerializer({"deletes": held.counts(), "uses": uses_of(self.user, held)}).data)
+
+    @extend_schema(request=ConfirmationSerializer, responses={201: ErasureDetailSerializer})
+    @erase.mapping.post
+    def erase_for_good(self, request: Request, pk: str) -> Response:
+        """Erase the subject. This cannot be undone."""
+        erasure = withdrawals.erase(self._managed(), self.valid(ConfirmationSerializer)["confirm"], by=self.user)
+        return Response(ErasureDetailSerializer(erasure, context=self.get_serializer_context()).data, 201)
 
 
 class VisitChangeSerializer(RecordSerializer):

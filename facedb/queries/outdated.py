@@ -1,6 +1,10 @@
 """What a refiled scan or a changed tracing has left out of date. Each notice is "" where nothing has."""
 
+from datetime import datetime
+
 from django.db.models import Exists, OuterRef, Q
+from django.utils import timezone
+from django.utils.formats import date_format
 
 from analytics.cohort import plural
 from facedb.access.sessions import managed_cases
@@ -19,7 +23,22 @@ from facedb.queries.lineage import trainings_behind
 from facedb.queries.transfers import outdated_transfers
 
 
-def of_dataset(dataset: Dataset) -> str:
+def why_outdated(row: object, user: User) -> str:
+    match row:
+        case Dataset():
+            return _of_dataset(row)
+        case ModelVersion():
+            return _of_model(row)
+        case AnnotationSession():
+            return _of_session(row, user)
+        case Subject():
+            return _of_subject(row)
+        case Scan():
+            return _of_scan(row)
+    return ""
+
+
+def _of_dataset(dataset: Dataset) -> str:
     """Its results and evaluations are as out of date as it is."""
     causes = []
     if n_scans := len(misfiled_scans(dataset)):
@@ -33,7 +52,7 @@ def of_dataset(dataset: Dataset) -> str:
     return f"The dataset {dataset} holds {' and '.join(causes)}. It stays as it was frozen: freeze it again."
 
 
-def of_model(version: ModelVersion) -> str:
+def _of_model(version: ModelVersion) -> str:
     scans = set()
     for run in trainings_behind(version).select_related("dataset"):
         if misfiled := misfiled_scans(run.dataset):
@@ -47,7 +66,7 @@ def of_model(version: ModelVersion) -> str:
     )
 
 
-def of_session(session: AnnotationSession, user: User) -> str:
+def _of_session(session: AnnotationSession, user: User) -> str:
     since = Refiling.objects.filter(created_at__gt=session.created_at)
     moved = Q(scan__in=since.values("scan"))
     grades_visits = bool(session.rating_scales) and session.scales[0].of_visit
@@ -57,22 +76,26 @@ def of_session(session: AnnotationSession, user: User) -> str:
         return ""
     if grades_visits:
         return (
-            f"Refiling has changed {plural(n_cases, 'visit')} of this session. Grades of a visit that lost a photograph "
-            "or clip were taken back: have them given again."
+            f"Refiling has changed {plural(n_cases, 'visit')} of this session. Grades of a visit that lost a "
+            "photograph or clip were taken back: have them given again."
         )
-    return f"Since it opened, {plural(n_cases, 'scan')} of this session moved to another subject or visit, with the work done."
+    return f"Since it opened, {plural(n_cases, 'scan')} moved to another subject or visit, with the work on them."
 
 
-def of_subject(subject: Subject) -> str:
+def _of_subject(subject: Subject) -> str:
     """For their palsy sets and reports, which are worked out from what is filed now."""
     left = Refiling.objects.filter(from_subject_id=subject.pk).order_by("created_at").last()
     came = Refiling.objects.filter(scan__visit__subject=subject).order_by("created_at").last()
     if not (moments := [each.created_at for each in (left, came) if each]):
         return ""
-    return f"A scan was refiled to or from this subject on {max(moments):%-d %b %Y}. Sets and reports from before are out of date."
+    return f"A scan moved in or out on {_day(max(moments))}. Palsy sets and reports from before are out of date."
 
 
-def of_scan(scan: Scan) -> str:
+def _of_scan(scan: Scan) -> str:
     if (last := scan.refilings.order_by("created_at").last()) is None:
         return ""
-    return f"This scan was refiled here on {last.created_at:%-d %b %Y}. Datasets frozen before have it where it was."
+    return f"This scan was moved here on {_day(last.created_at)}. Datasets frozen before have it where it was."
+
+
+def _day(moment: datetime) -> str:
+    return date_format(timezone.localtime(moment), "j M Y")

@@ -47,7 +47,7 @@ def standing_transfers() -> QuerySet[Transfer]:
 
 
 def fresh_transfers() -> QuerySet[Transfer]:
-    """Those whose radiograph has had no correction, consensus, new scale or rejection since, and neither scan a move."""
+    """Those with no correction, consensus, new scale or rejection of the radiograph since, and no refiling."""
     moved_later = Refiling.objects.filter(
         Q(scan=OuterRef("tracing__scan")) | Q(scan=OuterRef("annotation__scan")), created_at__gt=OuterRef("created_at")
     )

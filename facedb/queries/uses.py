@@ -13,6 +13,7 @@ from facedb.models import AuditEvent, Centre, Dataset, Erasure, ModelVersion, Us
 from facedb.queries.holdings import UNCERTAIN, Holdings
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.model_versions import models_in_use
+from facedb.trail.words import WORDS
 
 
 @dataclass(frozen=True)
@@ -77,15 +78,13 @@ def _shown(
     leads = access.led_studies(user).filter(pk=study.pk).exists()
     downloads = [
         Download(
-            f"{event.verb.partition('.')[2].replace('_', ' ').capitalize()}: {names.get(event.target_id, '')}".removesuffix(
-                ": "
-            ),
-            str(event.actor or "the system"),
+            ": ".join(filter(None, [WORDS.get(event.verb, event.verb), names.get(event.target_id)])),
+            event.actor_name or "the system",
             event.created_at,
             event.target_type not in UNCERTAIN,
         )
-        for event in events.filter(study=study).select_related("actor").order_by("-created_at", "-pk")
-        if leads or event.target_id in names or event.centre_id == centre.pk or event.actor == user
+        for event in events.filter(study=study).order_by("-created_at", "-pk")
+        if leads or event.target_id in names or event.centre_id == centre.pk or event.actor_id == user.pk
     ]
     in_use = set(models_in_use(study).values())
     n_all = len(dataset_ids) + len(version_ids) + events.count()

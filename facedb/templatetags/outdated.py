@@ -5,32 +5,15 @@ from typing import Any
 from django import template
 from django.utils.html import format_html
 
-from facedb.models import AnnotationSession, Dataset, ModelVersion, Scan, Subject
-from facedb.queries import outdated as notices
+from facedb.models import Scan, Subject
+from facedb.queries.outdated import why_outdated
 
 register = template.Library()
-
-
-@register.filter
-def why_outdated(row: Any, user: Any = None) -> str:
-    match row:
-        case Dataset():
-            return notices.of_dataset(row)
-        case ModelVersion():
-            return notices.of_model(row)
-        case AnnotationSession():
-            return notices.of_session(row, user)
-        case Subject():
-            return notices.of_subject(row)
-        case Scan():
-            return notices.of_scan(row)
-    return ""
+register.filter(why_outdated)
 
 
 @register.simple_tag(takes_context=True)
 def outdated(context: template.RequestContext, row: Any) -> str:
-    notice, heading = (
-        why_outdated(row, context.request.user),
-        "Refiled." if isinstance(row, Scan | Subject) else "Out of date.",
-    )
+    notice = why_outdated(row, context["user"])
+    heading = "Refiled." if isinstance(row, Scan | Subject) else "Out of date."
     return notice and format_html('<div class="alert alert-warning"><strong>{}</strong> {}</div>', heading, notice)

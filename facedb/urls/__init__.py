@@ -16,5 +16,6 @@ urlpatterns = [
         "models",
         "datasets",
         "history",
+        "withdrawals",
     )
 ]

@@ -140,6 +140,8 @@ def own_consent(request: Request, subject_id: UUID) -> HttpResponse:
         purposes, decision = form.cleaned_data["purposes"], form.cleaned_data["decision"]
         subjects.record_consent(Subject.objects.filter(pk=subject.pk), purposes, decision == "granted", by=request.user)
         messages.success(request, f"Consent to {' and '.join(purposes)} is recorded as {decision}.")
+        if decision == "withdrawn":
+            return redirect("subject-withdraw", subject.pk)
     return redirect("subject", subject.pk)
 
 

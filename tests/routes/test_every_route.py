@@ -21,6 +21,7 @@ from tests.routes import (
     models,
     palsy,
     sessions,
+    withdrawals,
     world,
 )
 from tests.routes.table import COORDINATORS_OF_A, PUBLIC, READERS_OF_A
@@ -37,6 +38,7 @@ TABLES = {
     "models": models.ROUTES,
     "datasets": datasets.ROUTES,
     "history": history.ROUTES,
+    "withdrawals": withdrawals.ROUTES,
 }
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 

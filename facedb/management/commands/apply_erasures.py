@@ -1,0 +1,30 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from django.core.management import CommandError
+
+from analytics.cohort import plural
+from facedb.actions import erasure_log
+from facedb.errors import Refused
+from facedb.management.base import PlainCommand
+from facedb.management.serving import migrate
+
+
+class Command(PlainCommand):
+    help = (
+        "Erase again the subjects in a log of erasures, after the database was restored by other means than FaceDB's."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("log", nargs="?", type=Path, help="default: this installation's own")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        migrate()
+        try:
+            n_subjects = erasure_log.apply((options["log"] or erasure_log.path()).read_bytes())
+        except Refused as refusal:
+            raise CommandError(str(refusal)) from refusal
+        except OSError as error:
+            raise CommandError(f"{error.filename}: {error.strerror}.") from error
+        self.stdout.write(f"{plural(n_subjects, 'subject')} erased again.")
