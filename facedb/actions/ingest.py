@@ -44,7 +44,7 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
         ~Q(quality=Quality.REJECTED) | Q(visit__subject__centre=centre, visit__subject__pseudonym=filing.subject)
     ).first()
     if same and (same.visit.subject.centre, same.visit.subject.pseudonym) != (centre, filing.subject):
-        outcome.outcome, outcome.twin = Outcome.REFUSED, same
+        outcome.outcome, outcome.twin, outcome.sent_for = Outcome.REFUSED, same, filing.subject
         outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."
         return outcome
     if not filing.visit:

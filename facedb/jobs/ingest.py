@@ -44,7 +44,12 @@ def handle(attempt: Attempt) -> None:
                     file_scan(upload, read, filing, by=by).save()
             except (Refused, UnreadableFile) as refusal:
                 with attempt.commit():
-                    upload.outcomes.create(name=name, outcome=Outcome.REFUSED, message=str(refusal))
+                    upload.outcomes.create(
+                        name=name,
+                        outcome=Outcome.REFUSED,
+                        message=str(refusal),
+                        sent_for=getattr(filing, "subject", ""),
+                    )
         rest = [UploadOutcome(name=name, outcome=Outcome.REFUSED, message=why) for name, why in staged.faults.items()]
         rest += _unused(upload, staged, names)
 

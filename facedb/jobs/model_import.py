@@ -1,11 +1,12 @@
 """Add an uploaded model to a study, once its weights have loaded. That takes torch, so no page does it."""
 
 from facedb import access, audit, files
+from facedb.actions import sweep
 from facedb.actions.model_versions import add_version, suited_protocol, unsuited
 from facedb.actions.protocol_editor import save_protocol
 from facedb.errors import Refused
 from facedb.jobs.runner import Attempt
-from facedb.models import Centre, ModelVersion
+from facedb.models import Centre
 from facedb.queries.protocols import current_protocol, track_of
 from landmarking.engines.model_file import tried_about
 from landmarking.errors import UnreadableFile
@@ -16,9 +17,9 @@ def handle(attempt: Attempt) -> None:
     sha256 = attempt.job.parameters["sha256"]
     try:
         _add(attempt, sha256)
-    except Refused:
-        if not ModelVersion.objects.filter(weights_sha256=sha256).exists():
-            files.delete(sha256)
+    except Refused as refusal:
+        attempt.fail(str(refusal))  # which lets go of the file
+        sweep.discard(files.name_of(sha256))
         raise
 
 
