@@ -6,7 +6,7 @@ from django.db import models
 from numpy.typing import ArrayLike
 
 from analytics.arrays import ByteArray, FloatArray
-from facedb.models.base import FROZEN, Entity, Guard, fixed, one_of
+from facedb.models.base import FROZEN, Entity, Guard, fixed, oldest_first, one_of
 from facedb.models.model_versions import ModelVersion
 from facedb.models.people import User
 from facedb.models.protocols import ProtocolVersion
@@ -115,7 +115,7 @@ class Annotation(Entity):
             models.CheckConstraint(condition=models.Q(repeat__gte=1), name="repeats_count_from_one"),
         ]
         # With an index on the scan alone, SQLite looks for a scan's annotations among all those of their source.
-        indexes = [models.Index(fields=["scan", "source", "repeat"], name="annotations_of_a_scan")]
+        indexes = [models.Index(fields=["scan", "source", "repeat"], name="annotations_of_a_scan"), oldest_first()]
 
     @property
     def study_id(self) -> UUID:

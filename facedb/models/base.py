@@ -51,6 +51,11 @@ def one_of(field: str, choices: type[models.TextChoices], *, blank: bool = False
     return models.CheckConstraint(condition=models.Q(**{f"{field}__in": allowed}), name=f"%(class)s_{field}_known")
 
 
+def oldest_first() -> models.Index:
+    """The order in which the API lists rows, for a table that grows long."""
+    return models.Index(fields=["created_at", "id"], name="%(class)s_oldest_first")
+
+
 class Entity(models.Model):
     guards: ClassVar[tuple[Guard, ...]] = ()
 

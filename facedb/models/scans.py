@@ -2,7 +2,7 @@ from uuid import UUID
 
 from django.db import models
 
-from facedb.models.base import FROZEN, ONLY_ERASED, Entity, Guard, changed, fixed, one_of
+from facedb.models.base import FROZEN, ONLY_ERASED, Entity, Guard, changed, fixed, oldest_first, one_of
 from facedb.models.subjects import Visit
 
 UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
@@ -64,6 +64,7 @@ class Scan(Entity):
                 fields=["visit", "sha256"], condition=~models.Q(sha256=""), name="file_once_a_visit"
             ),
         ]
+        indexes = [oldest_first(), models.Index(fields=["kind", "quality"], name="scans_by_kind_and_quality")]
 
     @property
     def study_id(self) -> UUID:

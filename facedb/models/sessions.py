@@ -6,7 +6,7 @@ from django.db import models
 
 from analytics.grading import SCALES, RatingScale
 from facedb.models.annotations import Annotation
-from facedb.models.base import Entity, Guard, changed, fixed, one_of
+from facedb.models.base import Entity, Guard, changed, fixed, oldest_first, one_of
 from facedb.models.people import User
 from facedb.models.protocols import ProtocolVersion
 from facedb.models.scans import Scan
@@ -108,6 +108,7 @@ class Case(Entity):
             one_of("state", CaseState),
             models.UniqueConstraint(fields=["session", "scan"], name="scan_once_a_session"),
         ]
+        indexes = [oldest_first()]
 
     @property
     def study_id(self) -> UUID:

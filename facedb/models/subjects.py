@@ -4,7 +4,7 @@ from django.core.validators import MaxValueValidator, MinValueValidator
 from django.db import models
 from django.utils import timezone
 
-from facedb.models.base import FROZEN, ONLY_ERASED, Entity, fixed, one_of
+from facedb.models.base import FROZEN, ONLY_ERASED, Entity, fixed, oldest_first, one_of
 from facedb.models.people import User
 from facedb.models.studies import Centre, Study
 
@@ -75,6 +75,7 @@ class Subject(Entity):
             models.CheckConstraint(condition=~models.Q(pseudonym=""), name="subject_has_pseudonym"),
             models.UniqueConstraint(fields=["centre", "pseudonym"], name="pseudonym_unique_in_centre"),
         ]
+        indexes = [oldest_first()]
 
     @property
     def study_id(self) -> UUID:
@@ -100,7 +101,10 @@ class Consent(models.Model):
 
     class Meta:
         constraints = [one_of("purpose", Purpose)]
-        indexes = [models.Index(fields=["subject", "purpose", "-id"], name="consent_in_force")]
+        indexes = [
+            models.Index(fields=["subject", "purpose", "-id"], name="consent_in_force"),
+            models.Index(fields=["purpose", "subject", "id"], condition=models.Q(granted=False), name="withdrawals"),
+        ]
 
 
 class Visit(Entity):
@@ -117,6 +121,7 @@ class Visit(Entity):
             models.UniqueConstraint(fields=["subject", "label"], name="visit_label_unique_for_subject"),
             models.CheckConstraint(condition=models.Q(age_years__range=(0, 130)), name="visit_age_is_human"),
         ]
+        indexes = [oldest_first()]
 
     @property
     def study_id(self) -> UUID:
