@@ -110,6 +110,7 @@ STEPS: tuple[Callable[[Holdings], None], ...] = (
     restart_jobs,
     erasing_text.redact_queries,
     erasing_text.redact_notes,
+    erasing_text.rename_refiled,
     erasing_text.redact_trail,
     erasing_text.redact_visitors,
     release_files,

@@ -17,7 +17,6 @@ from facedb.models import (
     ModelVersion,
     NormSet,
     Promotion,
-    Refiling,
     Scan,
     Study,
     TrainingRun,
@@ -80,7 +79,8 @@ def redact_queries(held: Holdings) -> None:
     for run in TrainingRun.objects.filter(dataset__in=held.datasets):
         name, sign, level = run.subgroup.partition("=")
         by = [[key, [[redacted(key, value), n] for value, n in levels]] for key, levels in run.counts.get("by", ())]
-        counts = run.counts | ({"by": by} if by else {})
+        unusable = [[words.sub(stand_in, reason), n] for reason, n in run.counts.get("unusable", ())]
+        counts = run.counts | {key: value for key, value in (("by", by), ("unusable", unusable)) if value}
         TrainingRun.objects.filter(pk=run.pk).update(subgroup=name + sign + redacted(name, level), counts=counts)
     jobs = study.jobs.filter(centres__in=held.centres)
     for job in jobs.filter(kind__in=("freezing", "model_import")).distinct():
@@ -93,13 +93,25 @@ def redact_queries(held: Holdings) -> None:
     _redact(held, NormSet.objects.filter(pk__in=held.norm_sets.values("pk")), "citation", words)
 
 
+def rename_refiled(held: Holdings) -> None:
+    """A scan that was taken for this subject's may still be named after them."""
+    names, left = word_pattern(held.names), held.refiled_away
+    for scan in left:
+        old = scan.main_name
+        scan.file_name, scan.label = (names.sub(_stand_in(held), each)[-500:] for each in (scan.file_name, scan.label))
+        scan.save(update_fields=["file_name", "label"])
+        # Its materials and textures keep their names, which stand in the original's own bytes.
+        scan.files.filter(name=old).update(name=scan.main_name)
+    _redact(held, UploadOutcome.objects.filter(scan__in=left), "name", names)
+
+
 def redact_trail(held: Holdings) -> None:
     """Events stay, since they hold only ids. The notes of those about the subject go, and any other that names them."""
     names = word_pattern(held.names)
     noted = held.centre.study.audit_events.exclude(reason="")
     near = noted.filter(Q(centre_id=None) | Q(centre_id__in=[centre.pk for centre in held.centres]))
     naming = [each for each in near.order_by().values_list("reason", flat=True).distinct() if names.search(each)]
-    left = Refiling.objects.filter(from_subject_id=held.subject_id).values_list("scan", flat=True)
+    left = held.refiled_away.values_list("pk", flat=True)
     own = noted.filter(Q(subject_id=held.subject_id) | Q(target_id__in=[str(pk) for pk in (*held.scan_ids, *left)]))
     audit.erase_notes(own | near.filter(reason__in=naming), by=None)
 

@@ -2,7 +2,18 @@ from uuid import UUID
 
 from django.db import models
 
-from facedb.models.base import FROZEN, ONLY_ERASED, Entity, Guard, changed, fixed, oldest_first, one_of
+from facedb.models.base import (
+    FROZEN,
+    NEVER_UPDATED,
+    ONLY_ERASED,
+    Entity,
+    Guard,
+    changed,
+    fixed,
+    oldest_first,
+    one_of,
+    unless_erasing,
+)
 from facedb.models.subjects import Visit
 
 UNITS = {"mm": 1.0, "cm": 10.0, "m": 1000.0}
@@ -31,7 +42,8 @@ class Quality(models.TextChoices):
 class Scan(Entity):
     guards = (
         fixed("kind"),
-        Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('sha256', 'file_name')}", "the original cannot change"),
+        Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('sha256')}", "the original cannot change"),
+        unless_erasing(Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('file_name')}", "the original cannot change")),
         ONLY_ERASED,
     )
 
@@ -82,7 +94,7 @@ class Scan(Entity):
 class ScanFile(Entity):
     """An original, byte for byte, named by its path from the folder of the scan's main file."""
 
-    guards = FROZEN
+    guards = (unless_erasing(NEVER_UPDATED), ONLY_ERASED)
 
     scan = models.ForeignKey(Scan, models.CASCADE, related_name="files")
     name = models.CharField(max_length=500)

@@ -76,6 +76,11 @@ class Holdings:
     def scans(self) -> QuerySet[Scan]:
         return Scan.objects.filter(pk__in=self.scan_ids)
 
+    @property
+    def refiled_away(self) -> QuerySet[Scan]:
+        left = Refiling.objects.filter(from_subject_id=self.subject_id).values("scan")
+        return Scan.objects.filter(pk__in=left).exclude(pk__in=self.scan_ids)
+
     @cached_property
     def centres(self) -> list[Centre]:
         """The subject's, and those from which a scan of theirs was refiled."""
