@@ -6,11 +6,14 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 
-# The hash of nothing. Plotly makes an empty style element and empty style attributes, and fills them by script.
-EMPTY = "'unsafe-hashes' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU='"
+# The two inline styles that Plotly writes: an empty one, which it fills by script, and a heat map's sharp cells.
+PLOTLY = (
+    "'unsafe-hashes' 'sha256-47DEQpj8HBSa+/TImW+5JCeuQeRkm5NMpJWZG3hSuFU=' "
+    "'sha256-AR/cKIZjWPcPmBUPDA6oti9XBiTbJvz0Cro2J1VzzS8='"
+)
 # Textures and clips are shown from blob: addresses, and Bootstrap draws its controls with data: images.
 POLICY = (
-    f"default-src 'none'; script-src 'self'; style-src 'self' {EMPTY}; img-src 'self' blob: data:; "
+    f"default-src 'none'; script-src 'self'; style-src 'self' {PLOTLY}; img-src 'self' blob: data:; "
     "connect-src 'self' blob:; media-src blob:; font-src 'self'; worker-src 'self'; form-action 'self'; "
     "base-uri 'none'; frame-ancestors 'none'"
 )

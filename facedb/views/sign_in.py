@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from typing import Any
+from uuid import UUID
 
 from axes.handlers.proxy import AxesProxyHandler
 from django import forms
@@ -108,9 +109,10 @@ class SignIn(auth.LoginView):
         return admit(self.request, form.get_user(), "password", self.get_success_url())
 
     def form_invalid(self, form: Any) -> HttpResponse:
-        # A name without an account may be a password in the wrong box, and is not kept.
-        if user := User.objects.filter(username=form.cleaned_data.get("username", "")).first():
-            _record_failure(self.request, user, "password")
+        # A name without an account may be a password in the wrong box, and is not kept. Its failure is recorded all
+        # the same, or the answer would come sooner.
+        user = User.objects.filter(username=form.cleaned_data.get("username", "")).first()
+        _record_failure(self.request, user or User(pk=UUID(int=0)), "password" if user else "unknown user name")
         return super().form_invalid(form)
 
 

@@ -37,7 +37,8 @@ def test_five_wrong_passwords_lock_that_name_alone_whether_or_not_it_has_an_acco
     other.post("/sign-out/")
 
     verbs = [verb.removeprefix("account.") for verb in AuditEvent.objects.order_by("pk").values_list("verb", flat=True)]
-    assert verbs == ["sign_in_failed"] * 4 + ["locked_out"] * 2 + ["signed_in", "signed_out"]
+    assert verbs == (["sign_in_failed"] * 4 + ["locked_out"]) * 2 + ["locked_out", "signed_in", "signed_out"]
+    assert "nobody" not in str(list(AuditEvent.objects.values()))
 
 
 def test_a_new_password_needs_the_old_one_and_ends_the_other_sessions(cast):
@@ -154,3 +155,12 @@ def test_accounts_made_and_reset_at_the_console_are_audited(db, monkeypatch):
     events = AuditEvent.objects.filter(target_id=User.objects.get(username="ada").pk)
     assert sorted(events.values_list("verb", flat=True)) == ["account.created", "account.password_set"]
     assert is_in(sign_in("ada", NEW_PASSWORD))
+
+
+def test_pages_with_and_without_plots_allow_no_inline_script_or_style_and_stay_out_of_caches(cast, client_of):
+    client = client_of(cast.coordinator)
+    for url in (f"/studies/{cast.study.pk}/", f"/studies/{cast.study.pk}/analyses/reliability/", "/api/docs/"):
+        response = client.get(url)
+        policy = response["Content-Security-Policy"]
+        assert "script-src 'self';" in policy and "unsafe-inline" not in policy
+        assert (response.status_code, response["Cache-Control"]) == (200, "no-store")
