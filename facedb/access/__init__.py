@@ -3,6 +3,8 @@
 from facedb.access.records import (
     cancellable_jobs,
     consenting,
+    consents,
+    is_current,
     managed_scans,
     managed_subjects,
     readable_annotations,

@@ -2,7 +2,7 @@
 
 from django.db.models import QuerySet
 
-from facedb.access.records import consenting, managed_scans, readable_annotations, usable_annotations, viewable_scans
+from facedb.access.records import consents, managed_scans, readable_annotations, usable_annotations, viewable_scans
 from facedb.access.roles import within_reach
 from facedb.access.sessions import blind_scans
 from facedb.models import Annotation, NormSet, Purpose, Quality, Scan, ScanKind, SourceKind, Transfer, User
@@ -11,7 +11,7 @@ from facedb.models import Annotation, NormSet, Purpose, Quality, Scan, ScanKind,
 def transfer_targets(user: User) -> QuerySet[Scan]:
     """Superimposing shows both images and all their points."""
     photographs = viewable_scans(user).filter(kind=ScanKind.LATERAL_PHOTO).exclude(quality=Quality.REJECTED)
-    return photographs.filter(visit__subject__in=consenting(Purpose.ANALYSIS)).exclude(pk__in=blind_scans(user))
+    return photographs.filter(consents("visit__subject", Purpose.ANALYSIS)).exclude(pk__in=blind_scans(user))
 
 
 def transferable_tracings(user: User) -> QuerySet[Annotation]:

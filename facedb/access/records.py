@@ -4,8 +4,11 @@
 identifies, so it is for coordinators alone. "Managed" is what a coordinator may change.
 """
 
+from typing import Any
+
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
+from facedb.access.compiled import compiled
 from facedb.access.roles import data_centres, led_studies, managed_centres, within_reach
 from facedb.access.sessions import blind_scans
 from facedb.models import (
@@ -40,12 +43,25 @@ def visible_memberships(user: User) -> QuerySet[Membership]:
 
 def withdrawn(subject: str) -> Q:
     """Whether the latest word on analysis, of the subject at this path, is a withdrawal."""
-    return Q(_in_force(subject, Purpose.ANALYSIS, granted=False))
+    return Q(**{f"{subject}__in": _withdrawn_ids(Purpose.ANALYSIS)})
 
 
-def _in_force(subject: str, purpose: Purpose, *, granted: bool) -> Exists:
+@compiled
+def _withdrawn_ids(purpose: Purpose) -> QuerySet[Any, Any]:
+    # Starting from the few withdrawals is much quicker than asking after every subject's latest word.
     later = Consent.objects.filter(subject=OuterRef("subject"), purpose=purpose, pk__gt=OuterRef("pk"))
-    return Exists(Consent.objects.filter(~Exists(later), subject=OuterRef(subject), purpose=purpose, granted=granted))
+    return Consent.objects.filter(~Exists(later), purpose=purpose, granted=False).values("subject")
+
+
+def consents(subject: str, purpose: Purpose) -> Q:
+    """Whether the latest word on the purpose, of the subject at this path, is a grant. Silence is not consent."""
+    has_spoken = Exists(Consent.objects.filter(subject=OuterRef(subject), purpose=purpose))
+    return Q(has_spoken) & ~Q(**{f"{subject}__in": _withdrawn_ids(purpose)})
+
+
+def is_current(annotation: str = "pk") -> Q:
+    """Whether nothing supersedes the annotation at this path. PostgreSQL plans badly for `superseded_by=None`."""
+    return Q(~Exists(Annotation.objects.filter(supersedes=OuterRef(annotation))))
 
 
 def _on_record_for(user: User, path: str = "") -> Q:
@@ -63,8 +79,7 @@ def managed_subjects(user: User) -> QuerySet[Subject]:
 
 
 def consenting(purpose: Purpose) -> QuerySet[Subject]:
-    """The subjects whose latest word on the purpose is a grant. Silence is not consent."""
-    return Subject.objects.filter(_in_force("pk", purpose, granted=True))
+    return Subject.objects.filter(consents("pk", purpose))
 
 
 def visible_visits(user: User) -> QuerySet[Visit]:
@@ -97,9 +112,7 @@ def visible_annotations(user: User) -> QuerySet[Annotation]:
 def readable_annotations(user: User) -> QuerySet[Annotation]:
     """Single annotations on a page or in the API. Without consent to analysis, they are for coordinators alone."""
     subject = "scan__visit__subject"
-    allowed = Q(**{f"{subject}__centre__in": managed_centres(user)}) | Q(
-        **{f"{subject}__in": consenting(Purpose.ANALYSIS)}
-    )
+    allowed = Q(**{f"{subject}__centre__in": managed_centres(user)}) | consents(subject, Purpose.ANALYSIS)
     return visible_annotations(user).filter(allowed)
 
 
@@ -112,6 +125,11 @@ def void_transfers() -> QuerySet[Transfer]:
     return Transfer.objects.filter(pk__in=rejected.values("pk").union(apart.values("pk")))
 
 
+@compiled
+def _void_annotation_ids() -> QuerySet[Any, Any]:
+    return void_transfers().values("annotation")
+
+
 def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[Annotation]:
     """What analyses and downloads may use: current annotations of consenting subjects, on scans not rejected.
 
@@ -120,9 +138,9 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
     """
     usable = (
         visible_annotations(user)
-        .filter(superseded_by=None, scan__visit__subject__in=consenting(Purpose.ANALYSIS))
+        .filter(is_current(), consents("scan__visit__subject", Purpose.ANALYSIS))
         .exclude(scan__quality=Quality.REJECTED)
-        .exclude(pk__in=void_transfers().values("annotation"))
+        .exclude(pk__in=_void_annotation_ids())
     )
     if with_doubted:
         return usable

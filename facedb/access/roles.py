@@ -1,11 +1,12 @@
 """Centre separation. Every other rule is built on `centres_where`."""
 
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from django.core.exceptions import PermissionDenied
 from django.db.models import Model, Q, QuerySet
 from django.utils import timezone
 
+from facedb.access.compiled import compiled
 from facedb.models import Centre, Membership, Role, Study, User
 
 M = TypeVar("M", bound=Model)
@@ -16,7 +17,7 @@ def unended(prefix: str = "") -> Q:
 
 
 def held_memberships(user: User, *roles: Role) -> QuerySet[Membership]:
-    """The roles that open anything today. All access starts here."""
+    """The roles that open anything today. All access starts here. What it reads of the user, `compiled` must too."""
     if not user.is_active:  # as an anonymous one never is
         return Membership.objects.none()
     held = Membership.objects.filter(unended(), user=user, role__in=roles or Role.values)
@@ -30,12 +31,16 @@ def awaiting_second_factor(user: User) -> QuerySet[Membership]:
     return Membership.objects.filter(unended(), user=user, study__requires_second_factor=True).order_by("study")
 
 
+@compiled
+def _ids_held(user: User, roles: tuple[Role, ...], column: str, at_all_centres: bool | None) -> QuerySet[Any, Any]:
+    held = held_memberships(user, *roles)
+    return (held if at_all_centres is None else held.filter(centre__isnull=at_all_centres)).values(column)
+
+
 def centres_where(user: User, *roles: Role) -> QuerySet[Centre]:
     """The centres at which the user has one of the roles, or any role if none is named."""
-    held = held_memberships(user, *roles)
-    return Centre.objects.filter(
-        Q(pk__in=held.exclude(centre=None).values("centre")) | Q(study__in=held.filter(centre=None).values("study"))
-    )
+    named, everywhere = _ids_held(user, roles, "centre", False), _ids_held(user, roles, "study", True)
+    return Centre.objects.filter(Q(pk__in=named) | Q(study__in=everywhere))
 
 
 def managed_centres(user: User) -> QuerySet[Centre]:
@@ -48,7 +53,7 @@ def data_centres(user: User) -> QuerySet[Centre]:
 
 
 def studies_where(user: User, *roles: Role) -> QuerySet[Study]:
-    return Study.objects.filter(pk__in=held_memberships(user, *roles).values("study"))
+    return Study.objects.filter(pk__in=_ids_held(user, roles, "study", None))
 
 
 def visible_studies(user: User) -> QuerySet[Study]:
@@ -56,7 +61,7 @@ def visible_studies(user: User) -> QuerySet[Study]:
 
 
 def studies_at_all_centres(user: User, *roles: Role) -> QuerySet[Study]:
-    return Study.objects.filter(pk__in=held_memberships(user, *roles).filter(centre=None).values("study"))
+    return Study.objects.filter(pk__in=_ids_held(user, roles, "study", True))
 
 
 def led_studies(user: User) -> QuerySet[Study]:

@@ -1,8 +1,11 @@
 """Who may see or do what in annotation sessions."""
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from typing import Any
+
+from django.db.models import Q, QuerySet
 from django.utils import timezone
 
+from facedb.access.compiled import compiled
 from facedb.access.roles import centres_where, managed_centres, unended
 from facedb.models import Centre, Purpose, Quality, Role, Scan, ScanKind, Still, Transfer, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Turn
@@ -23,6 +26,11 @@ def blind_assignments() -> QuerySet[Assignment]:
 
 def blind_scans(user: User) -> QuerySet[Scan]:
     """The scans on which the user may see nobody's points, their own included."""
+    return Scan.objects.filter(pk__in=_blind_ids(user))
+
+
+@compiled
+def _blind_ids(user: User) -> QuerySet[Any, Any]:
     own = blind_assignments().filter(annotator_id=user.pk).values("case__scan")
     # A photograph shows the tracing that was transferred to it, and every scan of its visit the skeletal class.
     transferred = Transfer.objects.filter(tracing__scan__in=own).values("annotation__scan__visit__scans")
@@ -31,28 +39,37 @@ def blind_scans(user: User) -> QuerySet[Scan]:
     # Any scan's measures would sway a grade of its visit.
     graded = blind_assignments().filter(annotator_id=user.pk, case__session__mode=Mode.RATING)
     of_visit = Scan.objects.filter(visit__in=graded.values("case__scan__visit")).values("pk")
-    return Scan.objects.filter(pk__in=own.union(transferred, frames, of_visit))
+    return own.union(transferred, frames, of_visit)
 
 
 def workable_scans() -> QuerySet[Scan]:
-    """The scans that may be shown for annotation: their subject consents, and nobody has rejected them."""
-    from facedb.access.records import consenting  # which imports this module for `blind_scans`
+    return Scan.objects.filter(is_workable())
 
-    scans = Scan.objects.filter(Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("visit__subject"))))
+
+def is_workable(scan: str = "") -> Q:
+    """Whether the scan at this prefix may be shown for annotation: its subject consents, and nobody has rejected it."""
+    from facedb.access.records import consents  # which imports this module for `blind_scans`
+
     # A clip is annotated through its stills.
-    return scans.exclude(preview_sha256="").exclude(quality=Quality.REJECTED).exclude(kind=ScanKind.VIDEO)
+    barred = {"preview_sha256": "", "quality": Quality.REJECTED, "kind": ScanKind.VIDEO}
+    return Q(consents(f"{scan}visit__subject", Purpose.ANALYSIS), *(~Q((scan + k, v)) for k, v in barred.items()))
 
 
 def own_assignments(user: User) -> QuerySet[Assignment]:
     """The user's work, open or submitted. A repeat does not exist for them before its day."""
+    return Assignment.objects.filter(pk__in=_own_ids(user), available_at__lte=timezone.now())
+
+
+@compiled
+def _own_ids(user: User) -> QuerySet[Any, Any]:
     as_annotator = Q(**{f"{CENTRE}__in": centres_where(user, Role.ANNOTATOR)})
     as_adjudicator = Q(turn=Turn.ADJUDICATION, **{f"{CENTRE}__in": managed_centres(user)})
     shows_points = Q(turn=Turn.ADJUDICATION) | Q(case__session__mode=Mode.ASSISTED)
     return (
         Assignment.objects.filter(as_annotator | as_adjudicator, annotator_id=user.pk, cancelled_at=None)
-        .filter(Q(redoes=None) | Q(redoes__submitted_at__isnull=False), available_at__lte=timezone.now())
-        .filter(Exists(workable_scans().filter(pk=OuterRef("case__scan"))))
+        .filter(Q(redoes=None) | Q(redoes__submitted_at__isnull=False), is_workable("case__scan__"))
         .exclude(shows_points & Q(case__scan__in=blind_scans(user)))
+        .values("pk")
     )
 
 

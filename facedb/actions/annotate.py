@@ -53,11 +53,13 @@ class Doubted(Refused):
 
 
 def locked_assignment(assignment_id: UUID | str, by: User, *, is_rating: bool = False) -> Assignment:
-    own = access.own_assignments(by)
-    case = Case.objects.select_for_update().get(pk=get_object_or_404(own, pk=assignment_id).case_id)
+    # The case is locked first, so that the assignment is read as whoever held the lock has left it.
+    of_case = Assignment.objects.filter(pk=assignment_id, annotator=by).values("case")
+    list(Case.objects.select_for_update().filter(pk__in=of_case).values("pk"))
+    own = access.own_assignments(by).select_related("case__session__protocol_version", "case__scan")
     assignment = get_object_or_404(own, pk=assignment_id)
-    assignment.case = case
-    if is_rating != (case.session.mode == Mode.RATING):
+    assignment.annotator = by
+    if is_rating != (assignment.case.session.mode == Mode.RATING):
         raise Refused(f"This session takes {'points, not grades' if is_rating else 'grades, not points'}.")
     return assignment
 

@@ -16,6 +16,7 @@ from facedb import audit, downloads
 from facedb.access import sessions as access
 from facedb.actions import annotate
 from facedb.actions.grades import submit_grades
+from facedb.api.conventions import Paging
 from facedb.api.resources import Resource, file_of
 from facedb.models import User
 from facedb.models.sessions import Assignment
@@ -65,6 +66,7 @@ class AssignmentViewSet(Resource):
     serializer_class = QueueEntrySerializer
     http_method_names = ["get", "post", "put"]
     ordering = access.QUEUE_ORDER
+    pagination_class = Paging  # a cursor would tell an assignment's position
 
     def rows(self, user: User) -> QuerySet[Assignment]:
         return tasks.loaded(access.open_assignments(user))
@@ -100,7 +102,6 @@ class AssignmentViewSet(Resource):
     @action(detail=True, methods=["post"])
     def grade(self, request: Request, pk: str) -> Response:
         """In a rating session, submit the answers, or report that none can be given."""
-        get_object_or_404(access.own_assignments(self.user), pk=pk)
         return self._next(submit_grades(pk, **self.valid(GradesSerializer), by=self.user))
 
     def _next(self, assignment: Assignment) -> Response:
@@ -113,7 +114,6 @@ class AssignmentViewSet(Resource):
     @action(detail=True, methods=["put"])
     def draft(self, request: Request, pk: str) -> Response:
         """Save the draft."""
-        get_object_or_404(access.own_assignments(self.user), pk=pk)
         return Response({"version": annotate.save_draft(pk, **self.valid(DraftSerializer), by=self.user).draft_version})
 
     @extend_schema(
@@ -127,5 +127,4 @@ class AssignmentViewSet(Resource):
     @action(detail=True, methods=["post"])
     def submit(self, request: Request, pk: str) -> Response:
         """Submit the saved draft, or report the scan as unusable. To overrule warnings, send their codes."""
-        get_object_or_404(access.own_assignments(self.user), pk=pk)
         return self._next(annotate.submit(pk, **self.valid(SubmissionSerializer), by=self.user))

@@ -15,7 +15,7 @@ from rest_framework.response import Response
 from facedb import access, model_downloads
 from facedb.access import models as rules
 from facedb.access.datasets import visible_datasets
-from facedb.actions import promotions
+from facedb.actions import briefs, promotions
 from facedb.actions.evaluations import SPLITS, request_evaluation
 from facedb.actions.model_versions import import_model
 from facedb.actions.training import MAX_MEMBERS, start_training
@@ -26,7 +26,7 @@ from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, 
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.model_versions import active_model
 from facedb.queries.protocols import protocols_in_force
-from facedb.queries.worth_annotating import MAX_SUGGESTIONS, worth_annotating
+from facedb.queries.worth_annotating import MAX_SUGGESTIONS
 from landmarking.engines import ENGINES
 
 
@@ -281,10 +281,16 @@ class WorthAnnotating(viewsets.GenericViewSet):
     filter_backends = ()
     pagination_class = None
 
-    @extend_schema(parameters=[SuggestionQuery])
+    @extend_schema(parameters=[SuggestionQuery], responses={200: SuggestionSerializer(many=True), 202: JobSerializer})
     def list(self, request: Any) -> Response:
-        """The scans whose annotation would help a model most, the best first."""
+        """The scans whose annotation would help a model most, the best first.
+
+        In a large study a job finds them: after a 202, ask again until the answer is 200.
+        """
         query = SuggestionQuery(data=request.query_params, context=self.get_serializer_context())
         query.is_valid(raise_exception=True)
-        found = worth_annotating(request.user, query.validated_data["protocol_version"], query.validated_data["n"])
+        asked = query.validated_data
+        found, answer = briefs.suggestions(asked["protocol_version"], asked["n"], by=request.user)
+        if answer.job:
+            return Response(JobSerializer(answer.job).data, 202)
         return Response(self.get_serializer(found, many=True).data)

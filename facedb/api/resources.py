@@ -13,6 +13,7 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
 
+from facedb.api.paging import Walking
 from facedb.models import User
 
 UUID_PATTERN = "[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -42,6 +43,7 @@ class Resource(viewsets.ReadOnlyModelViewSet):
     content_negotiation_class = AlwaysJson
     http_method_names = ["get", "post", "patch", "delete"]
     ordering = ("created_at", "pk")
+    pagination_class: Any = Walking
 
     def rows(self, user: User) -> QuerySet[Any]:
         raise NotImplementedError

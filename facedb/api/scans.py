@@ -202,7 +202,10 @@ class AnnotationFilter(FilterSet):
     source = id_filter("source")
     protocol_version = id_filter("protocol_version")
     rater_kind = ChoiceFilter(field_name="source__kind", choices=SourceKind.choices)
-    current = BooleanFilter(field_name="superseded_by", lookup_expr="isnull", label="Whether nothing supersedes it")
+    current = BooleanFilter(method="by_currency", label="Whether nothing supersedes it")
+
+    def by_currency(self, rows: QuerySet[Annotation], name: str, is_current: bool) -> QuerySet[Annotation]:
+        return rows.filter(access.is_current() if is_current else ~access.is_current())
 
 
 class Annotations(Resource):

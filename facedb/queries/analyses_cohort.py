@@ -52,11 +52,11 @@ def load_cohort(
     unit: for images, "mm" takes the scans that have a scale and "px" takes all; "" is mm if most have a scale.
         "stored" leaves any scan's points in its own unit, and adds its "mm_per_unit" and "subject" to the covariates.
     """
-    chosen: dict[str, Any] = {"scan__kind": scan_kind, CENTRE: centres, "frame": 0, "superseded_by": None}
+    chosen: dict[str, Any] = {"scan__kind": scan_kind, CENTRE: centres, "frame": 0}
     chosen |= {} if subjects is None else {"scan__visit__subject__in": subjects}
     chosen["protocol_version__track"] = track
     version = current_protocol(study, scan_kind, track)
-    n_unusable = access.visible_annotations(user).filter(**chosen).count()
+    n_unusable = access.visible_annotations(user).filter(access.is_current(), **chosen).count()
     n_unusable -= access.usable_annotations(user, with_doubted=True).filter(**chosen).count()
     dropped = [f"{plural(n_unusable, 'placement')} without consent to analysis, or on rejected scans."] * (
         n_unusable > 0

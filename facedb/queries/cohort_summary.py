@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -15,6 +16,8 @@ from facedb.queries.records import Records, released
 
 DESCRIBED = ("age_years", "sex", "ancestry", "diagnosis", "affected_side", "zygosity", "split")
 MAX_LEVELS = 12
+NOT_OFFERED = ("centre", "subject", "family")
+MAX_OFFERED_LEVELS = 40
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,18 @@ class Summary:
 def described(records: Records) -> dict[str, Summary]:
     records = released(records)
     return {"characteristics": characteristics(records), "missingness": missingness(records)} if len(records) else {}
+
+
+def offered(usable: Records) -> dict[str, dict[str, Any]]:
+    """The variables by which the usable scans differ, each with the number of scans at its `levels`, if it has few."""
+    found = {}
+    for name, values in usable.variables.items():
+        if name not in NOT_OFFERED and (n_levels := values.nunique(dropna=False)) > 1:
+            is_number = values.dtype.kind == "f"
+            has_few = not is_number and (n_levels <= MAX_OFFERED_LEVELS or name == "diagnosis")
+            levels = {level: int(n) for level, n in values.value_counts().items()} if has_few else {}
+            found[str(name)] = {"is_number": is_number, "levels": levels, "can_balance": values.nunique() > 1}
+    return found
 
 
 def _variables(records: Records) -> pd.DataFrame:

@@ -4,6 +4,7 @@ from uuid import UUID
 
 from django.db.models import Case, QuerySet, When
 
+from facedb.access import is_current
 from facedb.models import Annotation, ProtocolVersion, SourceKind
 from facedb.queries.model_versions import active_first
 
@@ -18,10 +19,10 @@ def current_annotations(annotations: QuerySet[Annotation], version: ProtocolVers
     """
     preference = Case(*(When(source__kind=kind, then=rank) for rank, kind in enumerate(PREFERENCE)))
     candidates = annotations.filter(
+        is_current(),
         protocol_version__study=version.study_id,
         protocol_version__scan_kind=version.scan_kind,
         protocol_version__track=version.track,
-        superseded_by=None,
         frame=0,
     ).order_by(preference, *active_first("source__model_version"), "-protocol_version__created_at", "-created_at")
     found: dict[UUID, Annotation] = {}

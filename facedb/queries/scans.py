@@ -10,7 +10,7 @@ from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray
 from facedb import access, files
 from facedb.models import DenseFit, Quality, Scan, ScanKind, Study, UploadOutcome, User, Verdict
 from facedb.queries.model_versions import active_first, models_in_use
-from facedb.queries.subjects import with_consent
+from facedb.queries.subjects import consent_is
 from landmarking.formats import read_mesh_files
 from landmarking.formats.image import read_image
 from landmarking.isolation import isolated
@@ -74,7 +74,7 @@ def twins(user: User, study: Study) -> QuerySet[UploadOutcome]:
 def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
     """How far each of the user's centres has come."""
     subjects = access.visible_subjects(user).filter(centre__study=study)
-    by_subject = with_consent(subjects).values_list("centre", "consent_analysis").annotate(n=Count("pk"))
+    of_subjects = {"n_subjects": Count("pk"), "n_withdrawn": Count("pk", filter=consent_is("withdrawn"))}
     served = Q(kind__in={version.scan_kind for version in models_in_use(study)}) & ~Q(sha256="")
     counts = {
         "n_scans": Count("pk"),
@@ -90,10 +90,11 @@ def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
     }
     for row in scans:
         rows[row["centre"]].update({key: n for key, n in row.items() if key in counts})
-    for centre, granted, n_subjects in by_subject:
-        rows[centre]["n_subjects"] += n_subjects
-        if granted is not False:
-            rows[centre]["n_consenting" if granted else "n_unrecorded"] += n_subjects
+    unrecorded = dict(subjects.filter(consent_is("unrecorded")).values_list("centre").annotate(Count("pk")))
+    for centre, n_subjects, n_withdrawn in subjects.values_list("centre").annotate(**of_subjects):
+        n_unrecorded = unrecorded.get(centre, 0)
+        n_consenting = n_subjects - n_withdrawn - n_unrecorded
+        rows[centre].update(n_subjects=n_subjects, n_consenting=n_consenting, n_unrecorded=n_unrecorded)
     return list(rows.values())
 
 

@@ -23,7 +23,7 @@ def _counts() -> dict[str, Any]:
 
 def _work(user: User) -> QuerySet[Assignment]:
     # Open work on a scan that was since rejected, or whose subject withdrew, will never be done.
-    possible = Q(submitted_at__isnull=False) | Q(case__scan__in=access.workable_scans())
+    possible = Q(submitted_at__isnull=False) | access.is_workable("case__scan__")
     return access.counted_assignments(user).filter(possible).exclude(turn=Turn.ADJUDICATION)
 
 
@@ -56,7 +56,7 @@ def session_rows(user: User, study: Study) -> list[dict[str, Any]]:
 
 def disputed_cases(user: User, study: Study) -> QuerySet[Case]:
     cases = access.managed_cases(user).filter(session__study=study, state=CaseState.DISPUTED)
-    return cases.filter(scan__in=access.workable_scans())
+    return cases.filter(access.is_workable("scan__"))
 
 
 def qualifications(user: User, session: AnnotationSession) -> QuerySet[Qualification]:

@@ -1,8 +1,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 
+from facedb import access
 from facedb.models import Centre, Consent, Purpose, Subject
 
 
@@ -12,6 +13,13 @@ def with_consent(subjects: QuerySet[Subject]) -> QuerySet[Any]:
     return subjects.annotate(
         **{f"consent_{each}": Subquery(latest.filter(purpose=each)[:1]) for each in Purpose.values}
     )
+
+
+def consent_is(state: str) -> Q:
+    """Of subjects whose consent to analysis is granted, withdrawn or unrecorded."""
+    if state == "unrecorded":
+        return Q(~Exists(Consent.objects.filter(subject=OuterRef("pk"), purpose=Purpose.ANALYSIS)))
+    return access.consents("pk", Purpose.ANALYSIS) if state == "granted" else access.withdrawn("pk")
 
 
 def consents_in_force(centres: Iterable[Centre], purpose: str) -> dict[str, bool]:

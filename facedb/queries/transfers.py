@@ -43,7 +43,7 @@ def placed(annotation: Annotation | None) -> dict[str, FloatArray]:
 
 
 def standing_transfers() -> QuerySet[Transfer]:
-    return Transfer.objects.filter(annotation__superseded_by=None)
+    return Transfer.objects.filter(access.is_current("annotation"))
 
 
 def fresh_transfers() -> QuerySet[Transfer]:
@@ -56,7 +56,7 @@ def fresh_transfers() -> QuerySet[Transfer]:
     )
     return (
         standing_transfers()
-        .filter(~Exists(settled_later), ~Exists(moved_later), tracing__superseded_by=None)
+        .filter(~Exists(settled_later), ~Exists(moved_later), access.is_current("tracing"))
         .filter(Exists(Scan.objects.filter(pk=OuterRef("tracing__scan"), scale=OuterRef("scale"))))
         .exclude(tracing__scan__quality=Quality.REJECTED)
     )

@@ -1,6 +1,5 @@
 """Build a cohort, see who is left out and what is missing, and freeze it."""
 
-from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
@@ -10,13 +9,12 @@ from django.shortcuts import redirect
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_http_methods
 
+from facedb.actions.briefs import brief
 from facedb.actions.datasets import request_freeze
-from facedb.errors import Refused
 from facedb.exports.flow_diagram import flow_svg
 from facedb.models import Job, Role
 from facedb.queries.cohort_criteria import Criteria
-from facedb.queries.cohort_flow import select
-from facedb.queries.cohort_summary import described
+from facedb.queries.cohort_flow import Step
 from facedb.views.cohort_form import CohortForm, FreezeForm
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
 
@@ -36,17 +34,18 @@ def builder(request: Request, study_id: UUID) -> HttpResponse:
             return redirect("dataset", study.pk, dataset.pk)
 
     context: dict[str, Any] = {"form": form, "naming": naming}
-    usable = None
-    if form.is_valid():
+    if "protocol" not in form.errors:
+        # Where the criteria are at fault, the controls must still be there to mend them.
+        criteria = Criteria(*form.cleaned_data["protocol"].split(" "))
         with refusals_shown(form):
-            chosen = select(user, study, criteria := form.criteria())
-            usable, svg = chosen.usable, flow_svg(chosen.steps, is_simulated=study.is_simulated)
-            context |= {"last": chosen.steps[-1], "flow": mark_safe(svg), "is_mean": criteria.mean}
-            context |= described(chosen.records)
-    if usable is None and "protocol" in form.cleaned_data:
-        with suppress(Refused):  # the controls must still be there, to mend what was refused
-            usable = select(user, study, Criteria(*form.cleaned_data["protocol"].split(" "))).usable
-    if usable is not None:
-        form.offer(usable)
-        naming.offer(usable)
+            criteria = form.criteria() if form.is_valid() else criteria
+        context["answer"] = answer = brief("cohort", study, criteria=criteria.to_dict(), by=user)
+        if form.is_valid() and "refusal" in answer.content:
+            form.add_error(None, answer.content["refusal"])
+        if form.is_valid() and answer.content:
+            steps = [Step(**step) for step in answer.content["steps"]]
+            flow = mark_safe(flow_svg(steps, is_simulated=study.is_simulated))
+            context |= {"last": steps[-1], "flow": flow, "is_mean": criteria.mean, **answer.content["tables"]}
+        form.offer(answer.content.get("variables", {}))
+        naming.offer(answer.content.get("variables", {}))
     return study_page(request, study, "datasets/builder.html", context)

@@ -14,12 +14,10 @@ from facedb.queries.analyses import default_kind
 from facedb.queries.cohort_criteria import SPLITS, Criteria, Splitting
 from facedb.queries.cohort_flow import in_words_of
 from facedb.queries.protocols import protocols_in_force
-from facedb.queries.records import DETAILS, Records
+from facedb.queries.records import DETAILS
 
 IS, LEAST, GREATEST = "is.", "least.", "greatest."
 UNKNOWN = "(unknown)"
-NOT_OFFERED = ("centre", "subject", "family")
-MAX_LEVELS = 40
 SWITCHES = {
     "mean": "Average the annotators into one placement a scan",
     "complete": "Only placements with every landmark",
@@ -94,16 +92,13 @@ class CohortForm(forms.Form):
             **{name: chosen[name] for name in SWITCHES},
         )
 
-    def offer(self, usable: Records) -> None:
-        """Add a control for each variable by which the usable scans differ."""
-        for name, values in usable.variables.items():
-            key, n_levels = str(name), values.nunique(dropna=False)
-            if key in NOT_OFFERED or n_levels < 2:
-                continue
-            if values.dtype.kind == "f":
+    def offer(self, variables: dict[str, dict[str, Any]]) -> None:
+        """Add a control for each variable that `cohort_summary.offered` gives."""
+        for key, variable in variables.items():
+            if variable["is_number"]:
                 self._add_range(key)
-            elif n_levels <= MAX_LEVELS or key == "diagnosis":
-                counts = {level or UNKNOWN: n for level, n in values.value_counts().sort_index().items()}
+            elif variable["levels"]:
+                counts = {level or UNKNOWN: n for level, n in variable["levels"].items()}
                 asked = {value: value for value in self.data.getlist(IS + key)}  # type: ignore[attr-defined]
                 levels = asked | {
                     level: f"{level.strip('()') if level == UNKNOWN else level} ({n:,})" for level, n in counts.items()
@@ -145,9 +140,9 @@ class FreezeForm(forms.Form):
                 earlier, required=False, empty_label="None: deal everyone afresh", label="Keep the splits of"
             )
 
-    def offer(self, usable: Records) -> None:
-        names = [str(name) for name, values in usable.variables.items() if values.nunique() > 1]
-        names = [name for name in names if name not in (*NOT_OFFERED, "expression", "quality", "scale_basis", "visit")]
+    def offer(self, variables: dict[str, dict[str, Any]]) -> None:
+        of_scans = ("expression", "quality", "scale_basis", "visit")
+        names = [name for name, variable in variables.items() if variable["can_balance"] and name not in of_scans]
         names = list(dict.fromkeys([*self.initial["stratify"], *names]))
         self.fields["stratify"].choices = [(name, in_words_of(name)) for name in names]  # type: ignore[attr-defined]
 

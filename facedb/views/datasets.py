@@ -1,6 +1,5 @@
 """A study's datasets, their exports, and what may leave with them."""
 
-from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -21,16 +20,13 @@ from facedb.access.datasets import (
     visible_datasets,
     visible_exports,
     withheld_covariates,
-    withheld_names,
 )
 from facedb.actions import exports
+from facedb.actions.briefs import brief
 from facedb.actions.datasets import request_successor
-from facedb.exports.changes import compare
 from facedb.exports.flow_diagram import flow_svg, steps_of
 from facedb.exports.orders import FORMATS, FRAMES, TABLES, Order
 from facedb.models import Dataset, Job, Role, ScanKind
-from facedb.queries.cohort_summary import described
-from facedb.queries.datasets import frozen_records
 from facedb.views.cohort_form import builder_query
 from facedb.views.pages import PAGE_SIZE, Request, paged, refusals_shown, study_or_404, study_page
 
@@ -105,14 +101,10 @@ def detail(request: Request, study_id: UUID, dataset_id: UUID) -> HttpResponse:
             for each in dataset.exports.select_related("job", "created_by")[:PAGE_SIZE]
         ],
     }
-    context |= {} if notice else _described(dataset.pk, withheld_names(dataset.study))
+    if not notice:
+        answer = brief("dataset", dataset.study, dataset=str(dataset.pk), by=user)
+        context |= {"answer": answer, **answer.content}
     return study_page(request, dataset.study, "datasets/detail.html", context)
-
-
-@lru_cache(maxsize=32)
-def _described(dataset_id: UUID, withheld: frozenset[str]) -> dict[str, Any]:
-    """A dataset never changes, but what is withheld does. The caller has checked that it is open to this user."""
-    return described(frozen_records(Dataset.objects.get(pk=dataset_id), ("statuses",)))
 
 
 @require_POST
@@ -133,9 +125,9 @@ def changes(request: Request, study_id: UUID, dataset_id: UUID, other_id: UUID) 
     with refusals_shown(request):
         if "csv" in request.GET:
             return dataset_downloads.changes_file(earlier, later, by=request.user)
-        found = compare(request.user, earlier, later)
-        page = Paginator(found.changes, PAGE_SIZE).get_page(request.GET.get("page"))
-        context = {"earlier": earlier, "later": later, "found": found, "page": page}
+        answer = brief("changes", later.study, earlier=str(earlier.pk), later=str(later.pk), by=request.user)
+        page = Paginator(answer.content.get("changes", []), PAGE_SIZE).get_page(request.GET.get("page"))
+        context = {"earlier": earlier, "later": later, "answer": answer, "found": answer.content, "page": page}
         return study_page(request, later.study, "datasets/changes.html", context)
     return redirect("dataset", study_id, dataset_id)
 

@@ -61,7 +61,10 @@ def absolute(request: HttpRequest, path: str) -> str:
 
 
 def paged(request: Request, rows: QuerySet[Any]) -> Page[Any]:
-    return Paginator(rows, PAGE_SIZE).get_page(request.GET.get("page"))
+    """Only the ids are sorted and skipped: what is joined or worked out for a row is so for this page's alone."""
+    page: Page[Any] = Paginator(rows.values_list("pk", flat=True), PAGE_SIZE).get_page(request.GET.get("page"))
+    page.object_list = rows.filter(pk__in=list(page.object_list))
+    return page
 
 
 @contextmanager

@@ -6,7 +6,7 @@ from uuid import UUID
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, OuterRef, QuerySet, Subquery
+from django.db.models import Count, OuterRef, Q, QuerySet, Subquery
 from django.http import HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.defaultfilters import pluralize
@@ -18,10 +18,8 @@ from facedb.access.datasets import hidden_covariates, hidden_of_visits
 from facedb.actions import subjects
 from facedb.models import Purpose, Role, Scan, Study, Subject, User, Visit
 from facedb.models.subjects import CovariateType
-from facedb.queries.subjects import with_consent
+from facedb.queries.subjects import consent_is, with_consent
 from facedb.views.pages import Request, centre_field, paged, refusals_shown, study_or_404, study_page
-
-CONSENT_STATES = {"granted": True, "withdrawn": False, "unrecorded": None}
 
 
 class FilterForm(forms.Form):
@@ -40,12 +38,11 @@ class FilterForm(forms.Form):
     def matches(self) -> QuerySet[Subject]:
         if not self.is_valid():
             return self.rows.none()
-        chosen, lookups = self.cleaned_data, {}
-        if chosen["centre"]:
-            lookups["centre"] = chosen["centre"]
-        if chosen["consent"]:
-            lookups["consent_analysis"] = CONSENT_STATES[chosen["consent"]]
-        return self.rows.filter(pseudonym__icontains=chosen["q"], **lookups)
+        chosen = self.cleaned_data
+        rows = self.rows.filter(centre=chosen["centre"]) if chosen["centre"] else self.rows
+        return rows.filter(
+            consent_is(chosen["consent"]) if chosen["consent"] else Q(), pseudonym__icontains=chosen["q"]
+        )
 
 
 class ConsentForm(forms.Form):

@@ -11,14 +11,12 @@ from django.views.decorators.http import require_GET, require_http_methods
 from analytics.analysis import Parameter
 from analytics.figures.training import loss_curves
 from facedb.access.models import starting_models, trainable_datasets, visible_training_runs
+from facedb.actions.briefs import brief
 from facedb.actions.training import MAX_BUDGET_S, can_join, can_start, start_training
-from facedb.errors import Refused
 from facedb.models import Dataset, Role, Study, TrainingRun, User
 from facedb.queries.model_cards import listed_models
 from facedb.queries.model_versions import active_model, builtin_for
-from facedb.queries.training_data import lessons, placed_records, subgroups, why_left_out
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
-from facedb.views.policy import inline_styles
 from landmarking.engines import ENGINES, SCAN_KINDS, EngineInfo, learners
 
 PARAMETER = "parameter_"
@@ -96,19 +94,11 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
         with refusals_shown(form):
             run = start_training(dataset, info.name, subgroup=subgroup, **form.arguments(), by=user)
             return redirect("training", study.pk, run.pk)
-    context = {"datasets": offered.values(), "dataset": dataset, "engines": engines.values(), "engine": info}
-    return study_page(request, study, "models/train.html", context | {"form": form} | _data(user, dataset, subgroup))
-
-
-def _data(user: User, dataset: Dataset, subgroup: str) -> dict[str, Any]:
-    """What the training would take, or why it cannot be had."""
-    found: dict[str, Any] = {"subgroup": subgroup}
-    try:
-        found["subgroups"] = subgroups(records := placed_records(user, dataset))
-        taught = lessons(dataset, records, subgroup)
-    except Refused as refusal:
-        return found | {"obstacle": str(refusal)}
-    return found | {"counts": taught.counts(), "left_out": why_left_out(taught.left_out)}
+    context: dict[str, Any] = {"datasets": offered.values(), "dataset": dataset}
+    context |= {"engines": engines.values(), "engine": info}
+    answer = brief("lessons", study, dataset=str(dataset.pk), subgroup=subgroup, by=user)
+    context |= {"form": form, "subgroup": subgroup, "answer": answer, **answer.content}
+    return study_page(request, study, "models/train.html", context)
 
 
 def _run(request: Request, study_id: UUID, run_id: UUID) -> tuple[Study, TrainingRun]:
@@ -117,7 +107,6 @@ def _run(request: Request, study_id: UUID, run_id: UUID) -> tuple[Study, Trainin
 
 
 @require_GET
-@inline_styles
 def detail(request: Request, study_id: UUID, run_id: UUID) -> HttpResponse:
     study, run = _run(request, study_id, run_id)
     return study_page(request, study, "models/training.html", {"run": run, "engine": ENGINES.get(run.engine)})

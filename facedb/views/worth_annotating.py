@@ -6,10 +6,10 @@ from uuid import UUID
 from django.http import HttpResponse
 from django.views.decorators.http import require_GET
 
+from facedb.actions import briefs
 from facedb.models import Role
 from facedb.queries.model_versions import active_model
 from facedb.queries.protocols import protocols_in_force
-from facedb.queries.worth_annotating import worth_annotating
 from facedb.views.pages import Request, study_or_404, study_page
 from landmarking.engines import SCAN_KINDS
 
@@ -22,7 +22,7 @@ def page(request: Request, study_id: UUID) -> HttpResponse:
     versions = {str(each.pk): each for each in protocols_in_force(study) if each.scan_kind in SCAN_KINDS}
     version = versions.get(request.GET.get("protocol_version", "")) or next(iter(versions.values()), None)
     size = next((each for each in SIZES if str(each) == request.GET.get("n")), SIZES[1])
-    suggestions = worth_annotating(request.user, version, size) if version else []
+    suggestions, answer = briefs.suggestions(version, size, by=request.user) if version else ([], None)
     chosen = {"protocol_version": version and version.pk, "scans": [each.scan.pk for each in suggestions]}
     context = {
         "versions": versions.values(),
@@ -30,6 +30,7 @@ def page(request: Request, study_id: UUID) -> HttpResponse:
         "model": active_model(version),
         "sizes": SIZES,
         "size": size,
+        "answer": answer,
         "suggestions": suggestions,
         "session_query": urlencode(chosen, doseq=True),
     }

@@ -21,11 +21,11 @@ def test_the_builder_describes_the_cohort_and_shows_where_points_are_missing(cas
 
     page = client_of(cast.statistician).get(f"/studies/{cast.study.pk}/datasets/new/")
 
-    rows = {(row[0], row[1]): row[2:] for row in page.context["characteristics"].rows}
+    rows = {(row[0], row[1]): row[2:] for row in page.context["characteristics"]["rows"]}
     # Ages are 20 and 24 at A, and 22 and 26 at B.
     assert rows["Age in years", "mean (SD)"] == ["23.0 (2.6)", "22.0 (2.8)", "24.0 (2.8)"]
     assert rows["Sex", "male"] == ["2 (40.0%)", "0", "2 (66.7%)"]
-    assert [row[:6] for row in page.context["missingness"].rows] == [
+    assert [row[:6] for row in page.context["missingness"]["rows"]] == [
         ["A", "3dMD", "2", "cm, declared: 2", "0", ""],
         ["B", "3dMD", "2", "cm, declared: 2", "0", ""],
         ["B", "<Vectra>", "1", "mm, declared: 1", "1 (5.0%)", "sn: 1 (100.0%)"],

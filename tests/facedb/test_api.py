@@ -95,7 +95,8 @@ def test_covariates_are_typed_and_reach_the_cohort_while_dates_do_not(cast):
 def test_lists_filter_and_page(cast):
     for n in range(3):
         cast.subject(f"a{n}", cast.a), cast.subject(f"b{n}", cast.b)
-    page = Api(cast.statistician).get("subjects", centre=cast.b.pk, page_size=2, page=2)
+    api = Api(cast.statistician)
+    page = api.client.get(api.get("subjects", centre=cast.b.pk, page_size=2)["next"]).json()
     assert (page["count"], [row["pseudonym"] for row in page["results"]]) == (3, ["b2"])
     assert Api(cast.statistician_b).get("subjects", centre=cast.a.pk)["count"] == 0
 

@@ -1,0 +1,90 @@
+"""Answer a page that must read a whole study: at once where that is small, and otherwise by a job."""
+
+import json
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any
+
+from django.db import transaction
+from django.utils import timezone
+
+from facedb import access
+from facedb.jobs import queue
+from facedb.models import Annotation, Brief, Job, JobState, ProtocolVersion, Scan, Study, User
+from facedb.queries.analyses import data_changes
+from facedb.queries.briefs import TOPICS, Content, key_of
+from facedb.queries.model_versions import active_model
+from facedb.queries.worth_annotating import Suggestion
+
+# A study with no more annotations and scans than this is read in a fraction of a second.
+MAX_ROWS_AT_ONCE = 5_000
+# While others work, a brief is out of date as soon as it is made. It stands this long, and says when it was made.
+STANDS = timedelta(minutes=5)
+# The page reloads when its job ends, and must then show the outcome, whatever it is, and not ask again.
+JUST_NOW = timedelta(seconds=10)
+KEPT = timedelta(days=7)
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Either the content, or the job to show in its place. as_of: when it was read, if the data have changed since."""
+
+    content: Content = field(default_factory=dict)
+    job: Job | None = None
+    as_of: datetime | None = None
+
+
+def brief(topic: str, study: Study, *, by: User, **parameters: Any) -> Answer:
+    """The parameters are plain data. Raises what the topic raises, where the study is small."""
+    if _is_small(study):
+        return Answer(json.loads(json.dumps(TOPICS[topic].content(by, study, **parameters))))
+    key = key_of(topic, text := json.dumps(parameters), by, study)
+    stored = study.briefs.filter(key=key).select_related("job").order_by("created_at").last()
+    return (stored and _standing(stored, by)) or Answer(job=_request(topic, text, key, study, by))
+
+
+def _is_small(study: Study) -> bool:
+    annotations = Annotation.objects.filter(protocol_version__in=list(study.protocol_versions.values_list("pk")))
+    scans = Scan.objects.filter(visit__subject__centre__in=list(study.centres.values_list("pk")))
+    return not any(rows[MAX_ROWS_AT_ONCE:].exists() for rows in (annotations, scans))
+
+
+def _standing(stored: Brief, user: User) -> Answer | None:
+    job = stored.job
+    age = timezone.now() - job.finished_at if job.finished_at else timedelta()
+    if job.state != JobState.DONE:
+        return Answer(job=job) if age < JUST_NOW else None
+    since = data_changes(stored.study).filter(id__gt=stored.data_version)
+    if not TOPICS[stored.topic].is_live or not since.exists():
+        return Answer(json.loads(stored.content))
+    # People expect to see what they changed themselves.
+    if age > STANDS or (age > JUST_NOW and since.filter(actor=user).exists()):
+        return None
+    return Answer(json.loads(stored.content), as_of=job.started_at)
+
+
+@transaction.atomic
+def _request(topic: str, parameters: str, key: str, study: Study, user: User) -> Job:
+    own = Job.objects.filter(study=study, brief__created_by=user)
+    # Someone who ticks one criterion after another waits for the last alone.
+    own.filter(brief__topic=topic, state=JobState.QUEUED).delete()
+    own.filter(brief__key=key).delete()
+    Job.objects.filter(brief__study=study, brief__created_at__lt=timezone.now() - KEPT).delete()
+    centres = access.data_centres(user).filter(study=study)
+    job = queue.enqueue("briefs", TOPICS[topic].title, {}, study=study, centres=centres, by=user)
+    Brief.objects.create(study=study, job=job, topic=topic, parameters=parameters, key=key, created_by=user)
+    return job
+
+
+def suggestions(version: ProtocolVersion, n: int, *, by: User) -> tuple[list[Suggestion], Answer]:
+    """The scans worth annotating. A new model or session changes them, though it changes no data."""
+    sessions = version.study.annotation_sessions
+    state = {
+        "model": str(active_model(version)),
+        "sessions": [sessions.count(), sessions.filter(closed_at=None).count()],
+    }
+    answer = brief("suggestions", version.study, version=str(version.pk), n=n, **state, by=by)
+    rows = answer.content.get("suggestions", [])
+    still = access.managed_scans(by).filter(pk__in=[key for key, *_ in rows]).select_related("visit__subject__centre")
+    scans = {str(scan.pk): scan for scan in still}
+    return [Suggestion(scans[key], score, reasons) for key, score, reasons in rows if key in scans], answer
