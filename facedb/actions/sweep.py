@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from uuid import UUID
 
 from django.core.files.storage import default_storage
-from django.db import connection, transaction
+from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
 from facedb import files, loose_files, stored
@@ -47,26 +47,49 @@ def discard(name: str) -> None:
 
 
 def compact() -> bool:
-    """Have the database let go of deleted rows. Return False if a reader from before the erasure still holds them."""
+    """Have the database let go of deleted rows. Return False if a long reader, such as a backup, is in the way."""
+    return _compact_postgresql() if connection.vendor == "postgresql" else _compact_sqlite()
+
+
+def _compact_postgresql() -> bool:
     with connection.cursor() as cursor:
-        if connection.vendor == "postgresql":
-            # The planner's statistics hold samples of each column.
-            tables = map(connection.ops.quote_name, connection.introspection.django_table_names(only_existing=True))
-            cursor.execute(f"VACUUM (ANALYZE) {', '.join(tables)}")
-            return True
-        cursor.execute("PRAGMA busy_timeout")
-        (usual_ms,) = cursor.fetchone()
-
-        def empty_log() -> bool:
-            # Writers wait while this does.
-            cursor.execute(f"PRAGMA busy_timeout = {WAIT_MS}")
-            try:
-                return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
-            finally:
-                cursor.execute(f"PRAGMA busy_timeout = {usual_ms}")
-
-        if not empty_log():
+        # The planner's statistics hold samples of each column.
+        tables = connection.introspection.django_table_names(only_existing=True)
+        cursor.execute(f"VACUUM (ANALYZE) {', '.join(map(connection.ops.quote_name, tables))}")
+        # A table that is now empty keeps its old samples, until a column is given its type anew.
+        cursor.execute(
+            """SELECT format('ALTER TABLE %%I ALTER %%I TYPE %%s', relname, a.attname, format_type(atttypid, atttypmod))
+            FROM pg_class c JOIN pg_attribute a ON attrelid = c.oid
+            JOIN pg_stats s ON tablename = relname AND s.attname = a.attname AND schemaname = current_schema()
+            WHERE relname = ANY(%s) AND pg_table_is_visible(c.oid) AND reltuples = 0 AND atttypid <> 'uuid'::regtype
+            AND attidentity = ''""",
+            [tables],
+        )
+        try:
+            for (statement,) in cursor.fetchall():
+                with transaction.atomic():
+                    cursor.execute(f"SET LOCAL lock_timeout = {WAIT_MS}")
+                    cursor.execute(statement)
+        except OperationalError:
             return False
+    return True
+
+
+def _compact_sqlite() -> bool:
+    if not _empty_write_ahead_log():
+        return False
+    with connection.cursor() as cursor:
         # secure_delete misses the copies that a row leaves behind when it moves between pages.
         cursor.execute("VACUUM")
-        return empty_log()
+    return _empty_write_ahead_log()
+
+
+def _empty_write_ahead_log() -> bool:
+    with connection.cursor() as cursor:
+        (usual_ms,) = cursor.execute("PRAGMA busy_timeout").fetchone()
+        # Writers wait for as long as this waits for readers.
+        cursor.execute(f"PRAGMA busy_timeout = {WAIT_MS}")
+        try:
+            return not cursor.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+        finally:
+            cursor.execute(f"PRAGMA busy_timeout = {usual_ms}")

@@ -1,0 +1,143 @@
+import csv
+import io
+
+import pytest
+from django.core.exceptions import PermissionDenied
+from django.urls import reverse
+
+from facedb import access, cephalometry_downloads
+from facedb.access.datasets import lapse
+from facedb.access.grades import current_ratings
+from facedb.actions import transfers
+from facedb.actions.grades import submit_grades
+from facedb.actions.refiling import refile
+from facedb.actions.scans import set_scale
+from facedb.actions.withdrawals import erase
+from facedb.errors import Refused
+from facedb.models import Annotation, AuditEvent, Scan, Still, Visit
+from facedb.queries.analyses import data_version
+from facedb.queries.lineage import withdrawal_notice
+from facedb.queries.outdated import why_outdated
+from facedb.queries.transfers import Pairing
+from tests.cephalometry.pairs import stored_pair
+from tests.datasets.studies import exported
+from tests.lifecycle import studies
+from tests.palsy import planted
+from tests.sessions import work
+
+
+def visit_of(cast, pseudonym, centre=None, label="1", **fields):
+    return Visit.objects.get_or_create(subject=cast.subject(pseudonym, centre, **fields), label=label)[0]
+
+
+def column(data, name):
+    return {row[name] for row in csv.DictReader(io.StringIO(data.decode("utf-8-sig")))}
+
+
+def test_a_refiled_scan_leaves_its_dataset_as_frozen_and_marks_all_that_came_of_it(cast, learner, client_of):
+    by, scan = cast.coordinator, studies.enrol(cast, range(6))[0]
+    dataset = studies.frozen(cast, shares=(100, 0, 0))
+    model, before, version = studies.trained(cast, dataset), exported(by, dataset, "csv"), data_version(cast.study)
+    client, owner = client_of(by), visit_of(cast, "True-owner", cast.b, consent=studies.BOTH)
+    asked = {"centre": cast.b.pk, "subject": "True-owner", "visit": "1", "reason": "Wrong folder"}
+    url = reverse("scan-refile", args=[scan.pk])
+    assert b"has no visit 2" in client.post(url, asked | {"visit": "2"}).content
+
+    client.post(url, asked)
+
+    assert Scan.objects.get(pk=scan.pk).visit == owner
+    event = AuditEvent.objects.get(verb="scan.refiled")
+    assert (event.actor, event.reason, event.subject_id) == (by, "Wrong folder", owner.subject_id)
+    assert data_version(cast.study) > version
+    assert exported(by, dataset, "csv") == before
+    assert "1 scan since refiled" in client.get(reverse("api-dataset-detail", args=[dataset.pk])).json()["outdated"]
+    pages = [
+        reverse("datasets", args=[cast.study.pk]),
+        reverse("dataset", args=[cast.study.pk, dataset.pk]),
+        reverse("model", args=[cast.study.pk, model.pk]),
+        reverse("analysis", args=[cast.study.pk, "reliability"]) + f"?dataset={dataset.pk}",
+    ]
+    assert [page for page in pages if b"1 scan since refiled" not in client.get(page).content] == []
+
+    # The face in the dataset and the model is now known to be the new subject's.
+    erasure = erase(owner.subject, "True-owner", by=by)
+    assert [*erasure.datasets.all(), *erasure.model_versions.all()] == [dataset, model]
+
+
+def test_a_dataset_and_model_close_if_the_true_subject_has_not_consented_and_open_if_it_is_moved_back(cast, learner):
+    by, scan = cast.coordinator, studies.enrol(cast, range(6))[0]
+    home, dataset = scan.visit, studies.frozen(cast, shares=(100, 0, 0))
+    model = studies.trained(cast, dataset)
+    refile(scan, visit_of(cast, "Never asked", consent=()), "Wrong folder", by=by)
+    assert lapse(dataset)
+    assert withdrawal_notice(model)
+    refile(scan, home, "It was right after all", by=by)
+    assert lapse(dataset) == withdrawal_notice(model) == why_outdated(dataset, by) == why_outdated(model, by) == ""
+
+
+def test_what_cannot_be_refiled(cast):
+    by, scan, twin = cast.coordinator, *(cast.scan(name, sha256="a" * 64) for name in ("P", "Q"))
+    for visit, reason, words in [
+        (visit_of(cast, "R"), " ", "Say why"),
+        (scan.visit, "x", "there already"),
+        (twin.visit, "x", "same file"),
+    ]:
+        with pytest.raises(Refused, match=words):
+            refile(scan, visit, reason, by=by)
+    for coordinator in (cast.coordinator_a, cast.coordinator_b):
+        with pytest.raises(PermissionDenied):
+            refile(scan, visit_of(cast, "R", cast.b), "x", by=coordinator)
+
+
+def test_at_another_centre_submitted_work_stays_and_open_work_is_withdrawn(cast):
+    by, (scan,) = cast.coordinator, work.scans(cast)
+    session = work.session_of(cast, [scan], [cast.annotator_a, cast.annotator_a2])
+    work.hand_in(work.queue(cast.annotator_a)[0])
+    refile(scan, visit_of(cast, "P", cast.b), "Wrong centre", by=by)
+    assert (session.cases.get().state, scan.annotations.count()) == ("done", 1)
+    assert "1 scan moved" in why_outdated(session, by)
+    assert not access.visible_scans(cast.coordinator_a).exists()
+
+
+def test_stills_go_with_their_clip_and_the_grade_of_a_visit_that_lost_it_is_taken_back(cast):
+    by, clip = cast.coordinator, planted.tracked(cast, "P")
+    rest, still = (planted.photograph(cast, "P", name, number=n) for n, name in enumerate(("rest", "clip frame")))
+    Still.objects.create(clip=clip, frame=0, scan=still)
+    session = work.session_of(cast, [rest], [cast.annotator_a], mode="rating", rating_scales=["house_brackmann"])
+    submit_grades(work.queue(cast.annotator_a)[0].pk, {"house_brackmann": 3}, by=cast.annotator_a)
+    assert current_ratings().exists()
+    with pytest.raises(Refused, match="Refile the clip"):
+        refile(still, owner := visit_of(cast, "Q"), "x", by=by)
+
+    refile(clip, owner, "Wrong folder", by=by)
+
+    assert set(owner.scans.all()) == {clip, still}
+    assert not current_ratings().exists()
+    assert "taken back" in why_outdated(session, by)
+    assert all("Palsy sets" in why_outdated(each.subject, by) for each in (owner, rest.visit))
+
+
+def test_an_outdated_transfer_is_flagged_in_files_and_one_between_two_subjects_is_void(cast):
+    by, pair = cast.coordinator, stored_pair(cast)
+    made = transfers.transfer(Pairing(by, pair.photograph))
+
+    def flags(name):
+        dataset = studies.frozen(cast, name, kind="lateral_photo", track="skeletal")
+        live = b"".join(cephalometry_downloads.analyses(cast.study, scan=pair.photograph.pk, by=by))
+        return dataset, column(live, "transfer_outdated") | column(exported(by, dataset, "csv"), "transfer_outdated")
+
+    first, flagged = flags("Before")
+    assert ({float(each) for each in flagged}, why_outdated(first, by)) == ({0}, "")
+    set_scale(pair.radiograph, 0.2, by=by)
+    assert {float(each) for each in flags("After")[1]} == {1}
+    assert "1 transfer whose radiograph" in why_outdated(first, by)
+
+    refile(pair.radiograph, owner := visit_of(cast, "Other"), "Wrong patient", by=by)
+
+    photograph = Scan.objects.get(pk=pair.photograph.pk)
+    assert (photograph.scale, photograph.visit.covariates) == (None, {})
+    assert not access.usable_annotations(by).filter(pk=made.annotation_id).exists()
+    # Those points are the other subject's skeleton.
+    erase(owner.subject, "Other", by=by)
+    assert [each.source.name for each in Annotation.objects.all()] == ["Clicker"]
+    assert lapse(cast.study.datasets.get(name="Before"))
