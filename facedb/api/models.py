@@ -20,6 +20,7 @@ from facedb.actions.evaluations import SPLITS, request_evaluation
 from facedb.actions.model_versions import import_model
 from facedb.actions.training import MAX_MEMBERS, start_training
 from facedb.api.analyses import ParameterSerializer
+from facedb.api.outdated import Outdated
 from facedb.api.resources import Reference, Resource, file_of, id_filter
 from facedb.api.studies import JobSerializer, StudyFilter
 from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, Role, TrainingRun, User
@@ -57,12 +58,13 @@ class ProvenanceSerializer(serializers.ModelSerializer):
     n_scans = serializers.IntegerField(source="about.n_scans", allow_null=True)
     is_simulated = serializers.BooleanField(source="about.is_simulated", default=False)
     notice = serializers.SerializerMethodField(help_text="Why it may no longer be exported or fine-tuned, if so.")
+    outdated = Outdated()
 
     class Meta:
         model = ModelVersion
         fields = (
             "note", "dataset", "centres", "parameters", "seed", "ancestors", "n_subjects", "n_scans", "is_simulated",
-            "notice",
+            "notice", "outdated",
         )  # fmt: skip
 
     def get_notice(self, version: ModelVersion) -> str:
@@ -173,12 +175,13 @@ class EvaluationSerializer(serializers.ModelSerializer):
     message = serializers.CharField(source="run.job.message")
     summary = serializers.JSONField(source="run.inputs")
     analysis_run = serializers.UUIDField(source="run_id", help_text="It has the result, the figures and the files.")
+    outdated = Outdated("run.dataset")
 
     class Meta:
         model = Evaluation
         fields = (
             "id", "model_version", "against", "dataset", "split", "job", "state", "message", "summary", "analysis_run",
-            "created_at",
+            "outdated", "created_at",
         )  # fmt: skip
 
 
