@@ -14,6 +14,9 @@ Run the system
   demo              start a simulated study, with an account for each role
   serve             start a real installation: the web server and its workers
   workers           start workers alone, to add a machine to an installation
+  backup            write the whole installation to one encrypted file, while people work
+  restore           restore a backup into an empty installation, on SQLite or PostgreSQL
+  verify            check the database, files, datasets and audit trail, or a backup
 
 Work on files, with no database
   landmark          find the landmarks of 3D scans or photographs, and write them as CSV

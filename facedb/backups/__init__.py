@@ -1,0 +1,1 @@
+"""Back up, restore and verify an installation. docs/operation.md describes the format."""
