@@ -11,6 +11,7 @@ from facedb import access, files
 from facedb.access.withdrawals import left_in_finished_work
 from facedb.models import DatasetScan, Erasure, ModelVersion, Purpose, Refiling, Scan, SeenSubject, Subject, TrainingRun
 from landmarking.engines.model_file import About, read_about
+from landmarking.errors import UnreadableFile
 
 
 def ancestor_sha256s(version: ModelVersion) -> list[str]:
@@ -51,7 +52,10 @@ def seen_subjects(version: ModelVersion, subject_ids: Collection[UUID]) -> set[U
 
 def has_seen_any(version: ModelVersion, sha256s: Collection[str]) -> bool:
     """Whether a study's version or an ancestor has seen one of these original files."""
-    return any(map(_about(version.weights_sha256).has_seen, sha256s))
+    try:
+        return any(map(_about(version.weights_sha256).has_seen, sha256s))
+    except (FileNotFoundError, UnreadableFile):
+        return False  # a lost model must not stand in the way of an erasure
 
 
 @lru_cache(maxsize=16)

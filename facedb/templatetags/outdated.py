@@ -15,5 +15,5 @@ register.filter(why_outdated)
 @register.simple_tag(takes_context=True)
 def outdated(context: template.RequestContext, row: Any) -> str:
     notice = why_outdated(row, context["user"])
-    heading = "Refiled." if isinstance(row, Scan | Subject) else "Out of date."
-    return notice and format_html('<div class="alert alert-warning"><strong>{}</strong> {}</div>', heading, notice)
+    style = ("secondary", "Refiled.") if isinstance(row, Scan | Subject) else ("warning", "Out of date.")
+    return notice and format_html('<div class="alert alert-{}"><strong>{}</strong> {}</div>', *style, notice)
