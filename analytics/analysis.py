@@ -3,9 +3,10 @@
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from functools import wraps
+from typing import Any, Literal, TypeVar
 
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from analytics.cohort import Cohort
@@ -15,6 +16,7 @@ from analytics.results import Result, Section, plain
 from analytics.selection import prepare, select
 
 Options = Mapping[str, Any]
+T = TypeVar("T")
 MAX_TEXT, MAX_VALUES, MAX_NUMBERS = 200, 200, 8
 # The questions under which analyses are listed, each with a short name for menus.
 TOPICS = {
@@ -82,6 +84,14 @@ class Parameter:
         return value
 
 
+def checked(owner: str, parameters: Iterable[Parameter], given: Mapping[str, Any]) -> dict[str, Any]:
+    """Return every parameter's checked value. Raises BadParameter."""
+    known = {parameter.name: parameter for parameter in parameters}
+    if unknown := sorted(set(given) - set(known)):
+        raise BadParameter(f"{owner} has no parameter '{unknown[0][:50]}'. It has: {', '.join(known) or 'none'}.")
+    return {name: parameter.parse(given.get(name, ())) for name, parameter in known.items()}
+
+
 def _several(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
@@ -124,6 +134,15 @@ class Part:
         return Section(not_estimable=str(reason), key=self.key, title=self.title)
 
 
+def shared(compute: Callable[[Cohort, Options], T]) -> Callable[[Cohort, Options], T]:
+    """Work a thing out once, however many sections of an analysis ask for it."""
+
+    def keyed(cohort: Cohort, settings: tuple[tuple[str, object], ...]) -> T:
+        return compute(cohort, dict(settings))
+
+    return wraps(compute)(lambda cohort, options: cohort.once(keyed, tuple(options.items())))
+
+
 def part(key: str, title: str, *parameters: Parameter) -> Callable[[Callable[[Cohort, Options], Section]], Part]:
     return lambda compute: Part(key, title, compute, parameters)
 
@@ -162,10 +181,7 @@ class Analysis:
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return every parameter's checked value. Raises BadParameter."""
-        known = {parameter.name: parameter for parameter in self.parameters}
-        if unknown := sorted(set(given) - set(known)):
-            raise BadParameter(f"{self.name} has no parameter '{unknown[0][:50]}'. It has: {', '.join(known)}.")
-        return {name: parameter.parse(given.get(name, ())) for name, parameter in known.items()}
+        return checked(self.name, self.parameters, given)
 
     def changed(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return the checked values that are not the defaults, in one form for all equal requests."""

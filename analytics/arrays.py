@@ -1,4 +1,4 @@
-"""Names for the kinds of array that the packages pass around."""
+"""Names for the kinds of array that the packages pass around, and what is done to all of them."""
 
 from typing import Any
 
@@ -15,3 +15,8 @@ def blocks(values: NDArray[Any], n_values: int = 200_000) -> list[slice]:
     """Cut the first axis into runs whose temporary arrays stay small, and so in the processor's cache."""
     size = max(n_values * len(values) // max(values.size, 1), 1)
     return [slice(start, start + size) for start in range(0, len(values), size)]
+
+
+def lengths(vectors: FloatArray) -> FloatArray:
+    """Along the last axis, several times as fast as `np.linalg.norm` where that is short."""
+    return np.sqrt(np.einsum("...d,...d->...", vectors, vectors))

@@ -152,8 +152,9 @@ class Cohort:
     noun: str = "rating"  # what a placement is called where there are no landmarks
 
     def __post_init__(self) -> None:
-        possible = tuple(each for each in self.measurements if set(each.landmarks) <= set(self.landmarks))
-        object.__setattr__(self, "measurements", possible)
+        possible = [each for each in self.measurements if set(each.landmarks) <= set(self.landmarks)]
+        is_solid = self.points.shape[2] == 3
+        object.__setattr__(self, "measurements", tuple(m for m in possible if is_solid or not m.rule.needs_3d))
 
     @classmethod
     def empty(cls) -> "Cohort":

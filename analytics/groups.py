@@ -55,6 +55,11 @@ def means(values: FloatArray, group: IntArray, n_groups: int | None = None) -> F
     return ratio(*sums_and_counts(values, group, n_groups))
 
 
+def means_of_each(values: FloatArray, key: IntArray) -> FloatArray:
+    """As `means`, with a row only for the keys that occur."""
+    return means(values, codes(key)[0])
+
+
 def ratio(above: FloatArray, below: FloatArray | IntArray | float) -> FloatArray:
     """Divide, with NaN for 0/0 and infinity for x/0, and no warning."""
     with np.errstate(divide="ignore", invalid="ignore"):

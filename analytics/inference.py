@@ -3,14 +3,15 @@
 Rows are independent, so pass one row per subject. NaN is a gap, and an estimate from too few rows is NaN.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import NormalDist
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from analytics import groups
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.groups import ratio
 from analytics.lazy import special
 
@@ -37,6 +38,9 @@ class Interval:
             np.stack([each.lower for each in intervals], axis),
             np.stack([each.upper for each in intervals], axis),
         )
+
+
+NO_INTERVAL = Interval(*np.full(3, np.nan))
 
 
 @dataclass(frozen=True)
@@ -66,6 +70,14 @@ class TTest:
         return Interval(self.estimate, self.estimate - half, self.estimate + half)
 
 
+Estimates = TypeVar("Estimates", Interval, TTest)
+
+
+def interleaved(parts: Sequence[Estimates]) -> Estimates:
+    """Join estimates of the same variables into one, with each variable's in turn, as the rows of a table."""
+    return type(parts[0])(**{key: np.stack([vars(each)[key] for each in parts], -1).ravel() for key in vars(parts[0])})
+
+
 def t_quantile(df: FloatArray | IntArray) -> FloatArray:
     return special.stdtrit(np.where(df > 0, df, np.nan), (1 + CONFIDENCE) / 2)
 
@@ -76,6 +88,11 @@ def count(values: FloatArray) -> IntArray:
 
 def mean(values: FloatArray) -> FloatArray:
     return ratio(np.nansum(values, axis=0), count(values))
+
+
+def with_overall(values: FloatArray, shown: BoolArray | slice = slice(None)) -> FloatArray:
+    """Return the columns to show, and after them each row's mean of all."""
+    return np.column_stack([values[:, shown], mean(values.T)])
 
 
 def sd(values: FloatArray) -> FloatArray:

@@ -204,6 +204,11 @@ def estimate(key: str, label: str, values: Interval, digits: int = 2, style: Sty
     return column, [values.estimate, values.lower, values.upper]
 
 
+def estimates_in(rows: list[Row], key: str) -> Interval:
+    """Read back a column that `estimate` made."""
+    return Interval(*np.array([[row[key + end] for end in ("", "_lower", "_upper")] for row in rows], dtype=float).T)
+
+
 def phrase(value: Interval, unit: str, digits: int = 2) -> str:
     """Put one estimate into a sentence: '1.26 mm (95% CI 1.20 to 1.33)'."""
     estimate = f"{value.estimate:z.{digits}f}{' ' * (unit not in ('', '%', '°'))}{unit}"

@@ -1,10 +1,13 @@
 """Apply the filters that every analysis shares, and list what they can be set to."""
 
-from collections.abc import Mapping
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analytics.arrays import BoolArray
 from analytics.cohort import Cohort, in_words
@@ -13,6 +16,8 @@ from analytics.geometry.common_frame import to_common_frame
 from analytics.inference import count
 
 MAX_LEVELS = 30
+FIRST_VISIT = re.compile(r"(?i)pre|before|base|initial|screen")
+"""How the label of a subject's first visit may begin. By the alphabet, "post" would come before "pre"."""
 ANNOTATORS = "annotators"
 """As a source or a reference: the independent annotators together."""
 CENTROID_SIZE = "size"
@@ -83,11 +88,36 @@ def levels(cohort: Cohort, factor: str) -> list[str]:
     return found if len(found) <= MAX_LEVELS and factor != "family" else []
 
 
+def varying(cohort: Cohort) -> dict[str, list[str]]:
+    """Return the factors that sort the cohort into groups, with their levels."""
+    return {name: found for name in cohort.scans.factors if len(found := levels(cohort, name)) > 1}
+
+
+def covariate(cohort: Cohort, *names: str) -> NDArray[Any]:
+    """Return the first of these that is recorded, for each scan: texts with "" for unknown, or numbers with NaN."""
+    known = {**cohort.scans.factors, **cohort.scans.numbers}
+    for name in names:
+        if name in known:
+            return known[name]
+    there = f" There is: {in_words(list(known), MAX_LEVELS)}." * bool(known)
+    raise NotEstimable(f"Nothing is recorded about '{names[0]}'.{there}")
+
+
+def is_known(values: NDArray[Any]) -> BoolArray:
+    return np.asarray(np.isfinite(values) if values.dtype.kind == "f" else values != "")
+
+
+def check_spelling(name: str, groups: Sequence[str]) -> None:
+    counts = Counter(map(str.casefold, groups))
+    if twice := [each for each in groups if counts[each.casefold()] > 1]:
+        raise NotEstimable(f"The {name} is spelt both {in_words(twice)}. Use one spelling.")
+
+
 def offers(cohort: Cohort) -> dict[str, list[tuple[str, str]]]:
     """Return the (value, label) pairs that a form offers for each `Parameter.offers`."""
     sources = sorted((cohort.sources[index] for index in cohort.sources_of()), key=lambda source: source.label)
     together = [(ANNOTATORS, "Annotators")] if any(source.kind == "person" for source in sources) else []
-    factors = {name: found for name in cohort.scans.factors if len(found := levels(cohort, name)) > 1}
+    factors = varying(cohort)
     numbers = [*cohort.scans.numbers, CENTROID_SIZE]
     measurements = [each.name for each in cohort.measurements]
     return {

@@ -13,12 +13,12 @@ from analytics.arrays import FloatArray
 from analytics.cohort import in_words
 from analytics.geometry.anatomy import pairs_by_suffix
 from analytics.geometry.procrustes import mean_shape
-from landmarking.cohorts import TOOL_NAMES
 from landmarking.engines.base import Example
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
 from landmarking.formats.scans import read_scan, suffixes_of
 from landmarking.formats.tables import MISSING, BadRows, Problem, Table, read_table
+from landmarking.placed import TOOL_NAMES
 from landmarking.protocols import Landmark, Protocol, builtin_protocols, load_protocol
 
 SPLITS = {

@@ -1,39 +1,26 @@
 """Turn users' tables into cohorts, which is what analyses take."""
 
-import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from typing import Any, cast, get_args
 
 import numpy as np
 
 from analytics import groups
-from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.arrays import BoolArray
 from analytics.cephalometry.skeleton import SKELETAL_NAMES
-from analytics.cohort import Cohort, Scans, Source, SourceKind, Template, in_words
+from analytics.cohort import Cohort, Template
 from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import fit
 from analytics.lazy import pd
-from analytics.measurements import USUAL
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements, placing_dates
+from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_table
-from landmarking.protocols import Protocol, builtin_protocols, load_protocol
+from landmarking.placed import NOT_COVARIATES, YES, numbers_of, placed_cohort
+from landmarking.protocols import Protocol, builtin_protocols, load_protocol, usual_measurements
 
 UNITS = {"mm": ("mm", 1), "cm": ("mm", 10), "m": ("mm", 1000), "px": ("px", 1)}
 # From a premature baby to the largest adult, with room to spare, as a share of an average adult.
 HUMAN_SIZE = (0.25, 2)
-# Raters with such names are software, unless the caller or a `rater_kind` column says who is.
-TOOL_NAMES = re.compile(
-    r"(?<![a-z])(meshmonk|cliniface|facedb|emotrics|dlib|mediapipe|alpaca|cnn|model|tool|auto(matic|mated)?)(?![a-z])",
-    re.IGNORECASE,
-)
-YES = ("1", "true", "yes")
-# Columns that describe a placement or a file rather than a subject.
-NOT_COVARIATES = frozenset(
-    {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
-    | {"status", "specimen", "file", "estimate", "has_estimates"}
-)
 NOT_RATINGS = NOT_COVARIATES | {"family", "age", "age_years", "sex", "device", "group", "date", "session", "occasion"}
 
 
@@ -93,18 +80,19 @@ def landmark_cohort(
     if swap_sides:
         points = points[:, swapped_order(len(names), twins)]
         cautions.append("Left and right were swapped, as asked.")
-    if unit == "px" and (scales := _numbers(table, "mm_per_px", found)) is not None and (scales > 0).all():
+    if unit == "px" and (scales := numbers_of(table, "mm_per_px", found)) is not None and (scales > 0).all():
         points, unit = points * scales[:, None, None], "mm"
     if len(set(found.extra.get("protocol_version", ()))) > 1:
         cautions.append("The table mixes protocol versions. Leave out any landmark that they define differently.")
     cohort = placed_cohort(table, found, tools, points=points, landmarks=names, unit=unit, pairs=tuple(twins))
     known = {landmark.name: landmark.label for landmark in protocol.landmarks} if protocol else {}
+    own = protocol.measurements if protocol and "lateral_photo" in protocol.scan_kinds else ()
     cohort = replace(
         cohort,
         unpaired=tuple(i for i, name in enumerate(names) if name[-2:].casefold() in ("_l", "_r") and i not in paired),
         labels=known,
         estimates=tuple(name for name in names if name in SKELETAL_NAMES) * bool(estimated_rows(table).any()),
-        measurements=protocol.measurements if protocol and "lateral_photo" in protocol.scan_kinds else USUAL,
+        measurements=own or usual_measurements(names, points.shape[2]),
         template=template_of(protocol, names, with_face=with_face) if protocol else None,
         cautions=(*cohort.cautions, *cautions),
     )
@@ -226,89 +214,3 @@ def _check_repeats(table: Table, found: Placements, understood: set[str]) -> Non
                     f"{table.headings[column]}. Name that column rater, repeat or visit if it is one. If it says what "
                     "was measured, give each measurement a column of its own. Otherwise remove it."
                 )
-
-
-def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:
-    subject = groups.codes(_codes(found.centres), _codes(found.subjects))[0]
-    scan, first = groups.codes(subject, _codes(found.visits), _codes(found.scans))
-    kinds, cautions = _kinds(found, tools)
-    source, first_of_source = groups.codes(_codes(found.raters, sort=False), _codes(kinds))
-    sources = []
-    for row in first_of_source:
-        label = found.raters[row] or "the rater"
-        label = assisted_label(label) if kinds[row] == "assisted" else label
-        sources.append(Source(label, label, cast(SourceKind, kinds[row])))
-
-    factors, numbers = {}, {}
-    for key, texts in {"centre": found.centres, "visit": found.visits, **found.extra}.items():
-        column = np.array(texts)
-        if key not in NOT_COVARIATES and any(texts) and (column == column[first][scan]).all():
-            as_numbers = (
-                None if key in ("centre", "visit", "device", "family", "group") else _numbers(table, key, found)
-            )
-            if as_numbers is None or len(set(texts) - {""}) <= 2:
-                factors[key] = column[first]
-            else:
-                numbers[key] = as_numbers[first]
-    labels = [
-        " ".join(filter(None, (found.centres[i], found.subjects[i], found.visits[i], found.scans[i]))) for i in first
-    ]
-    order = np.argsort(_codes(found.repeats), kind="stable")
-    placed_on = None
-    if "placed_on" in found.extra:
-        days = np.array(placing_dates(table, found), dtype="datetime64[D]")
-        placed_on = np.where(np.isnat(days), np.nan, days.astype(float))[order]
-    fields["points"] = fields["points"][order]
-    fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}
-    return Cohort(
-        Scans(subject[first], labels, None, factors, numbers, [found.subjects[i] for i in first]),
-        tuple(sources),
-        scan[order],
-        source[order],
-        placed_on=placed_on,
-        cautions=cautions,
-        is_simulated="1" in found.extra.get("simulated", ()),
-        **fields,
-    )
-
-
-def assisted_label(name: str) -> str:
-    return f"{name.removesuffix(' (assisted)')} (assisted)"
-
-
-def _kinds(found: Placements, tools: Collection[str] | None) -> tuple[list[str], tuple[str, ...]]:
-    """Return each placement's kind of source, and what was assumed to get it."""
-    raters, cautions = dict.fromkeys(found.raters), []
-    if unknown := sorted(set(tools or ()) - set(raters)):
-        raise UnreadableFile(f"The table has no rater '{unknown[0]}'. Its raters are {in_words(list(raters))}.")
-    kinds = [kind.casefold() for kind in found.extra.get("rater_kind", [])]
-    if tools is not None or not kinds:
-        if tools is None and (tools := [rater for rater in raters if TOOL_NAMES.search(rater)]):
-            # Where nobody else is left, the question must be how well the tools agree.
-            tools = tools if len(tools) < len(raters) else []
-            cautions += [f"Going by the name, {in_words(tools)} counts as software, not as an annotator."] * bool(tools)
-        kinds = ["tool" if rater in tools else "person" for rater in found.raters]
-    assisted = found.extra.get("assisted", [""] * len(kinds))
-    kinds = [
-        "assisted" if flag.casefold() in YES else kind if kind in get_args(SourceKind) else "tool"
-        for kind, flag in zip(kinds, assisted, strict=True)
-    ]
-    return kinds, tuple(cautions)
-
-
-def _numbers(table: Table, key: str, found: Placements) -> FloatArray | None:
-    """Return each placement's value in a column, if the table has it and it holds only numbers."""
-    if key not in found.extra:
-        return None
-    problems: list[Problem] = []
-    values = table.take(np.searchsorted(table.row_numbers, found.rows)).numbers(key, problems=problems)
-    return None if problems else values
-
-
-def _codes(texts: Sequence[str], *, sort: bool = True) -> IntArray:
-    """Number texts in natural order, so that repeat 10 follows repeat 9, whatever the order of the rows."""
-    codes, distinct = pd.factorize(np.array(texts, dtype=object))
-    if not sort:
-        return codes
-    padded = [re.sub(r"\d+", lambda match: match[0].zfill(20), text) for text in distinct]
-    return np.argsort(np.lexsort((distinct.astype(str), np.array(padded))))[codes]

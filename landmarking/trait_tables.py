@@ -10,10 +10,11 @@ import numpy as np
 from analytics import groups
 from analytics.cohort import Cohort
 from analytics.genetics.relatives import ROLE, zygosity_of
-from landmarking.cohorts import NOT_RATINGS, has_landmarks, landmark_cohort, placed_cohort
+from landmarking.cohorts import NOT_RATINGS, has_landmarks, landmark_cohort
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, IDENTIFIERS, MAX_VALUE, SUBJECT_COLUMNS, placements
 from landmarking.formats.tables import MISSING, BadRows, Problem, Table, read_table
+from landmarking.placed import placed_cohort
 
 SYNONYMS = {
     "family": ("family", "family_id", "fid", "pair", "pair_id", "twin_pair"),
@@ -37,21 +38,18 @@ def read_shapes(name: str, data: bytes, *, tools: Collection[str] | None = None,
         table = _renamed(table, table.find(*others), key)
     # As in R, each specimen is an observation, even where several are of one individual.
     if table.find(*SUBJECT_COLUMNS) not in ("specimen", None) and table.find("specimen") and not table.find("scan"):
-        table = _with(table, "scan", table.cells["specimen"])
+        table = table.with_column("scan", table.cells["specimen"])
     if table.find("zygosity"):
-        odd = [(row, word) for row, word in zip(table.row_numbers.tolist(), table.text("zygosity"), strict=True)]
-        odd = [(row, word) for row, word in odd if zygosity_of(word) is None and word.casefold() not in MISSING]
-        table.report([Problem(row, f"zygosity '{word[:40]}' is neither MZ nor DZ") for row, word in odd], None)
+        codes, words = table.levels("zygosity")
+        is_odd = np.array([zygosity_of(word) is None and word.casefold() not in MISSING for word in words])[codes]
+        odd = zip(table.row_numbers[is_odd].tolist(), codes[is_odd], strict=True)
+        table.report([Problem(row, f"zygosity '{words[code][:40]}' is neither MZ nor DZ") for row, code in odd], None)
     if has_landmarks(table):
         cohort = landmark_cohort(table, tools=tools, **options)
     else:
         members = _members(table)
         cohort = _traits(_long(table, members) if members else table, tools)
-    factors = {
-        key: np.where(np.isin(np.char.lower(texts), list(MISSING)), "", texts)
-        for key, texts in cohort.scans.factors.items()
-    }
-    scans = replace(cohort.scans, factors=factors)
+    scans = cohort.scans
     if table.find("specimen") and table.find("scan") and table.text("specimen") == table.text("scan"):
         specimens = [
             label.rpartition(f"{name} ")[2] for label, name in zip(scans.labels, scans.pseudonyms or (), strict=True)
@@ -59,7 +57,9 @@ def read_shapes(name: str, data: bytes, *, tools: Collection[str] | None = None,
         scans = replace(
             scans,
             labels=specimens,
-            factors=factors | {"specimen": np.array(specimens)} if specimens != scans.pseudonyms else factors,
+            factors={**scans.factors, "specimen": np.array(specimens)}
+            if specimens != scans.pseudonyms
+            else scans.factors,
         )
     return replace(cohort, scans=scans)
 
@@ -117,7 +117,7 @@ def _long(table: Table, members: dict[str, Member]) -> Table:
     """Return a row for each member of each family. Whatever is wrong is found first, while rows have their numbers."""
     identifier = table.find("family", *IDENTIFIERS["subject"]) or table.require("family", "pair")
     table = _renamed(table, identifier, "family")
-    of_row = placements(_with(table, "subject", table.cells["family"])).of_row
+    of_row = placements(table.with_column("subject", table.cells["family"])).of_row
     if (again := table.row_numbers[groups.positions(of_row) > 0]).size:
         raise BadRows(table.name, [Problem(row, f"repeats an earlier row's {identifier}") for row in again.tolist()])
     own = {key for _, columns in members.values() for key in columns.values()}
@@ -136,10 +136,6 @@ def _long(table: Table, members: dict[str, Member]) -> Table:
     cells[ROLE] = np.repeat([role for role, _ in members.values()], len(table)).astype(object)
     rows = np.arange(len(table) * len(members))
     return replace(table, headings={key: key for key in cells}, row_numbers=rows, cells=cells)
-
-
-def _with(table: Table, key: str, cells: np.ndarray) -> Table:
-    return replace(table, headings=table.headings | {key: key}, cells=table.cells | {key: cells})
 
 
 def _renamed(table: Table, old: str | None, new: str) -> Table:

@@ -11,15 +11,15 @@ from analytics import results as r
 from analytics.accuracy.choice import PARAMETERS, choose
 from analytics.accuracy.comparisons import kruskal_wallis, paired
 from analytics.accuracy.covariates import covariates, subject_groups
-from analytics.accuracy.errors import lengths, outer_eye_width
 from analytics.analyses.comparison import paired_table
 from analytics.analysis import Options, part
+from analytics.arrays import lengths, outer_eye_width
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.geometry.anatomy import mirror
 from analytics.inference import Interval
-from analytics.selection import levels
+from analytics.selection import levels, varying
 
 AGE_LIMITS, AGE_GROUPS = (18, 25, 65), ("0 to 17", "18 to 24", "25 to 64", "65 and over")
 ALPHA, PAPER_ALPHA = 0.05, 0.01
@@ -109,10 +109,6 @@ def _is_found(test: r.Row) -> bool:
     return test["p_corrected"] is not None and test["p_corrected"] < ALPHA
 
 
-def _intervals(rows: list[r.Row], key: str) -> Interval:
-    return Interval(*np.array([[row[key + end] for end in ("", "_lower", "_upper")] for row in rows], dtype=float).T)
-
-
 def _label(row: r.Row) -> str:
     return f"{row['covariate']}: {row['subgroup']} (n = {row['n_subjects']})"
 
@@ -135,7 +131,7 @@ def audit(cohort: Cohort, options: Options) -> r.Section:
         answer += f" A bias could be missed where there are fewer than {FEW_SUBJECTS} subjects: {in_words(few)}."
     figures = []
     if subgroups:
-        series = {f"Mean error ({unit}), with 95% CI": {"Error": _intervals(subgroups, "mean_error")}}
+        series = {f"Mean error ({unit}), with 95% CI": {"Error": r.estimates_in(subgroups, "mean_error")}}
         plot = charts.intervals([_label(row) for row in subgroups], series, rules=[0])
         figures.append(r.Figure("error_by_subgroup", "Error in each subgroup", plot))
     tables = [*section.tables[:1], *rms, *section.tables[1:]]
@@ -145,8 +141,7 @@ def audit(cohort: Cohort, options: Options) -> r.Section:
 @part("paired_subgroups", "In each subgroup", *PARAMETERS)
 def paired_subgroups(cohort: Cohort, options: Options) -> r.Section:
     first, second = (source.label for source in cohort.sources[:2])
-    subgroups = [(name, level) for name in cohort.scans.factors for level in levels(cohort, name)]
-    subgroups = [(name, level) for name, level in subgroups if len(levels(cohort, name)) > 1]
+    subgroups = [(name, level) for name, found in varying(cohort).items() for level in found]
     if not subgroups:
         raise NotEstimable("No covariate varies among these subjects.")
     pairs = []

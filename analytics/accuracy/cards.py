@@ -101,10 +101,7 @@ def beside_annotators(cohort: Cohort, options: Options) -> r.Section:
     if len(columns) == 1 or "model" not in columns:
         raise NotEstimable("It takes scans that two annotators placed independently, or that one placed twice.")
     names = [*cohort.landmarks, "All"]
-    means = {
-        key: inference.mean_test(np.column_stack([values, inference.mean(values.T)]))
-        for key, (_, values) in columns.items()
-    }
+    means = {key: inference.mean_test(inference.with_overall(values)) for key, (_, values) in columns.items()}
     said = {
         "model": f"The error of {choice.source_name} is {{}}.",
         "annotator": "An annotator lies {} from the mean of the others.",
@@ -146,10 +143,7 @@ def _calibration(radii_by_name: dict[str, FloatArray], cohort: Cohort, options: 
     if np.isnan(held).all():
         raise NotEstimable("The model gave no radii.")
 
-    def with_all(values: FloatArray) -> FloatArray:
-        return np.column_stack([values, inference.mean(values.T)])
-
-    coverage, names = inference.share(with_all(held), found.subject), [*cohort.landmarks, "All"]
+    coverage, names = inference.share(inference.with_overall(held), found.subject), [*cohort.landmarks, "All"]
     overall = coverage[-1]
     answer = f"The true point lies within the model's 95% radius {overall.estimate:.1%} of the time" + (
         f" (95% CI {overall.lower:.1%} to {overall.upper:.1%})." if np.isfinite(overall.lower) else "."
@@ -168,8 +162,10 @@ def _calibration(radii_by_name: dict[str, FloatArray], cohort: Cohort, options: 
                 "calibration",
                 "How often the 95% radius holds the true point",
                 r.text("landmark", "Landmark", names),
-                r.count("n_subjects", "Subjects", inference.count(found.by_subject(with_all(held)))),
-                r.number("radius95", f"Mean radius, {unit}", inference.mean(found.by_subject(with_all(radii)))),
+                r.count("n_subjects", "Subjects", inference.count(found.by_subject(inference.with_overall(held)))),
+                r.number(
+                    "radius95", f"Mean radius, {unit}", inference.mean(found.by_subject(inference.with_overall(radii)))
+                ),
                 r.estimate("coverage", "Within it", coverage, 1, "percent_interval"),
                 detail=len(names) > 40,
             )

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics import groups, inference
-from analytics.accuracy.errors import Errors, errors, lengths
-from analytics.arrays import FloatArray, IntArray
+from analytics.accuracy.errors import Errors, errors
+from analytics.arrays import FloatArray, IntArray, lengths
 from analytics.cohort import Cohort
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import align
-from analytics.inference import Interval, with_ties
+from analytics.inference import NO_INTERVAL, Interval, with_ties
 from analytics.lazy import special, stats
 
 
@@ -61,7 +61,7 @@ def rho_or_nan(x: FloatArray, y: FloatArray) -> Interval:
     try:
         return spearman(x, y)[0]
     except NotEstimable:
-        return Interval(*np.full(3, np.nan))
+        return NO_INTERVAL
 
 
 def paired(first: Errors, second: Errors) -> tuple[FloatArray, FloatArray]:

@@ -12,8 +12,8 @@ from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort, in_words
 from analytics.errors import NotEstimable
 from analytics.figures import charts
-from analytics.inference import Interval
-from analytics.selection import levels
+from analytics.inference import NO_INTERVAL, Interval
+from analytics.selection import varying
 
 AGAINST = Parameter(
     "against",
@@ -21,13 +21,12 @@ AGAINST = Parameter(
     "A covariate, or a measurement of the reference, to plot the error against and to test for each landmark.",
     offers="covariates",
 )
-NO_INTERVAL = Interval(*np.full(3, np.nan))
 
 
 @part("covariates", "Error by subgroup and covariate", *PARAMETERS, AGAINST)
 def covariates(cohort: Cohort, options: Options) -> r.Section:
     errors = choose(cohort, options).errors()
-    factors = {name: found for name in cohort.scans.factors if len(found := levels(cohort, name)) > 1}
+    factors = varying(cohort)
     numbers = {name: errors.by_subject(values[errors.scan]) for name, values in cohort.scans.numbers.items()}
     numbers = {name: values for name, values in numbers.items() if inference.count(values)}
     for each in cohort.measurements:

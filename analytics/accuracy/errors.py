@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from analytics import groups, inference
-from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray, lengths
 from analytics.cohort import Cohort
 from analytics.geometry.procrustes import align
 
@@ -48,7 +48,7 @@ class Errors:
 
     def by_subject(self, values: FloatArray) -> FloatArray:
         """Average (n_rows, ...) values within each subject, who then counts once however many scans they have."""
-        return groups.means(values, groups.codes(self.subject)[0])
+        return groups.means_of_each(values, self.subject)
 
     def overall(self, values: FloatArray) -> FloatArray:
         """Return each subject's mean of (n_rows, n_landmarks) values."""
@@ -87,10 +87,6 @@ def outer_eye_width(points: FloatArray, landmarks: tuple[str, ...]) -> FloatArra
             width = lengths(points[:, landmarks.index(left)] - points[:, landmarks.index(right)])
             return np.where(width > 0, width, np.nan)
     return None
-
-
-def lengths(vectors: FloatArray) -> FloatArray:
-    return np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
 
 
 @dataclass(frozen=True)

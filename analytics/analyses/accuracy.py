@@ -1,5 +1,7 @@
 """How far a model, tool or annotator lies from a reference, landmark by landmark."""
 
+from functools import partial
+
 import numpy as np
 
 from analytics import groups, inference
@@ -33,9 +35,7 @@ def error(cohort: Cohort, options: Options) -> r.Section:
     shown = errors.scored.any(axis=0)
     names = [*np.array(cohort.landmarks)[shown].tolist(), "All"]
 
-    def with_all(values: FloatArray) -> FloatArray:
-        return np.column_stack([values[:, shown], inference.mean(values.T)])
-
+    with_all = partial(inference.with_overall, shown=shown)
     mean = inference.mean_test(errors.by_subject(with_all(errors.distance)))
     sd = np.append(inference.sd(errors.distance)[shown], inference.sd(errors.distance.ravel()))
     rates = {limit: inference.share(with_all(errors.hits(limit)), errors.subject) for limit in options["thresholds"]}

@@ -120,15 +120,9 @@ def limits(cohort: Cohort, options: Options) -> r.Section:
             detail=len(labels) > 1,
         ),
     ]
-    lines = {"Upper limit": found.upper_limit, "Bias": found.bias.interval, "Lower limit": found.lower_limit}
     in_unit = f" ({unit})" if unit else ""
-    plot = charts.scatter(
-        (first + second)[:, index] / 2,
-        (first - second)[:, index],
-        f"Mean of the two{in_unit}",
-        f"{names[0]} less {names[1]}{in_unit}",
-        levels={name: line[index] for name, line in lines.items()},
-    )
+    titles = f"Mean of the two{in_unit}", f"{names[0]} less {names[1]}{in_unit}"
+    plot = charts.bland_altman(first, second, found, index, *titles)
     n_fixed, n_sloped = ((inference.bonferroni(test.p) < 0.05).sum() for test in (found.bias, found.slope))
     answer = (
         f"For {labels[index]}, {names[0]} less {names[1]} is {r.phrase(found.bias.interval[index], unit)}, and 95% of "

@@ -45,7 +45,7 @@ def _beside_baseline(errors: Iterable[FloatArray], label: str) -> list[r.Filled]
 
 def _by_class(found: Validation, values: FloatArray) -> FloatArray:
     """From (n_rows, n) to (n_subjects, 3 n), class by class. A subject has NaN in the other classes' columns."""
-    return found.by_subject(np.hstack([np.where((found.classes == c)[:, None], values, np.nan) for c in CLASSES]))
+    return found.model.by_subject(np.hstack([np.where((found.classes == c)[:, None], values, np.nan) for c in CLASSES]))
 
 
 @part("radial_error", "Error beside the baseline", *SHARED)
@@ -62,7 +62,7 @@ def radial_error(cohort: Cohort, options: Options) -> r.Section:
     names, own, guessed = [names[index] for index in shown], own[:, shown], guessed[:, shown]
     hits = [with_totals(each.hits(ACCEPTABLE))[:, shown] for each in (found.model, found.baseline)]
     hits[1][:, -2] = np.nan
-    label, (mine, theirs) = f"Error, {unit}", (found.by_subject(each) for each in (own, guessed))
+    label, (mine, theirs) = f"Error, {unit}", (found.model.by_subject(each) for each in (own, guessed))
     tables = [
         r.table(
             "skeletal_error_by_class",
@@ -70,7 +70,7 @@ def radial_error(cohort: Cohort, options: Options) -> r.Section:
             r.text("skeletal_class", "Class", [*CLASSES, "All"]),
             *_beside_baseline(
                 (
-                    np.hstack([_by_class(found, each[:, -1:]), found.by_subject(each[:, -1:])])
+                    np.hstack([_by_class(found, each[:, -1:]), found.model.by_subject(each[:, -1:])])
                     for each in (own, guessed)
                 ),
                 label,
@@ -82,8 +82,8 @@ def radial_error(cohort: Cohort, options: Options) -> r.Section:
             "Mean radial error of each landmark",
             r.text("landmark", "Landmark", names),
             *_beside_baseline((mine, theirs), label),
-            r.percent("within", f"≤ {ACCEPTABLE} {unit}", inference.mean(found.by_subject(hits[0]))),
-            r.percent("baseline_within", "Baseline", inference.mean(found.by_subject(hits[1]))),
+            r.percent("within", f"≤ {ACCEPTABLE} {unit}", inference.mean(found.model.by_subject(hits[0]))),
+            r.percent("baseline_within", "Baseline", inference.mean(found.model.by_subject(hits[1]))),
             note="The baseline is given the soft-tissue points, so it has no error there. A failure has no error, and "
             f"counts as beyond {ACCEPTABLE} {unit}.",
         ),
@@ -125,7 +125,7 @@ def measure_error(cohort: Cohort, options: Options) -> r.Section:
     names, units = [each.name for each, _ in measured], [each.unit(cohort.unit) for each, _ in measured]
     truth, own, guessed = np.array([values for _, values in measured]).transpose(1, 2, 0)
     truth = np.where(np.isnan(own), np.nan, truth)
-    misses, reference = (np.abs(own - truth), np.abs(guessed - truth)), found.by_subject(truth)
+    misses, reference = (np.abs(own - truth), np.abs(guessed - truth)), found.model.by_subject(truth)
     tables = [
         r.table(
             "measure_error",
@@ -133,8 +133,8 @@ def measure_error(cohort: Cohort, options: Options) -> r.Section:
             r.text("measure", "Measure", names),
             r.text("unit", "Unit", units),
             r.mean_sd("reference", "Reference", inference.mean(reference), inference.sd(reference)),
-            r.estimate("bias", "Difference", inference.mean_test(found.by_subject(own - truth)).interval),
-            *_beside_baseline(map(found.by_subject, misses), "Absolute difference"),
+            r.estimate("bias", "Difference", inference.mean_test(found.model.by_subject(own - truth)).interval),
+            *_beside_baseline(map(found.model.by_subject, misses), "Absolute difference"),
             r.number("r", "r", inference.correlation(own[found.firsts], truth[found.firsts]).estimate),
             note="A small mean difference proves little, since errors of both signs cancel. The baseline gives "
             "everyone the same skeletal angles.",
@@ -159,7 +159,7 @@ def measure_error(cohort: Cohort, options: Options) -> r.Section:
     answer = f"On average it misses {in_words(said)}." if said else "No measure uses a skeletal point."
     verdict, classified = _class_agreement(found, options["classes"])
     # A few soft points fix the head's place and size poorly, so a model can beat the baseline's points by those alone.
-    excess = inference.mean_test(found.by_subject(misses[0] - misses[1])).interval
+    excess = inference.mean_test(found.model.by_subject(misses[0] - misses[1])).interval
     is_guess = "ANB" in rows and not excess.upper[names.index("ANB")] < 0
     alert = f"The ANB of {found.name} is not shown to beat one value for everyone. Do not rely on its skeletal class."
     return r.Section(answer=answer + verdict, alerts=[alert] * is_guess, tables=[*tables, *classified], used=found.used)
@@ -218,14 +218,8 @@ def coordinate_agreement(cohort: Cohort, options: Options) -> r.Section:
     )
     figures = []
     for column, direction in enumerate(DIRECTIONS, start=2 * names.index(plotted)):
-        lines = {"Upper limit": limits.upper_limit, "Bias": limits.bias.interval, "Lower limit": limits.lower_limit}
-        plot = charts.scatter(
-            (own + truth)[:, column] / 2,
-            (own - truth)[:, column],
-            f"Mean of the two ({unit})",
-            f"Estimate less reference ({unit})",
-            levels={name: line[column] for name, line in lines.items()},
-        )
+        titles = f"Mean of the two ({unit})", f"Estimate less reference ({unit})"
+        plot = charts.bland_altman(own, truth, limits, column, *titles)
         figures.append(r.Figure(f"bland_altman_{direction}", f"Bland-Altman plot of {plotted}, {direction}", plot))
     across, up = 1.96 * np.nanmedian(limits.sd.reshape(-1, 2), axis=0)
     return r.Section(
@@ -252,13 +246,13 @@ def error_by_deformity(cohort: Cohort, options: Options) -> r.Section:
 
     def related(errors: FloatArray) -> list[r.Filled]:
         """errors: (n_subjects, n), each of which is set against every case."""
-        across, y = np.tile(x, errors.shape[1]), np.repeat(errors, len(cases), axis=1)
-        slope = inference.slope_test(across, y, robust=True)
+        samples = [(column[np.isfinite(column), None], errors[np.isfinite(column)]) for column in x.T]
+        slope = inference.interleaved([inference.slope_test(*each, robust=True) for each in samples])
         return [
             r.text("measure", "Against", [name for name, _ in cases] * errors.shape[1]),
             r.text("skeletal_class", "Class", [level for _, level in cases] * errors.shape[1]),
             r.count("n_subjects", "Subjects", slope.n),
-            r.estimate("r", "r", inference.correlation(across, y)),
+            r.estimate("r", "r", inference.interleaved([inference.correlation(*each) for each in samples])),
             r.estimate("slope", f"Slope, {unit} a unit", slope.interval, 3),
             *r.p_values(slope.p),
         ]

@@ -18,7 +18,7 @@ from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.inference import Interval
 from analytics.reliability.distances import annotator_distances
-from analytics.selection import levels
+from analytics.selection import varying
 
 MARGIN = Parameter(
     "margin", "Margin", "How much more error than a person still counts as equally good. Fix it in advance.", 0.5
@@ -59,7 +59,7 @@ def non_inferiority(cohort: Cohort, options: Options) -> r.Section:
         ), excess
 
     def subjects(rows: BoolArray) -> FloatArray:
-        return groups.means(per_row[rows], groups.codes(scores.subject[rows])[0])
+        return groups.means_of_each(per_row[rows], scores.subject[rows])
 
     names = ["All", *(cohort.sources[index].label for index in people)]
     samples = [subjects(scores.person >= 0), *(subjects(scores.person == index) for index in people)]
@@ -72,7 +72,7 @@ def non_inferiority(cohort: Cohort, options: Options) -> r.Section:
         "non_inferiority_by_landmark",
         "For each landmark",
         r.text("landmark", "Landmark", landmarks),
-        list(groups.means(per_point, groups.codes(scores.subject)[0]).swapaxes(0, 1)[shown]),
+        list(groups.means_of_each(per_point, scores.subject).swapaxes(0, 1)[shown]),
     )
     verdict = {"yes": "is as good as", "no": "is worse than", "not shown": "is not shown to be as good as"}
     overall = by_person.rows[0]
@@ -149,7 +149,7 @@ def sources(cohort: Cohort, options: Options) -> r.Section:
                 f"{better} is more accurate than {worse}. Their mean errors differ by {abs(row['difference']):.2f} "
                 f"{unit}."
             )
-        if factors := {name: found for name in cohort.scans.factors if len(found := levels(cohort, name)) > 1}:
+        if factors := varying(cohort):
             tables.append(subgroup_table("sources_by_subgroup", cohort, named, factors))
         reach = max(*(errors.reach() for _, errors in named), *options["thresholds"])
         x = np.linspace(0, reach, 101)
@@ -207,8 +207,7 @@ def own_repeat(cohort: Cohort, options: Options) -> r.Section:
     if (~gap).any(axis=1).sum() < 2:
         raise NotEstimable("It takes 2 subjects on whom the source was scored and an annotator repeated a scan.")
     shown = ~gap.all(axis=0)
-    own, repeat = (np.where(gap, np.nan, each)[:, shown] for each in (source, distances.within))
-    own, repeat = (np.column_stack([each, inference.mean(each.T)]) for each in (own, repeat))
+    own, repeat = (inference.with_overall(np.where(gap, np.nan, each), shown) for each in (source, distances.within))
     difference = inference.mean_test(own - repeat)
     return r.Section(
         answer=f"The error of {choice.source_name} is {inference.mean(own)[-1]:.2f} {unit}, and an annotator's repeats "

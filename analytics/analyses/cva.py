@@ -7,7 +7,7 @@ import numpy as np
 from analytics import groups
 from analytics import results as r
 from analytics.analyses.classification import assignment_items
-from analytics.analysis import Analysis, Options, part
+from analytics.analysis import Analysis, Options, part, shared
 from analytics.cohort import Cohort
 from analytics.figures.charts import boxes
 from analytics.figures.scores import score_plot
@@ -26,7 +26,7 @@ from analytics.population.design import PERMUTATIONS, SEED
 from analytics.population.linear import p_from
 
 
-@c.shared
+@shared
 def _inputs(cohort: Cohort, options: Options) -> tuple[Grouping, Described, Components]:
     grouping = grouped(load(cohort, options), options, smallest=2)
     described = describe(grouping.shapes, options, grouping.covariates)

@@ -11,7 +11,7 @@ from analytics.errors import NotEstimable
 from analytics.figures.charts import intervals
 from analytics.genetics.relatives import Parents, Sibships
 from analytics.genetics.traits import PARAMETERS, traits_of
-from analytics.inference import Interval, TTest
+from analytics.inference import Interval, interleaved
 from analytics.morphometrics import output as o
 
 MOST_DRAWN = 30
@@ -24,7 +24,7 @@ def parents(cohort: Cohort, options: Options) -> r.Section:
     relatives, names = Parents.of(traits.pedigree), traits.names
     tests = relatives.regressions(traits.values)
     kind = next((kind for kind, test in tests.items() if np.isfinite(test.se).any()), "")
-    every = TTest(*(np.array([vars(test)[key] for test in tests.values()]).T.ravel() for key in vars(tests["father"])))
+    every = interleaved(list(tests.values()))
     drawn = {kind: test.interval[:MOST_DRAWN] for kind, test in tests.items()}
     return o.section(
         _answer(f"From the {kind}, in {relatives.words}", names, tests[kind or "midparent"].interval),

@@ -8,7 +8,7 @@ import numpy as np
 
 from analytics import inference
 from analytics import results as r
-from analytics.analysis import Analysis, Options, Parameter, part
+from analytics.analysis import Analysis, Options, Parameter, part, shared
 from analytics.arrays import FloatArray
 from analytics.attachments import Attachment
 from analytics.cohort import Cohort
@@ -50,7 +50,7 @@ FEATURES = replace(c.FEATURES, choices=(c.FEATURES.choices[0], c.FEATURES.choice
 N_AXES, POINTS_A_REGION, MOST_SOURCES = 5, 40, 6
 
 
-@c.shared
+@shared
 def _inputs(cohort: Cohort, options: Options) -> tuple[Described, Relatives]:
     shapes = load(cohort, options)
     shapes = shapes.knowing(shapes.covariates(options))

@@ -65,7 +65,7 @@ def forms(cohort: Cohort, options: Options) -> r.Section:
     agreement = [row for row in tables[0].rows if row["form"] == "ICC2" and row["icc"] is not None]
     if not agreement:
         raise NotEstimable(tables[0].rows[0]["not_estimable"])
-    values = Interval(*np.array([[row[f"icc{end}"] for end in ("", "_lower", "_upper")] for row in agreement], float).T)
+    values = r.estimates_in(agreement, "icc")
     answer = f"The ICC for absolute agreement {lead.name}, ICC(2,1), is {r.phrase(values[0], '', 3)}."
     if several:
         answer = (

@@ -7,26 +7,24 @@ pictures and regional means, never a value for each vertex: two such results cou
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from analytics import groups, inference
 from analytics import results as r
-from analytics.analysis import Analysis, Options, Parameter, part
+from analytics.analysis import Analysis, Options, Parameter, part, shared
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, Surfaces, plural
 from analytics.errors import NotEstimable
+from analytics.figures.maps import Canvas
 from analytics.figures.theme import Plot
+from analytics.morphometrics.effects import FEWEST, FEWEST_EFFECTIVE
 from analytics.population import design as d
 from analytics.population.dense import Faces, left_half, read_faces
 from analytics.population.linear import FlipTest, Model
 from analytics.population.sample import dropped_words
 
-if TYPE_CHECKING:
-    from analytics.figures.maps import Canvas
-
-FEWEST, FEWEST_EFFECTIVE, FEWEST_FOR_OWN_FACE = 10, 5, 30
+FEWEST_FOR_OWN_FACE = 30
 ALONG = {"normal": "across the skin", "x": "sideways", "y": "up and down", "z": "forward and back"}
 DIRECTION = Parameter(
     "direction",
@@ -67,9 +65,7 @@ class Study:
         return {"whole face": self.areas} | {name: at * self.areas for name, at in own.items()}
 
     @cached_property
-    def canvas(self) -> "Canvas":
-        from analytics.figures.maps import Canvas  # slow to import, and every command loads this module
-
+    def canvas(self) -> Canvas:
         is_own = self.faces.n_in_mean >= FEWEST_FOR_OWN_FACE
         return Canvas(self.faces.mean if is_own else self.surfaces.vertices, self.surfaces.triangles)
 
@@ -277,12 +273,8 @@ def _test(model: Model, values: FloatArray, options: Options) -> tuple[FlipTest,
     return test, test.estimate[..., 0] * known, np.where(test.p_corrected <= 0.05, known, 0 * known)
 
 
+@shared
 def _study(cohort: Cohort, options: Options) -> Study:
-    return cohort.once(_read, tuple(options.items()))
-
-
-def _read(cohort: Cohort, settings: tuple[tuple[str, object], ...]) -> Study:
-    options: Options = dict(settings)
     if not (surfaces := cohort.surfaces) or not surfaces.fits:
         raise NotEstimable("Maps need 3D scans to which a model has fitted the mask. Imported landmarks have no fit.")
     has_fit = np.array([key in surfaces.fits for key in zip(cohort.scan.tolist(), cohort.source.tolist(), strict=True)])

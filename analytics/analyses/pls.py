@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 import numpy as np
 
 from analytics import results as r
-from analytics.analysis import Analysis, Options, Parameter, part
+from analytics.analysis import Analysis, Options, Parameter, part, shared
 from analytics.arrays import BoolArray, FloatArray
 from analytics.cohort import Cohort, in_words
 from analytics.errors import NotEstimable
@@ -63,7 +63,7 @@ class Block:
         return bool(self.described and self.described.shapes.shows_faces)
 
 
-@c.shared
+@shared
 def _blocks(cohort: Cohort, options: Options) -> tuple[Shapes, Block, Block]:
     shapes = load(cohort, options)
     first, second = ([name.strip() for each in options[key] for name in each.split(",")] for key in ("first", "second"))

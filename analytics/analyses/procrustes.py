@@ -5,7 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from analytics import results as r
-from analytics.analysis import Analysis, Options, part
+from analytics.analysis import Analysis, Options, part, shared
 from analytics.arrays import FloatArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
@@ -20,7 +20,7 @@ FAR_SDS, SLIP_TIMES = 3.5, 6.0
 N_LISTED, FEWEST = 10, 8
 
 
-@c.shared
+@shared
 def described_of(cohort: Cohort, options: Options) -> Described:
     return describe_all(load(cohort, options).at_least(2, "A comparison of shapes"), options)
 

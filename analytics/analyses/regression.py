@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from analytics import results as r
-from analytics.analysis import Analysis, Options, Parameter, part
+from analytics.analysis import Analysis, Options, Parameter, part, shared
 from analytics.arrays import FloatArray
 from analytics.cohort import Cohort, in_words
 from analytics.errors import NotEstimable
@@ -18,16 +18,16 @@ from analytics.morphometrics import output as o
 from analytics.morphometrics.effects import WITHHELD, Effect, columns_of, effect, effect_methods
 from analytics.morphometrics.features import Described, adjusted, describe, terms_of
 from analytics.morphometrics.loading import load
-from analytics.morphometrics.shapes import MOSTLY_KNOWN, USUAL_GROUPS, Shapes, is_known
+from analytics.morphometrics.shapes import MOSTLY_KNOWN, USUAL_GROUPS, Shapes
 from analytics.population.design import CONTROLS, PERMUTATIONS, SEED
-from analytics.selection import CENTROID_SIZE
+from analytics.selection import CENTROID_SIZE, is_known
 
 TERMS = Parameter("test", "Test", "By default group, diagnosis, sex and age.", (), offers="traits")
 USUAL_TERMS = ("group", "diagnosis", "sex", "age", "age_years")
 MOST_FIGURES, FEWEST = 4, 6
 
 
-@c.shared
+@shared
 def _model(cohort: Cohort, options: Options) -> tuple[Described, list[str], tuple[str, ...]]:
     """Return the unadjusted features, the covariates to test, and those only to adjust for."""
     shapes = load(cohort, options)

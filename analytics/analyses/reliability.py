@@ -48,7 +48,7 @@ def distances(cohort: Cohort, options: Options) -> r.Section:
     shown = inference.count(pairs.within) + inference.count(pairs.between) > 0
     names = [*np.array(cohort.landmarks)[shown].tolist(), "All"]
     kinds = {
-        kind: inference.mean_test(np.column_stack([values[:, shown], inference.mean(values.T)]))
+        kind: inference.mean_test(inference.with_overall(values, shown))
         for kind, values in (("within", pairs.within), ("between", pairs.between))
         if inference.count(values).any()
     }

@@ -10,7 +10,7 @@ from analytics.figures.charts import intervals
 from analytics.genetics.relatives import Twins
 from analytics.genetics.traits import PARAMETERS, traits_of
 from analytics.genetics.twins import MODELS, p_of_dropping
-from analytics.inference import Interval
+from analytics.inference import Interval, interleaved
 from analytics.morphometrics import output as o
 
 MOST_DRAWN = 30
@@ -35,9 +35,7 @@ def twin_models(cohort: Cohort, options: Options) -> r.Section:
         return np.array(by_model).T.ravel()
 
     def share(index: int) -> Interval:
-        return Interval(
-            *(rows([vars(shares[m][index])[end] for m in MODELS]) for end in ("estimate", "lower", "upper"))
-        )
+        return interleaved([shares[model][index] for model in MODELS])
 
     has_ace = np.isfinite(ace.deviance).any()
     model = "ACE" if has_ace else "AE"

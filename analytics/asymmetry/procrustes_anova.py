@@ -13,15 +13,15 @@ from analytics.geometry.procrustes import fit, shape_coordinates
 from analytics.lazy import special
 from analytics.population.linear import Model, p_from
 
-EFFECTS = ("individual", "side", "individual_by_side", "error")
 # The permutation test of fluctuating asymmetry draws subjects at random up to about this many replicates.
 MOST_REPLICATES = 2_000
 
 
 @dataclass(frozen=True)
 class SymmetryAnova:
-    """`ss`, `df`, `f` and `p` follow EFFECTS. Components are at unit centroid size, (n_configurations, n_landmarks, d).
+    """`ss`, `df`, `f` and `p` are of individual, side, individual by side, and error.
 
+    Components are at unit centroid size, (n_configurations, n_landmarks, d).
     A configuration is the sum of its components; the asymmetric one is half its difference from its mirror image.
     """
 
@@ -38,7 +38,7 @@ class SymmetryAnova:
         return groups.ratio(self.ss, np.where(self.df > 0, self.df, np.nan))
 
     def permutation_p(self, *, n_permutations: int, seed: int, rater: IntArray | None = None) -> FloatArray:
-        """Return a p-value for each of EFFECTS. Unlike Goodall's F, these let landmarks vary unequally and together.
+        """Return a p-value for each effect. Unlike Goodall's F, these let landmarks vary unequally and together.
 
         rater: who placed each configuration. Their own lean then does not pass for fluctuating asymmetry, or hide it.
         """

@@ -41,11 +41,6 @@ class Validation:
         rows = np.flatnonzero(np.isfinite(self.model.distance).any(axis=1))
         return rows[groups.positions(self.model.subject[rows]) == 0]
 
-    def by_subject(self, values: FloatArray, level: str = "") -> FloatArray:
-        """Average (n_rows, ...) values within each subject, or each of one class."""
-        rows = self.classes == level if level else np.ones(len(values), dtype=bool)
-        return groups.means(values[rows], groups.codes(self.model.subject[rows])[0])
-
     def skeletal_mean(self, values: FloatArray) -> FloatArray:
         return inference.mean(values[:, self.is_skeletal].T)
 

@@ -7,6 +7,7 @@ import numpy as np
 from analytics.arrays import FloatArray
 from analytics.figures.theme import COLOURS, DIVERGING, GRID, RULE, SYMBOLS, Plot, axis, plot, rule
 from analytics.inference import Interval
+from analytics.reliability.agreement import Agreement
 
 MAX_DOTS = 1_500
 
@@ -82,6 +83,15 @@ def scatter(
         band = {"type": "rect", "y0": level.lower, "y1": level.upper, "fillcolor": GRID, "opacity": 0.6}
         shapes += [line_shape | band | {"line": {"width": 0}}, line_shape]
     return plot(traces, xaxis=axis(x_title), yaxis=axis(y_title), shapes=shapes, annotations=notes, showlegend=False)
+
+
+def bland_altman(
+    first: FloatArray, second: FloatArray, found: Agreement, column: int, x_title: str, y_title: str
+) -> Plot:
+    """Draw one column of two methods' (n_subjects, n_variables) values."""
+    lines = {"Upper limit": found.upper_limit, "Bias": found.bias.interval, "Lower limit": found.lower_limit}
+    a, b = first[:, column], second[:, column]
+    return scatter((a + b) / 2, a - b, x_title, y_title, levels={name: line[column] for name, line in lines.items()})
 
 
 def boxes(samples: Mapping[str, FloatArray], x_title: str, y_title: str) -> Plot:

@@ -1,21 +1,20 @@
 """Shapes, their changes and their segments, drawn on a face. No picture here holds a number for each vertex."""
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort
 from analytics.figures.face import backdrop, joined_lines, on_face, outline_trace
+from analytics.figures.maps import Canvas
 from analytics.figures.theme import COLOURS, INK, RULE, Plot, axis, plot
 from analytics.geometry.splines import Spline
+from analytics.geometry.surface import vertex_normals
+from analytics.lazy import spatial
 from analytics.morphometrics.shapes import USUAL_GROUPS, Shapes
 from analytics.morphometrics.skins import Skin, landmark_skin, own_skin
 from analytics.results import Figure
-
-if TYPE_CHECKING:
-    from analytics.figures.maps import Canvas
 
 SIDES = ("Right side", "Left side")
 BARE: Plot = {"visible": False, "fixedrange": True}
@@ -140,18 +139,14 @@ def segment_map(shapes: Shapes, by_level: Sequence[IntArray]) -> Plot:
 
 
 def mask_normals(cohort: Cohort) -> FloatArray:
-    from analytics.geometry.surface import vertex_normals  # slow to import
-
     assert cohort.surfaces
     return vertex_normals(cohort.surfaces.vertices, cohort.surfaces.triangles)
 
 
 def nearest_sites(shapes: Shapes) -> IntArray:
     """Return the site that lies nearest to each vertex of the mask."""
-    from scipy.spatial import KDTree  # slow to import
-
     assert shapes.cohort.surfaces
-    return np.asarray(KDTree(shapes.upright).query(shapes.cohort.surfaces.vertices)[1])
+    return np.asarray(spatial.KDTree(shapes.upright).query(shapes.cohort.surfaces.vertices)[1])
 
 
 def _where_seen(shapes: Shapes, values: FloatArray) -> FloatArray:
@@ -159,9 +154,7 @@ def _where_seen(shapes: Shapes, values: FloatArray) -> FloatArray:
     return np.where(shapes.seen[nearest_sites(shapes)] >= 0.5, values, np.nan)
 
 
-def _canvas(cohort: Cohort) -> "Canvas":
-    from analytics.figures.maps import Canvas  # slow to import
-
+def _canvas(cohort: Cohort) -> Canvas:
     assert cohort.surfaces
     return Canvas(cohort.surfaces.vertices, cohort.surfaces.triangles)
 

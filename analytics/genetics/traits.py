@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics import groups, inference
-from analytics.analysis import Options, Parameter
+from analytics.analysis import Options, Parameter, shared
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort, in_words
 from analytics.genetics.relatives import Pedigree
@@ -35,7 +35,7 @@ class Traits:
     methods: str
 
 
-@c.shared
+@shared
 def traits_of(cohort: Cohort, options: Options) -> Traits:
     """Return a table's own columns. Of faces, return the components, the size, and the measurements or features."""
     shapes = load_with_gaps(cohort, options)

@@ -26,6 +26,11 @@ class Transform:
     def apply(self, points: FloatArray) -> FloatArray:
         return points @ (self.scale[..., None, None] * self.rotation) + self.shift[..., None, :]
 
+    def undo(self, points: FloatArray) -> FloatArray:
+        """Carry points back. They are NaN where the transform shrinks everything to a dot."""
+        scale = np.where(self.scale > 0, self.scale, np.nan)[..., None, None]
+        return (points - self.shift[..., None, :]) @ self.rotation.swapaxes(-1, -2) / scale
+
     def take(self, indices: np.ndarray) -> "Transform":
         return Transform(self.rotation[indices], self.shift[indices], self.scale[indices])
 
@@ -240,9 +245,7 @@ def _rotations(cross: FloatArray) -> FloatArray:
     Thousands of small SVDs would take most of a fit's time. In 3D, Newton's iteration for the polar factor (Higham
     1986) works on them all at once, and leaves to the SVD only those that are nearly flat or call for a reflection.
     """
-    if cross.shape[1] == 2:
-        return _plane_rotations(cross)
-    if len(cross) < 100:
+    if cross.shape[1] == 2 or len(cross) < 100:
         return _nearest_rotation(cross)[0]
     is_easy = np.linalg.det(cross) > 1e-4 * np.einsum("nde,nde->n", cross, cross) ** 1.5
     polar = np.ascontiguousarray(np.moveaxis(cross[is_easy], 0, 2))
@@ -258,13 +261,12 @@ def _rotations(cross: FloatArray) -> FloatArray:
     return rotation
 
 
-def _plane_rotations(cross: FloatArray) -> FloatArray:
-    angle = np.arctan2(cross[:, 0, 1] - cross[:, 1, 0], cross[:, 0, 0] + cross[:, 1, 1])
-    return np.stack([np.cos(angle), np.sin(angle), -np.sin(angle), np.cos(angle)], axis=1).reshape(-1, 2, 2)
-
-
 def _nearest_rotation(cross: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the rotation that agrees best with each matrix, and the trace that it reaches."""
+    if cross.shape[-1] == 2:
+        along, across = cross[..., 0, 0] + cross[..., 1, 1], cross[..., 0, 1] - cross[..., 1, 0]
+        cosine, sine = (each(np.arctan2(across, along)) for each in (np.cos, np.sin))
+        return np.stack([cosine, sine, -sine, cosine], axis=-1).reshape(cross.shape), np.hypot(along, across)
     left, singular, right = np.linalg.svd(cross)
     sign = np.sign(np.linalg.det(left @ right))
     left[..., -1] *= sign[..., None]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray, lengths
 from analytics.lazy import igl, sparse
 
 
@@ -67,8 +67,7 @@ def interpolate(values: FloatArray | IntArray, corners: IntArray, weights: Float
 
 def unit(vectors: FloatArray) -> FloatArray:
     """Scale (..., 3) vectors to length 1. Zero vectors stay zero."""
-    lengths: FloatArray = np.sqrt(np.einsum("...k,...k->...", vectors, vectors))
-    return vectors / np.maximum(lengths, 1e-300)[..., None]
+    return vectors / np.maximum(lengths(vectors), 1e-300)[..., None]
 
 
 def area_vectors(vertices: FloatArray, triangles: IntArray) -> FloatArray:

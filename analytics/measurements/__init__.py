@@ -55,23 +55,3 @@ def measure(
     for row, each in zip(values, measurements, strict=True):
         row[:] = each.of(by_landmark, landmarks) * mm_per_unit**each.rule.power
     return values.T
-
-
-USUAL = (
-    Measurement("Outer eye width", "distance", ("ex_l", "ex_r")),
-    Measurement("Inner eye width", "distance", ("en_l", "en_r")),
-    Measurement("Subalar width", "distance", ("sbal_l", "sbal_r")),
-    Measurement("Philtrum width", "distance", ("cph_l", "cph_r")),
-    Measurement("Mouth width", "distance", ("ch_l", "ch_r")),
-    Measurement("Nose height", "distance", ("n", "sn")),
-    Measurement("Subnasale to pogonion", "distance", ("sn", "pg")),
-    Measurement("Nasofrontal angle", "angle", ("g", "n", "prn")),
-    Measurement("Nasolabial angle", "angle", ("cm", "sn", "ls")),
-    Measurement("Mentolabial angle", "angle", ("li", "sl", "pg")),
-    Measurement("Facial convexity", "angle", ("g", "sn", "pg")),
-    Measurement("SNA", "angle", ("S", "N", "A")),
-    Measurement("SNB", "angle", ("S", "N", "B")),
-    Measurement("ANB", "angle_difference", ("S", "N", "A", "S", "N", "B")),
-    Measurement("Facial height index", "ratio", ("S", "Go", "N", "Me")),
-)
-"""What is measured where a protocol or a table defines nothing itself."""

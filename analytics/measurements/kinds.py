@@ -9,7 +9,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from analytics.arrays import FloatArray
+from analytics.arrays import FloatArray, lengths
 
 MAX_POINTS = 24
 
@@ -32,16 +32,12 @@ def _dot(u: FloatArray, v: FloatArray) -> FloatArray:
     return np.einsum("...d,...d->...", u, v)
 
 
-def _length(u: FloatArray) -> FloatArray:
-    return np.sqrt(_dot(u, u))
-
-
 def _positive(values: FloatArray) -> FloatArray:
     return np.where(values > 0, values, np.nan)
 
 
 def _unit(u: FloatArray) -> FloatArray:
-    return u / _positive(_length(u))[..., None]
+    return u / _positive(lengths(u))[..., None]
 
 
 def _across(u: FloatArray, axis: FloatArray) -> FloatArray:
@@ -56,11 +52,11 @@ def _cross(u: FloatArray, v: FloatArray) -> FloatArray:
 
 
 def path(*points: FloatArray) -> FloatArray:
-    return np.sum([_length(end - start) for start, end in pairwise(points)], axis=0)
+    return np.sum([lengths(end - start) for start, end in pairwise(points)], axis=0)
 
 
 def ratio(a: FloatArray, b: FloatArray, c: FloatArray, d: FloatArray) -> FloatArray:
-    return _length(b - a) / _positive(_length(d - c))
+    return lengths(b - a) / _positive(lengths(d - c))
 
 
 def along(a: FloatArray, b: FloatArray, c: FloatArray, d: FloatArray) -> FloatArray:
@@ -68,7 +64,7 @@ def along(a: FloatArray, b: FloatArray, c: FloatArray, d: FloatArray) -> FloatAr
 
 
 def line_distance(a: FloatArray, b: FloatArray, c: FloatArray) -> FloatArray:
-    return _length(_across(a - b, _unit(c - b)))
+    return lengths(_across(a - b, _unit(c - b)))
 
 
 def offset(a: FloatArray, b: FloatArray, c: FloatArray, d: FloatArray, e: FloatArray) -> FloatArray:
@@ -81,7 +77,7 @@ def depth(a: FloatArray, b: FloatArray, c: FloatArray, d: FloatArray, e: FloatAr
 
 def line_angle(a: FloatArray, b: FloatArray, c: FloatArray, d: FloatArray) -> FloatArray:
     u, v = _unit(b - a), _unit(d - c)
-    return np.degrees(2 * np.arctan2(_length(u - v), _length(u + v)))
+    return np.degrees(2 * np.arctan2(lengths(u - v), lengths(u + v)))
 
 
 def angle(a: FloatArray, b: FloatArray, c: FloatArray) -> FloatArray:
@@ -113,7 +109,7 @@ def inclination_sum(*points: FloatArray) -> FloatArray:
 
 def area(*points: FloatArray) -> FloatArray:
     spokes = [point - points[0] for point in points[1:]]
-    return _length(np.sum([_cross(u, v) for u, v in pairwise(spokes)], axis=0)) / 2
+    return lengths(np.sum([_cross(u, v) for u, v in pairwise(spokes)], axis=0)) / 2
 
 
 KINDS = {

@@ -1,14 +1,8 @@
 """The parameters that the analyses of shape share."""
 
-from collections.abc import Callable
 from dataclasses import replace
-from functools import wraps
-from typing import TypeVar
 
-from analytics.analysis import Options, Parameter
-from analytics.cohort import Cohort
-
-T = TypeVar("T")
+from analytics.analysis import Parameter
 
 POINTS = Parameter(
     "points",
@@ -69,12 +63,3 @@ SPARSITY = Parameter(
 
 SHAPE = (POINTS, SPACING, SOURCE, FIT)
 DESCRIBED = (*SHAPE, FEATURES, BASE, ADJUST)
-
-
-def shared(compute: Callable[[Cohort, Options], T]) -> Callable[[Cohort, Options], T]:
-    """Work a thing out once, however many sections of an analysis ask for it."""
-
-    def keyed(cohort: Cohort, settings: tuple[tuple[str, object], ...]) -> T:
-        return compute(cohort, dict(settings))
-
-    return wraps(compute)(lambda cohort, options: cohort.once(keyed, tuple(options.items())))

@@ -26,7 +26,7 @@ def held_out(folds: Sequence[Fold], outcome: np.ndarray, learner: Learner) -> Fl
 
 def linear(fold: Fold, group: IntArray, priors: IntArray | None = None) -> FloatArray:
     """Return (n_test, n_groups) posteriors. Without priors, the groups count alike whatever their sizes."""
-    found = canonical_variates(fold.train_scores, group)
+    found = canonical_variates(fold.train_scores, group, fold.scatter)
     return found.posterior(fold.test_scores, np.ones(len(found.means)) if priors is None else priors * 1.0)
 
 

@@ -28,10 +28,14 @@ class Variates:
         return np.asarray(special.softmax(np.log(priors) - squares / 2, axis=1))
 
 
-def canonical_variates(values: FloatArray, group: IntArray) -> Variates:
-    """values: (n, n_features). group: codes from 0, none of them unused."""
-    counts, centre = np.bincount(group), values.mean(axis=0)
-    means, whiten = _whitening(values, group)
+def canonical_variates(values: FloatArray, group: IntArray, scatter: FloatArray | None = None) -> Variates:
+    """values: (n, n_features). group: codes from 0, none of them unused.
+
+    scatter: `scatter_of(values)`, where the same values are tried with many groupings.
+    """
+    counts = np.bincount(group)
+    means, whiten = _whitening(values, group, scatter_of(values) if scatter is None else scatter)
+    centre = counts @ means / len(values)
     _, singular, directions = np.linalg.svd(np.sqrt(counts)[:, None] * (means - centre) @ whiten, full_matrices=False)
     vectors = directions[: len(counts) - 1] @ whiten.T
     vectors *= np.where((means[-1] - centre) @ vectors.T < 0, -1, 1)[:, None]
@@ -42,7 +46,7 @@ def canonical_variates(values: FloatArray, group: IntArray) -> Variates:
 def leave_one_out(values: FloatArray, group: IntArray) -> FloatArray:
     """Return each row's posterior from a discriminant fitted to all the others, with the whole sample's priors."""
     counts, rows = np.bincount(group), np.arange(len(values))
-    means, whiten = _whitening(values, group)
+    means, whiten = _whitening(values, group, scatter_of(values))
     df, inflation = len(values) - len(counts), (counts / (counts - 1))[group]
     away = (values @ whiten)[:, None] - means @ whiten
     own = away[rows, group].copy()
@@ -53,12 +57,18 @@ def leave_one_out(values: FloatArray, group: IntArray) -> FloatArray:
     return np.asarray(special.softmax(np.log(counts) - squares * (df - 1) / df / 2, axis=1))
 
 
-def _whitening(values: FloatArray, group: IntArray) -> tuple[FloatArray, FloatArray]:
+def scatter_of(values: FloatArray) -> FloatArray:
+    centred = values - values.mean(axis=0)
+    return np.asarray(centred.T @ centred)
+
+
+def _whitening(values: FloatArray, group: IntArray, scatter: FloatArray) -> tuple[FloatArray, FloatArray]:
     """Return the groups' means, and the matrix that makes the pooled covariance within them the identity."""
     counts = np.bincount(group)
     means = (group == np.arange(len(counts))[:, None]) @ values / counts[:, None]
-    within, scale = values - means[group], np.maximum(values.std(axis=0), 1e-300)
-    variances, directions = np.linalg.eigh((within / scale).T @ (within / scale) / max(len(values) - len(counts), 1))
+    offsets, scale = means - counts @ means / len(values), np.sqrt(np.maximum(np.diag(scatter) / len(values), 1e-150))
+    within = (scatter - (counts * offsets.T) @ offsets) / np.outer(scale, scale)
+    variances, directions = np.linalg.eigh(within / max(len(values) - len(counts), 1))
     if variances[0] <= 1e-10:
         raise NotEstimable("Some feature or component does not vary within the groups. Keep fewer components.")
     return means, directions / np.sqrt(variances) / scale[:, None]

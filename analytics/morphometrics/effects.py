@@ -14,7 +14,7 @@ from analytics.morphometrics.shapes import Shapes
 from analytics.population.linear import FlipTest, Model
 from analytics.results import Figure
 
-# As for the face maps: a picture of fewer subjects than this, or of so few in effect, would show their faces.
+# A picture of fewer subjects than this, or of so few in effect, would show their faces.
 FEWEST, FEWEST_EFFECTIVE = 10, 5
 WITHHELD = f"A map of the skin needs {FEWEST} subjects in each group, or it would show their faces."
 

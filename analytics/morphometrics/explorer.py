@@ -11,12 +11,12 @@ from analytics.arrays import FloatArray
 from analytics.attachments import Attachment
 from analytics.morphometrics.components import Components
 from analytics.morphometrics.features import Described, adjusted
-from analytics.morphometrics.shapes import Shapes, is_known
+from analytics.morphometrics.shapes import Shapes
 from analytics.morphometrics.skins import Skin, landmark_skin, own_skin
 from analytics.population.design import CONTROLS
 from analytics.reports.html import EXPLORER
 from analytics.results import plain
-from analytics.selection import CENTROID_SIZE, levels
+from analytics.selection import CENTROID_SIZE, is_known, levels
 
 MOST_COVARIATE_AXES, SMALLEST_GROUP = 30, 3
 

@@ -13,6 +13,7 @@ from analytics.cohort import in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import Consensus, Superimposed, align, bookstein, generalised_mean, superimpose
 from analytics.geometry.splines import estimate_missing
+from analytics.lazy import spatial
 from analytics.morphometrics.output import adjusted_words
 from analytics.morphometrics.shapes import Shapes, as_texts
 from analytics.selection import MAX_LEVELS
@@ -235,9 +236,7 @@ def _elements(shapes: Shapes, mean: FloatArray, features: str, base: str) -> Int
     if shapes.cohort.surfaces and n_sites == len(shapes.cohort.surfaces.vertices):
         triangles = shapes.cohort.surfaces.triangles.astype(int)
     else:
-        from scipy.spatial import Delaunay  # slow to import
-
-        triangles = Delaunay(mean[:, :2], qhull_options="QJ").simplices.astype(int)
+        triangles = spatial.Delaunay(mean[:, :2], qhull_options="QJ").simplices.astype(int)
     if features != "distances":
         return triangles
     return np.unique(np.sort(triangles[:, [[0, 1], [1, 2], [2, 0]]].reshape(-1, 2), axis=1), axis=0)

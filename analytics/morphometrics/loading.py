@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from analytics import groups
-from analytics.analysis import Options
+from analytics.analysis import Options, shared
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import Cohort, Surfaces, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.common_frame import to_common_frame
-from analytics.morphometrics.choices import shared
+from analytics.geometry.curvature import Curvatures
 from analytics.morphometrics.shapes import Kind, Shapes
 from analytics.population.design import Chosen, at_rest
 from analytics.population.sample import chosen_source
@@ -104,11 +104,8 @@ def surfaces(cohort: Cohort, options: Options, kind: Kind, *, vertices: IntArray
         raise NotEstimable(f"At most {MAX_DENSE_FACES:,} dense faces fit in memory. Take pseudo-landmarks instead.")
     if len(vertices) < 3:
         raise NotEstimable("Fewer than 3 of the landmarks have a place on the mask.")
-    curvatures = None
-    if options.get("features") == "curvatures":
-        from analytics.geometry.curvature import Curvatures  # slow to import
-
-        curvatures = Curvatures(mask.vertices, mask.triangles, vertices)
+    is_curved = options.get("features") == "curvatures"
+    curvatures = Curvatures(mask.vertices, mask.triangles, vertices) if is_curved else None
     points = np.empty((len(chosen.scans), len(vertices), 3), dtype=np.float32)
     traits = np.empty((len(points), len(vertices), 2), dtype=np.float32) if curvatures else None
     seen = np.zeros(len(vertices))

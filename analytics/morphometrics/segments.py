@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.arrays import FloatArray, IntArray
+from analytics.lazy import sparse
 from analytics.morphometrics.components import Components, principal
 
 RANK = 40
@@ -61,11 +62,11 @@ def beyond_chance(values: FloatArray, components: Components, seed: int) -> int:
 
 
 def _cut(factors: FloatArray, weights: FloatArray) -> np.ndarray:
-    from scipy.sparse.linalg import LinearOperator, eigsh  # slow to import
-
     weights = weights.astype(factors.dtype)
     scaled = factors * np.sqrt(weights / np.maximum(factors @ (weights @ factors), 1e-30))[:, None]
     n = len(scaled)
-    likeness = LinearOperator((n, n), lambda vector: scaled @ (vector.astype(scaled.dtype) @ scaled), dtype=float)
-    vectors = eigsh(likeness, 2, which="LA", v0=np.random.default_rng(0).random(n), tol=1e-5)[1]
+    likeness = sparse.linalg.LinearOperator(
+        (n, n), lambda vector: scaled @ (vector.astype(scaled.dtype) @ scaled), dtype=float
+    )
+    vectors = sparse.linalg.eigsh(likeness, 2, which="LA", v0=np.random.default_rng(0).random(n), tol=1e-5)[1]
     return np.asarray(vectors[:, 0] > 0)

@@ -17,7 +17,7 @@ from analytics.geometry.procrustes import Consensus
 from analytics.geometry.splines import estimate_missing
 from analytics.population.design import CONTROLS
 from analytics.population.sample import dropped_words
-from analytics.selection import CENTROID_SIZE, MAX_LEVELS
+from analytics.selection import CENTROID_SIZE, MAX_LEVELS, check_spelling, covariate, is_known
 
 Kind = Literal["landmarks", "pseudo", "dense", "traits"]
 NOUNS = {"landmarks": "landmark", "pseudo": "pseudo-landmark", "dense": "mask point", "traits": "variable"}
@@ -134,14 +134,9 @@ class Shapes:
 
     def column(self, name: str) -> NDArray:
         """Return a covariate: texts with "" for unknown, or numbers with NaN."""
-        known = {**self.cohort.scans.factors, **self.cohort.scans.numbers}
-        for key in (name, as_key(name)):
-            if key in known:
-                return np.asarray(known[key][self.scans])
-        if name == CENTROID_SIZE and self.kind != "traits":
+        if name == CENTROID_SIZE and self.kind != "traits" and name not in self.recorded:
             return self.size
-        there = f" There is: {in_words(list(known), MAX_LEVELS)}." * bool(known)
-        raise NotEstimable(f"Nothing is recorded about '{name}'.{there}")
+        return np.asarray(covariate(self.cohort, name, as_key(name))[self.scans])
 
     def optional(self, name: str) -> NDArray[np.str_]:
         """Return a covariate as texts, all empty if it is not recorded."""
@@ -215,20 +210,13 @@ def grouped(shapes: Shapes, options: Options, *, smallest: int) -> Grouping:
     covariates = shapes.covariates(options, name)
     shapes = shapes.knowing([name, *covariates])
     levels, group = np.unique(as_texts(shapes.column(name)), return_inverse=True)
-    if len(set(np.char.lower(levels))) < len(levels):
-        lower = np.char.lower(levels).tolist()
-        twice = [each for each in levels.tolist() if lower.count(each.lower()) > 1]
-        raise NotEstimable(f"The {name} is spelt both {in_words(twice)}. Use one spelling.")
+    check_spelling(name, levels.tolist())
     counts = np.bincount(group[groups.codes(group, shapes.cohort.scans.subject[shapes.scans])[1]])
     if not 2 <= (kept := counts >= smallest).sum() <= MAX_LEVELS:
         found = in_words([f"{level} has {n}" for level, n in zip(levels, counts, strict=True)])
         raise NotEstimable(f"This needs 2 to {MAX_LEVELS} groups of {smallest} subjects. By {name}, {found}.")
     shapes = shapes.where(kept[group], f"in groups of under {smallest} ({in_words(levels[~kept].tolist())})")
     return Grouping(shapes, name, levels[kept].tolist(), (np.cumsum(kept) - 1)[group[kept[group]]], covariates)
-
-
-def is_known(values: NDArray) -> BoolArray:
-    return np.asarray(np.isfinite(values) if values.dtype.kind == "f" else values != "")
 
 
 def as_texts(values: NDArray) -> NDArray[np.str_]:

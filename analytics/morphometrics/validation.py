@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from analytics.analysis import Options
 from analytics.arrays import FloatArray, IntArray
 from analytics.errors import NotEstimable
 from analytics.morphometrics.components import MOST, Components, reduced
+from analytics.morphometrics.discriminant import scatter_of
 from analytics.morphometrics.features import Described, describe
 from analytics.morphometrics.shapes import Shapes
 
@@ -24,6 +26,10 @@ class Fold:
     test: IntArray
     train_scores: FloatArray
     test_scores: FloatArray
+
+    @cached_property
+    def scatter(self) -> FloatArray:
+        return scatter_of(self.train_scores)
 
 
 def deal(blocks: IntArray, n_folds: int, seed: int, strata: IntArray | None = None) -> IntArray:

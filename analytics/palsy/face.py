@@ -52,16 +52,10 @@ def onto(faces: FloatArray, reference: FloatArray) -> Transform:
     return fit(faces[..., STABLE, :], reference[..., STABLE, :], scale=True)
 
 
-def carry_back(laid: Transform, points: FloatArray) -> FloatArray:
-    """Carry points back through a transform, as from a reference to each face that was laid on it."""
-    scale = np.where(laid.scale > 0, laid.scale, np.nan)[..., None, None]
-    return (points - laid.shift[..., None, :]) @ laid.rotation.swapaxes(-1, -2) / scale
-
-
 def with_both_irises(faces: FloatArray) -> FloatArray:
     """Where one iris is hidden, put it at the mirror image of the other, as the corners of the eyes give it."""
     to_level = eye_frame(np.stack([faces[..., eye, :].mean(axis=-2) for eye in ([36, 39], [42, 45])], axis=-2))
-    mirrored = carry_back(to_level, to_level.apply(faces[..., IRISES[::-1], :]) * [-1, 1])
+    mirrored = to_level.undo(to_level.apply(faces[..., IRISES[::-1], :]) * [-1, 1])
     faces = faces.copy()
     faces[..., IRISES, :] = np.where(np.isnan(faces[..., IRISES, :]), mirrored, faces[..., IRISES, :])
     return faces

@@ -103,7 +103,7 @@ class Sets:
     def _steady(self) -> FloatArray:
         """Each face with the irises where they are in the reference, wherever the eyes have gone."""
         faces = self.faces.copy()
-        faces[:, :, IRISES] = face.carry_back(self._onto, self._reference[0][:, None, IRISES])
+        faces[:, :, IRISES] = self._onto.undo(self._reference[0][:, None, IRISES])
         return faces
 
     @cached_property

@@ -12,6 +12,7 @@ from analytics.cohort import Surfaces, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.anatomy import mirror
 from analytics.geometry.procrustes import fit
+from analytics.geometry.surface import vertex_normals
 
 MAX_FACES = 15_000
 N_ANCHORS = 700
@@ -43,8 +44,6 @@ def read_faces(
     surfaces: Surfaces, source: int, scans: IntArray, in_mean: BoolArray, *, direction: str, scale: bool
 ) -> Faces:
     """direction: "normal", "x", "y" or "z". Scans that show too little of the face are left out."""
-    from analytics.geometry.surface import vertex_normals  # slow to import, and every command loads this module
-
     if len(scans) > MAX_FACES:
         raise NotEstimable(f"A map takes at most {plural(MAX_FACES, 'face')}. Choose a centre, visit or subgroup.")
     half = left_half(surfaces)

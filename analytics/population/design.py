@@ -11,7 +11,7 @@ from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.population.linear import Model
-from analytics.selection import MAX_LEVELS
+from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known
 
 PERMUTATIONS = Parameter("permutations", "Permutations", "For the tests.", 999, bounds=(99, 99_999))
 SEED = Parameter("seed", "Seed", "For whatever is drawn at random.", 0, bounds=(0, 2**31))
@@ -135,8 +135,8 @@ def design(cohort: Cohort, scans: IntArray, options: Options, *, smallest: int =
     names = [name for name in dict.fromkeys((*USUAL, *factors)) if name in factors and named <= set(factors[name])]
     names = names if named else [name for name in USUAL if name in factors or name in cohort.scans.numbers]
     for name in names:
-        values = _values(cohort, name)[scans]
-        if name not in options.get("adjust", ()) and len(np.unique(values[_is_known(values)])) > 1:
+        values = covariate(cohort, name)[scans]
+        if name not in options.get("adjust", ()) and len(np.unique(values[is_known(values)])) > 1:
             try:
                 return _design(cohort, scans, name, options, smallest, two)
             except NotEstimable as reason:
@@ -171,11 +171,11 @@ def as_affected(cohort: Cohort) -> Cohort:
 
 
 def _design(cohort: Cohort, scans: IntArray, name: str, options: Options, smallest: int, two: bool) -> Design:
-    values, subject = _values(cohort, name), cohort.scans.subject
-    covariates = {each: _values(cohort, each) for each in options.get("adjust", ()) if each != name}
+    values, subject = covariate(cohort, name), cohort.scans.subject
+    covariates = {each: covariate(cohort, each) for each in options.get("adjust", ()) if each != name}
     chosen = Chosen.of(scans) if name == "expression" else at_rest(cohort, scans)
     for each, column in {name: values, **covariates}.items():
-        chosen = chosen.where(_is_known(column[chosen.scans]), f"whose {each} is unknown")
+        chosen = chosen.where(is_known(column[chosen.scans]), f"whose {each} is unknown")
     if not len(chosen.scans):
         raise NotEstimable(f"No scan has a known {in_words([name, *covariates])}.")
     levels: list[str] = []
@@ -206,9 +206,7 @@ def _groups(
     present = [names[index] for index in np.unique(code[chosen.scans])]
     if len(present) > MAX_LEVELS and not options["group"]:
         raise NotEstimable(f"There are {len(present)} groups by {name}; at most {MAX_LEVELS} can be compared at once.")
-    if len({each.casefold() for each in present}) < len(present):
-        twice = [each for each in present if sum(each.casefold() == other.casefold() for other in present) > 1]
-        raise NotEstimable(f"The {name} is spelt both {in_words(twice)}. Use one spelling.")
+    check_spelling(name, present)
     for wanted in (options["baseline"], options["group"]):
         if wanted and wanted not in present:
             raise NotEstimable(f"No usable scan has {name} '{wanted}'. There are: {in_words(present, MAX_LEVELS)}.")
@@ -280,18 +278,6 @@ def _recode(cohort: Cohort, chosen: Chosen, group: IntArray, options: Options) -
 def _affected_side(cohort: Cohort, chosen: Chosen) -> NDArray[np.str_]:
     recorded = cohort.scans.factors.get("affected side", cohort.scans.factors.get("affected_side"))
     return np.full(len(chosen.scans), "") if recorded is None else np.char.lower(recorded[chosen.scans])
-
-
-def _values(cohort: Cohort, name: str) -> NDArray:
-    known = {**cohort.scans.factors, **cohort.scans.numbers}
-    if name not in known:
-        there = f" There is: {in_words(list(known), MAX_LEVELS)}." * bool(known)
-        raise NotEstimable(f"Nothing is recorded about '{name}'.{there}")
-    return known[name]
-
-
-def _is_known(values: NDArray) -> BoolArray:
-    return np.asarray(np.isfinite(values) if values.dtype.kind == "f" else values != "")
 
 
 def _columns(name: str, values: NDArray) -> FloatArray:

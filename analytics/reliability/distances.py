@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics import groups, inference
-from analytics.accuracy.errors import lengths
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import FloatArray, IntArray, lengths
 from analytics.cohort import Cohort
 
 _CHUNK = 50_000

@@ -2,8 +2,8 @@
 
 from facedb.errors import Refused
 from facedb.models import Source, SourceKind
-from landmarking.cohorts import TOOL_NAMES, YES, assisted_label
 from landmarking.formats.landmark_table import Placements
+from landmarking.placed import TOOL_NAMES, YES, assisted_label
 
 
 def named_raters(table: Placements, default: str) -> tuple[list[str], dict[str, str]]:

@@ -13,7 +13,6 @@ import numpy as np
 from analytics.arrays import BoolArray
 from analytics.cohort import Cohort, Scans, Source, plural
 from analytics.lazy import pd
-from analytics.measurements import USUAL
 from facedb import access
 from facedb.access.sessions import blind_scans
 from facedb.models import Centre, Dataset, MemberState, ScanKind, Study, User
@@ -22,7 +21,8 @@ from facedb.queries.lineage import seen_subjects
 from facedb.queries.protocols import current_protocol
 from facedb.queries.records import Records, released
 from facedb.queries.records_live import CENTRE, live_records
-from landmarking.cohorts import assisted_label, template_of
+from landmarking.cohorts import template_of
+from landmarking.placed import assisted_label
 from landmarking.protocols import Protocol
 
 STORED = "stored"
@@ -108,11 +108,11 @@ def cohort_of(records: Records, unit: str = "", *, dropped: Sequence[str] = ()) 
         points=points,
         asked=records.unchanged[made_under] | (made_under < 0)[:, None],
         landmarks=names,
-        pairs=tuple((names.index(left), names.index(right)) for left, right in protocol.pairs),
+        pairs=tuple(protocol.pair_positions),
         unpaired=unpaired(protocol),
         unit=unit,
         labels={landmark.name: landmark.label for landmark in protocol.landmarks},
-        measurements=protocol.measurements or USUAL,
+        measurements=protocol.measurements_in_use,
         doubted=(rows["state"] == MemberState.DOUBTED).to_numpy(),
         placed_on=rows["day"].to_numpy(dtype=float),
         template=template_of(protocol, names, with_face=unit != STORED),

@@ -11,6 +11,7 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from analytics.lazy import pd
+from analytics.selection import FIRST_VISIT
 from facedb import access
 from facedb.access.grades import current_ratings
 from facedb.models import Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
@@ -101,9 +102,10 @@ def _scans(scans: QuerySet[Scan], study: Study) -> pd.DataFrame:
         split="",
         scale_basis=frame["scale_basis"].fillna(""),
         moving=frame["expression"] != "rest",
+        is_follow_up=~frame["visit"].astype(str).str.match(FIRST_VISIT.pattern),
         visit_number=pd.to_numeric(frame["visit"], errors="coerce"),
     )
-    order = ["centre", "subject", "moving", "visit__date", "visit_number", "visit", "created_at", "id"]
+    order = ["centre", "subject", "moving", "visit__date", "is_follow_up", "visit_number", "visit", "created_at", "id"]
     return frame.sort_values(order)
 
 

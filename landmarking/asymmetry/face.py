@@ -79,7 +79,7 @@ class FaceAsymmetry:
         self._factor = mm_per_unit or float(centroid_size(mask.vertices) / centroid_size(dense))
         self.mapping = mirror_map(dense * self._factor, seen)
         self.names, self._twins = protocol.names, np.array(protocol.mirror_order)
-        self.pairs = [(self.names.index(left), self.names.index(right)) for left, right in protocol.pairs]
+        self.pairs = protocol.pair_positions
         self.midline = [index for index, twin in enumerate(self._twins) if index == twin]
 
     @cached_property

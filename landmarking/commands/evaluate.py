@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from analytics import inference
-from analytics.accuracy.errors import lengths
+from analytics.arrays import lengths
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE, cross_validated_baseline
 from analytics.cohort import in_words
 from analytics.lazy import pd

@@ -8,8 +8,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal, overload
 
-from analytics.analysis import Parameter
-from analytics.errors import BadParameter
+from analytics.analysis import Parameter, checked
 from landmarking.engines.base import Engine
 from landmarking.mask import BUILTIN, MASK_FILE
 
@@ -45,12 +44,7 @@ class EngineInfo:
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Return every parameter's checked value. Raises BadParameter."""
-        known = {parameter.name: parameter for parameter in self.parameters}
-        if unknown := sorted(set(given) - set(known)):
-            raise BadParameter(
-                f"{self.name} has no parameter '{unknown[0][:50]}'. It has: {', '.join(known) or 'none'}."
-            )
-        return {name: parameter.parse(given.get(name, ())) for name, parameter in known.items()}
+        return checked(self.name, self.parameters, given)
 
 
 _LIST = (

@@ -138,7 +138,7 @@ def stacking_weights(misses: FloatArray, subjects: IntArray) -> FloatArray:
     """Return (n_members, n_landmarks), from (n_scans, n_members, n_landmarks, n_dimensions) misses with NaN gaps."""
     # In prediction the others stand in for a member that gives no point, so here too.
     misses = np.where(np.isnan(misses), mean_shape(misses, axis=1)[:, None], misses)
-    by_subject = groups.means(np.einsum("nakd,nbkd->nkab", misses, misses), groups.codes(subjects)[0])
+    by_subject = groups.means_of_each(np.einsum("nakd,nbkd->nkab", misses, misses), subjects)
     products, n_subjects = inference.mean(by_subject), np.isfinite(by_subject[:, :, :1, :1]).sum(axis=0)
     products = products / (np.einsum("kaa->k", products)[:, None, None] + 1e-300)
     products = (n_subjects * np.nan_to_num(products) + POOLED_SUBJECTS * np.nan_to_num(inference.mean(products))) / (

@@ -32,7 +32,7 @@ def plain_numbers(cells: NDArray[np.object_]) -> FloatArray:
     """NaN for each cell that needs a closer look."""
     try:
         if "_" not in "".join(cells.tolist()):
-            return cells.astype(float)
+            return np.where((cells == "") | (cells == "NA"), "nan", cells).astype(float)
     except ValueError:
         pass
     return np.fromiter(map(_plain_number, cells), float, len(cells))

@@ -7,6 +7,7 @@ import numpy as np
 from scipy import ndimage
 
 from analytics.arrays import ByteArray, FloatArray
+from analytics.palsy.face import LOWER_LIDS, SIDES, UPPER_LIDS
 
 Part = Literal["mouth", "upper_lid", "lower_lid", "brow"]
 PARTS: tuple[Part, ...] = ("mouth", "upper_lid", "lower_lid", "brow")
@@ -18,7 +19,7 @@ MOVED = {
     "right": {"mouth": [48], "upper_lid": [37, 38], "lower_lid": [40, 41], "brow": [18, 19, 20]},
     "left": {"mouth": [54], "upper_lid": [43, 44], "lower_lid": [46, 47], "brow": [23, 24, 25]},
 }
-LIDS = {"right": ([36, 37, 38, 39], [36, 41, 40, 39]), "left": ([42, 43, 44, 45], [42, 47, 46, 45])}
+LIDS = dict(zip(SIDES, zip(UPPER_LIDS, LOWER_LIDS, strict=True), strict=True))
 
 
 def plant_droop(image: ByteArray, points: FloatArray, part: Part, side: str, mm: float) -> tuple[ByteArray, FloatArray]:

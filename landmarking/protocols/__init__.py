@@ -3,6 +3,7 @@
 import json
 import re
 from collections import Counter
+from collections.abc import Collection
 from dataclasses import asdict, dataclass
 from functools import cache
 from pathlib import Path
@@ -12,12 +13,19 @@ import numpy as np
 
 from analytics.arrays import FloatArray
 from analytics.cephalometry.skeleton import SKELETAL_NAMES
-from analytics.measurements import USUAL, Measurement
+from analytics.geometry.anatomy import swapped_order
+from analytics.measurements import Measurement
 from landmarking.formats.texts import read_json
 
 FOLDER = Path(__file__).parent
 MAX_LANDMARKS = 500
 MAX_MEASUREMENTS = 500
+# What is measured where a protocol or a table defines nothing itself.
+USUAL = (
+    "Outer eye width", "Inner eye width", "Subalar width", "Philtrum width", "Mouth width", "Nose height",
+    "Subnasale to pogonion", "Nasofrontal angle", "Nasolabial angle", "Mentolabial angle", "Facial convexity",
+    "SNA", "SNB", "ANB", "Facial height index",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Protocol:
     @property
     def measurements_in_use(self) -> tuple[Measurement, ...]:
         """Its own measurements or, where it defines none, the usual ones that its landmarks allow."""
-        return self.measurements or tuple(each for each in USUAL if set(each.landmarks) <= set(self.names))
+        return self.measurements or usual_measurements(self.names, 3 if "mesh" in self.scan_kinds else 2)
 
     @property
     def skeletal(self) -> tuple[str, ...]:
@@ -61,10 +69,14 @@ class Protocol:
         return self.skeletal if scan_kind == "lateral_photo" and source_kind != "transfer" else ()
 
     @property
+    def pair_positions(self) -> list[tuple[int, int]]:
+        names = self.names
+        return [(names.index(left), names.index(right)) for left, right in self.pairs]
+
+    @property
     def mirror_order(self) -> list[int]:
         """For each landmark, the index of its twin on the other side, or its own."""
-        twins = dict(self.pairs) | {right: left for left, right in self.pairs}
-        return [self.names.index(twins.get(name, name)) for name in self.names]
+        return swapped_order(len(self.landmarks), self.pair_positions).tolist()
 
     @property
     def template(self) -> FloatArray:
@@ -93,6 +105,16 @@ class Protocol:
             raise ValueError(
                 f"A protocol has 3 to {MAX_LANDMARKS} landmarks, and up to {MAX_MEASUREMENTS} measurements."
             )
+        texts = [
+            self.name,
+            *self.scan_kinds,
+            *(text for each in self.landmarks for text in (each.label, each.definition)),
+        ]
+        texts += [text for each in self.measurements for text in (each.name, each.region)]
+        if not all(isinstance(text, str) for text in texts):
+            raise ValueError("Names, labels and definitions must be text.")
+        if not all(abs(value) < 1e6 for curve in self.drawing for point in curve for value in point):
+            raise ValueError("The drawing needs finite coordinates.")
         for landmark in self.landmarks:
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_]{0,29}", landmark.name):
                 raise ValueError(f"'{landmark.name}' is no name for a landmark: use up to 30 letters, digits and _.")
@@ -127,7 +149,7 @@ class Protocol:
         landmarks = []
         for entry in data["landmarks"]:
             point = entry.get("template_point")
-            landmarks.append(Landmark(**entry | {"template_point": point and tuple(point)}))
+            landmarks.append(Landmark(**entry | {"template_point": tuple(point) if point else None}))
         return cls(
             data["name"],
             tuple(data["scan_kinds"]),
@@ -150,6 +172,16 @@ def load_protocol(name: str) -> Protocol:
     return Protocol.from_dict(json.loads((FOLDER / f"{name}.json").read_text(encoding="utf-8")))
 
 
+def usual_measurements(landmarks: Collection[str], n_dimensions: int) -> tuple[Measurement, ...]:
+    """Those that the landmarks allow, each as a built-in protocol defines it, so that a name means one thing."""
+    found: dict[str, Measurement] = {}
+    for protocol in ("face37", "ceph31") if n_dimensions == 3 else ("ceph31", "face37"):
+        for each in load_protocol(protocol).measurements:
+            if set(each.landmarks) <= set(landmarks) and (n_dimensions == 3 or not each.rule.needs_3d):
+                found.setdefault(each.name, each)
+    return tuple(found[name] for name in USUAL if name in found)
+
+
 def protocol_named(name: str) -> Protocol:
     """A built-in protocol, or the one in a JSON file."""
     if not name.lower().endswith(".json"):
@@ -159,6 +191,6 @@ def protocol_named(name: str) -> Protocol:
         protocol.check()
         if not protocol.scan_kinds:
             raise ValueError("it names no kind of scan.")
-    except (KeyError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         raise ValueError(f"{name} is not a protocol: {error}") from error
     return protocol

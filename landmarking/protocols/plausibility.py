@@ -50,7 +50,7 @@ def doubts(points: FloatArray, protocol: Protocol) -> list[Doubt]:
         return []
     if not np.nanstd(points, axis=0).any():
         return [Doubt("shape", "All the points lie in one place.", names)]
-    pairs = [(names.index(left), names.index(right)) for left, right in protocol.pairs]
+    pairs = protocol.pair_positions
     found = []
     transform, miss_mm = onto_template(points, protocol)
     if pairs:

@@ -8,7 +8,7 @@ from scipy.optimize import brentq
 from landmarking.engines.mesh3d.pipeline import MeshPipeline
 from landmarking.engines.mesh3d.refinement import KINDS, PIXEL_MM
 from landmarking.engines.mesh3d.verdict import Calibration
-from landmarking.engines.mesh3d.views import Subject, undo
+from landmarking.engines.mesh3d.views import Subject
 from landmarking.errors import NoFace
 from landmarking.training.faces import Faces, true_points
 from landmarking.training.scanner import with_holes
@@ -31,7 +31,7 @@ def calibrate(faces: Faces, pipeline: MeshPipeline, rngs: list[Generator]) -> Ca
         dense, covariance = pipeline.refine(
             subject, found, pipeline.fit_shape(subject, found), colour=rng.random() < 0.5
         )
-        errors.append(np.where(on_scan, np.linalg.norm(dense.points - undo(found.pose, truth), axis=1), np.nan))
+        errors.append(np.where(on_scan, np.linalg.norm(dense.points - found.pose.undo(truth), axis=1), np.nan))
         covariances.append(covariance)
     error_mm = np.array(errors)
 

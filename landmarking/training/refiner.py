@@ -22,7 +22,7 @@ from landmarking.engines.mesh3d.networks import (
 from landmarking.engines.mesh3d.pipeline import MeshPipeline
 from landmarking.engines.mesh3d.refinement import KINDS, PIXEL_MM, SIDES
 from landmarking.engines.mesh3d.registration import CLOSE_LOOKS, TEMPLATE_KEYPOINTS, look_closely
-from landmarking.engines.mesh3d.views import Subject, undo
+from landmarking.engines.mesh3d.views import Subject
 from landmarking.training.faces import Faces, true_points
 
 BATCH_SIZE, N_COLOURED, N_FALSE = 96, 48, 2
@@ -54,7 +54,7 @@ def examples(faces: Faces, pipeline: MeshPipeline, rng: Generator) -> dict[str, 
     return {
         "patches": subject.render(cameras.moved(found.pose), n_pixels, colour=True).astype(np.float16),
         "kinds": KINDS[landmarks],
-        "offsets": (cameras.to_local(undo(found.pose, truth)[landmarks, None])[:, 0] * n_pixels).astype(np.float32),
+        "offsets": (cameras.to_local(found.pose.undo(truth)[landmarks, None])[:, 0] * n_pixels).astype(np.float32),
     }
 
 

@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from analytics.cohort import Cohort, Scans, Source
 from analytics.geometry.anatomy import pairs_by_suffix, sketch
-from analytics.measurements import USUAL
+from landmarking.protocols import usual_measurements
 
 NAMES = tuple("ex_r ex_l en_r en_l n g prn sbal_r sbal_l sn ch_r ch_l cph_r cph_l ls li sto sl pg gn".split())  # noqa: SIM905
 X, Y, Z = range(3)
@@ -58,7 +58,7 @@ def simulate(seed=0, n_subjects=40, n_annotators=3, *, models=(0.5,), heavy_tail
         points=np.concatenate([by_people, *(faces + noise(n_scans, sd) for sd in models)]),
         landmarks=NAMES,
         pairs=tuple(pairs_by_suffix(NAMES)),
-        measurements=USUAL,
+        measurements=usual_measurements(NAMES, 3),
         placed_on=rng.uniform(0, 200, n_scans)[scan] + rng.uniform(0, 20, len(scan)),
     )
 

@@ -9,7 +9,8 @@ from scipy.spatial.transform import Rotation
 from analytics.geometry.anatomy import handedness, mirror, sketch, swapped_order
 from analytics.geometry.common_frame import to_common_frame
 from analytics.geometry.procrustes import align, fit
-from analytics.measurements import USUAL, Measurement
+from analytics.measurements import Measurement
+from landmarking.protocols import usual_measurements
 from tests.analytics.studies import NAMES, moved, simulate
 
 seeds = given(st.integers(0, 10**6))
@@ -80,7 +81,7 @@ def test_a_models_gross_failure_does_not_move_the_annotators_points():
 
 def test_measurements_match_a_worked_cephalogram():
     places = {"S": (0, 0), "N": (70, 8), "A": (69, -50), "B": (63, -88), "Go": (-8, -76), "Me": (57, -108)}
-    usable = [each for each in USUAL if set(each.landmarks) <= set(places)]
+    usable = usual_measurements(places, 2)
 
     values = {each.name: each.of(np.array(list(places.values())), list(places)) for each in usable}
 

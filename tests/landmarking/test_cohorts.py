@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from analytics.geometry.anatomy import sketch
+from facedb import analyse
 from landmarking.cohorts import read_cohort
 from landmarking.errors import UnreadableFile
 from tests.analytics.studies import NAMES
@@ -127,3 +129,61 @@ def test_ratings_under_other_usual_headings_keep_their_raters_and_repeats(text):
 def test_rows_that_may_be_different_things_are_not_pooled_as_repeats(text, cause):
     with pytest.raises(UnreadableFile, match=cause):
         read(text)
+
+
+def long_table(offsets_mm, **columns):
+    """A long table of faces that differ only in how far pronasale is moved forward."""
+    rows = [
+        {key: values[row] for key, values in columns.items()}
+        | {"landmark": name, "x_mm": x, "y_mm": y, "z_mm": z + offset * (name == "prn")}
+        for row, offset in enumerate(offsets_mm)
+        for name, (x, y, z) in zip(NAMES, sketch(NAMES), strict=True)
+    ]
+    return pd.DataFrame(rows)
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"visit": ["post-op", "pre-op"]},
+        {"visit": ["6 months", "Baseline"]},
+        {"visit": ["A", "B"], "visit_date": ["2021-01-05", "2020-11-30"]},
+        {"visit_date": ["13/01/2021", "30/11/2020"]},
+        {"visit": ["1 year", "6 weeks"], "age": [1.2, 0.3]},
+    ],
+)
+def test_a_subjects_first_scan_is_that_of_the_earliest_visit(columns):
+    cohort = read(long_table([5, 0], subject=["S", "S"], **columns).to_csv(index=False))
+
+    assert cohort.points[cohort.scan == 0][0] == pytest.approx(sketch(NAMES))
+
+
+def test_diagnoses_that_are_coded_as_numbers_are_groups_and_na_is_none():
+    # Group 2 differs from 1 and 3 alike, so a straight line through the codes would explain nothing.
+    table = pd.DataFrame(
+        {"subject": range(11), "diagnosis": [*"111222333", "NA", "NA"], "width": [1, 2, 3, 7, 8, 9, 1, 2, 3, 0, 0]}
+    )
+
+    row = analyse("regression", table, test=["diagnosis"]).tables["shape_effects"].rows[0]
+
+    # SS between 72 on 2 df, and within 6 on 6 df.
+    assert (row["df"], row["residual_df"], row["f"]) == pytest.approx((2, 6, 36))
+
+
+def test_a_missing_value_as_r_writes_it_is_no_subgroup():
+    cohort = read(long_table([0, 1, 2], subject="abc", sex=["F", "NA", "M"], smoker=[0, 1, "NA"]).to_csv(index=False))
+
+    assert {name: each.tolist() for name, each in cohort.scans.factors.items()} == {
+        "sex": ["F", "", "M"],
+        "smoker": ["0", "1", ""],
+    }
+
+
+def test_a_concave_profile_has_a_convexity_above_180_degrees_as_in_a_study():
+    table = long_table([0], subject="a").set_index("landmark")
+    table.loc[["g", "sn", "pg"], ["y_mm", "z_mm"]] = [[10, 5], [-40, 0], [-90, 5]]
+    cohort = read(table.to_csv())
+
+    values = dict(zip((each.name for each in cohort.variables), cohort.ratings[0], strict=True))
+
+    assert values["Facial convexity"] == pytest.approx(180 + 2 * np.degrees(np.arctan(5 / 50)))

@@ -19,7 +19,7 @@ from landmarking.engines.image.framing import Framing
 from landmarking.engines.image.regions import Region
 from landmarking.engines.mesh3d.examples import surveyed
 from landmarking.engines.mesh3d.pipeline import Survey
-from landmarking.engines.mesh3d.views import Subject, undo
+from landmarking.engines.mesh3d.views import Subject
 from landmarking.engines.run import OUT_OF_TIME, Run
 from landmarking.errors import NoFace
 from landmarking.mesh import Mesh
@@ -143,7 +143,7 @@ def _flats(
 
 def _project(example: Example, subject: Subject, survey: Survey) -> State:
     pose = survey.head_pose(builtin_engine().mask)
-    return State(vars(Projection.of(subject, pose)) | {"solid": undo(pose, example.points)}, {})
+    return State(vars(Projection.of(subject, pose)) | {"solid": pose.undo(example.points)}, {})
 
 
 def _check_enough(training: Training, lessons: Lessons) -> None:

@@ -17,7 +17,7 @@ from landmarking.engines.classical.shapes import ShapeModel
 from landmarking.engines.classical.window import Window
 from landmarking.engines.image.eyes import without_covered_irises
 from landmarking.engines.image.regions import Region
-from landmarking.engines.mesh3d.views import Subject, undo
+from landmarking.engines.mesh3d.views import Subject
 from landmarking.engines.run import Run
 from landmarking.errors import NoFace
 from landmarking.mesh import Mesh
@@ -151,7 +151,7 @@ class PlanarEngine(Learner):
         pose = survey.head_pose(pipeline.mask)
         projection = Projection.of(subject, pose)
         found = self.find(projection.image)
-        points = subject.onto(undo(survey.found.pose, pose.apply(projection.lift(found.points))), survey.found.pose)
+        points = subject.onto(survey.found.pose.undo(pose.apply(projection.lift(found.points))), survey.found.pose)
         # The projection fills every hole, so the mask must say where the scan shows nothing.
         points = points + 0 * pipeline.mask.transfer(survey.dense.points, survey.dense.seen, self.places)
         radii_mm = self.factors * found.spread * pose.scale / survey.found.pose.scale

@@ -11,7 +11,7 @@ from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import Transform, fit
 from analytics.geometry.surface import area_vectors
 from landmarking.engines.mesh3d.networks import VIEW_PIXELS, Finder
-from landmarking.engines.mesh3d.views import Cameras, Subject, pixel_places, turned, undo
+from landmarking.engines.mesh3d.views import Cameras, Subject, pixel_places, turned
 from landmarking.errors import NoFace
 from landmarking.protocols import load_protocol
 
@@ -76,7 +76,7 @@ def look_closely(subject: Subject, pose: Transform, finder: Finder, angles: Floa
     places, belief = _peaks(finder, np.concatenate([views, views[..., ::-1]]))
     places[n_looks:] = places[n_looks:, MIRROR_ORDER] * [-1, 1]
     belief[n_looks:] = belief[n_looks:, MIRROR_ORDER]
-    points = undo(pose, subject.lift(cameras.take(np.tile(np.arange(n_looks), 2)), places))
+    points = pose.undo(subject.lift(cameras.take(np.tile(np.arange(n_looks), 2)), places))
     belief = belief * np.isfinite(points[..., 0]) + 1e-9
     points = np.where(np.isnan(points), TEMPLATE_KEYPOINTS, points)
 
@@ -86,7 +86,7 @@ def look_closely(subject: Subject, pose: Transform, finder: Finder, angles: Floa
         agreed = np.einsum("vk,vkd->kd", votes / votes.sum(axis=0), points)
     found = pose.apply(agreed)
     pose, weights = _fit_template(found, votes.mean(axis=0))
-    return Registration(pose, undo(pose, found), weights) if weights.mean() > 0.1 else None
+    return Registration(pose, pose.undo(found), weights) if weights.mean() > 0.1 else None
 
 
 def _best_face(subject: Subject, cameras: Cameras, views: FloatArray, finder: Finder) -> Registration | None:

@@ -19,7 +19,7 @@ from landmarking.engines.mesh3d.networks import Refiner, StudyRefiner
 from landmarking.engines.mesh3d.pipeline import Survey
 from landmarking.engines.mesh3d.places import Places
 from landmarking.engines.mesh3d.refinement import KINDS, REFINED, Patches
-from landmarking.engines.mesh3d.views import Subject, undo
+from landmarking.engines.mesh3d.views import Subject
 from landmarking.engines.run import Run
 from landmarking.errors import UnreadableFile
 from landmarking.mask import load_mask
@@ -183,7 +183,7 @@ class _Scan:
 
     @property
     def truth(self) -> FloatArray:
-        return undo(self.survey.found.pose, self.example.points)
+        return self.survey.found.pose.undo(self.example.points)
 
 
 def _survey_all(

@@ -91,7 +91,7 @@ class Subject:
         """Return the closest surface points and their unsigned normals, all in the frame that the pose starts from."""
         found, triangle = self.surface.closest(pose.apply(points))
         normals = unit(area_vectors(self.surface.vertices, self.surface.triangles[triangle]))
-        return undo(pose, found), normals @ pose.rotation.T
+        return pose.undo(found), normals @ pose.rotation.T
 
     def onto(self, points: FloatArray, pose: Transform) -> FloatArray:
         """Bring points to the surface. One over a small hole stays where it is, and one far from any is lost."""
@@ -129,7 +129,3 @@ class Subject:
             corners = self.mesh.triangles[hits.triangle[hits.found]]
             colours[hits.found] = interpolate(self.mesh.colours, corners, hits.weights[hits.found])
         return colours
-
-
-def undo(pose: Transform, points: FloatArray) -> FloatArray:
-    return (points - pose.shift) @ pose.rotation.T / pose.scale

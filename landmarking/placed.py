@@ -1,0 +1,139 @@
+"""Who placed what on whose scans, and what else a table says of those scans."""
+
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, cast, get_args
+
+import numpy as np
+
+from analytics import groups
+from analytics.arrays import FloatArray, IntArray
+from analytics.cohort import Cohort, Scans, Source, SourceKind, in_words
+from analytics.lazy import pd
+from analytics.selection import FIRST_VISIT
+from landmarking.errors import UnreadableFile
+from landmarking.formats.cells import MISSING
+from landmarking.formats.landmark_table import Placements, placing_dates
+from landmarking.formats.tables import Problem, Table
+
+# Raters with such names are software, unless the caller or a `rater_kind` column says who is.
+TOOL_NAMES = re.compile(
+    r"(?<![a-z])(meshmonk|cliniface|facedb|emotrics|dlib|mediapipe|alpaca|cnn|model|tool|auto(matic|mated)?)(?![a-z])",
+    re.IGNORECASE,
+)
+YES = ("1", "true", "yes")
+# Columns that describe a placement or a file rather than a subject.
+NOT_COVARIATES = frozenset(
+    {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
+    | {"status", "specimen", "file", "estimate", "has_estimates"}
+)
+# These name groups even where they are coded as numbers, as REDCap and SPSS export them.
+CATEGORIES = frozenset(
+    {"centre", "visit", "site", "device", "family", "group", "diagnosis", "sex", "gender", "ancestry", "ethnicity"}
+)
+
+
+def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:
+    subject = groups.codes(_codes(found.centres), _codes(found.subjects))[0]
+    scan, first = groups.codes(_visits(table, found, subject), _codes(found.scans))
+    kinds, cautions = _kinds(found, tools)
+    source, first_of_source = groups.codes(_codes(found.raters, sort=False), _codes(kinds))
+    sources = []
+    for row in first_of_source:
+        label = found.raters[row] or "the rater"
+        label = assisted_label(label) if kinds[row] == "assisted" else label
+        sources.append(Source(label, label, cast(SourceKind, kinds[row])))
+
+    factors, numbers = {}, {}
+    for key, texts in {"centre": found.centres, "visit": found.visits, **found.extra}.items():
+        column = np.array(texts)
+        if key in found.extra:
+            column = np.where(np.isin(np.char.lower(column), list(MISSING)), "", column)
+        if (
+            key not in NOT_COVARIATES
+            and (known := set(column.tolist()) - {""})
+            and (column == column[first][scan]).all()
+        ):
+            if key in CATEGORIES or len(known) <= 2 or (as_numbers := numbers_of(table, key, found)) is None:
+                factors[key] = column[first]
+            else:
+                numbers[key] = as_numbers[first]
+    labels = [
+        " ".join(filter(None, (found.centres[i], found.subjects[i], found.visits[i], found.scans[i]))) for i in first
+    ]
+    order = np.argsort(_codes(found.repeats), kind="stable")
+    placed_on = None
+    if "placed_on" in found.extra:
+        days = np.array(placing_dates(table, found), dtype="datetime64[D]")
+        placed_on = np.where(np.isnat(days), np.nan, days.astype(float))[order]
+    fields["points"] = fields["points"][order]
+    fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}
+    return Cohort(
+        Scans(subject[first], labels, None, factors, numbers, [found.subjects[i] for i in first]),
+        tuple(sources),
+        scan[order],
+        source[order],
+        placed_on=placed_on,
+        cautions=cautions,
+        is_simulated="1" in found.extra.get("simulated", ()),
+        **fields,
+    )
+
+
+def assisted_label(name: str) -> str:
+    return f"{name.removesuffix(' (assisted)')} (assisted)"
+
+
+def _kinds(found: Placements, tools: Collection[str] | None) -> tuple[list[str], tuple[str, ...]]:
+    """Return each placement's kind of source, and what was assumed to get it."""
+    raters, cautions = dict.fromkeys(found.raters), []
+    if unknown := sorted(set(tools or ()) - set(raters)):
+        raise UnreadableFile(f"The table has no rater '{unknown[0]}'. Its raters are {in_words(list(raters))}.")
+    kinds = [kind.casefold() for kind in found.extra.get("rater_kind", [])]
+    if tools is not None or not kinds:
+        if tools is None and (tools := [rater for rater in raters if TOOL_NAMES.search(rater)]):
+            # Where nobody else is left, the question must be how well the tools agree.
+            tools = tools if len(tools) < len(raters) else []
+            cautions += [f"Going by the name, {in_words(tools)} counts as software, not as an annotator."] * bool(tools)
+        kinds = ["tool" if rater in tools else "person" for rater in found.raters]
+    assisted = found.extra.get("assisted", [""] * len(kinds))
+    kinds = [
+        "assisted" if flag.casefold() in YES else kind if kind in get_args(SourceKind) else "tool"
+        for kind, flag in zip(kinds, assisted, strict=True)
+    ]
+    return kinds, tuple(cautions)
+
+
+def numbers_of(table: Table, key: str, found: Placements) -> FloatArray | None:
+    """Return each placement's value in a column, if the table has it and it holds only numbers."""
+    if key not in found.extra:
+        return None
+    code, first = groups.codes(_codes(found.extra[key], sort=False))
+    problems: list[Problem] = []
+    values = table.take(np.searchsorted(table.row_numbers, found.rows[first])).numbers(key, problems=problems)
+    return None if problems else values[code]
+
+
+def _visits(table: Table, found: Placements, subject: IntArray) -> IntArray:
+    """Number the visits by subject and in order of time: an analysis that takes one scan of each takes the first."""
+    visit, first = groups.codes(subject, _codes(found.visits))
+    if len(first) == groups.n_distinct(subject):
+        return visit
+    keys: list[Any] = [[not FIRST_VISIT.match(found.visits[row]) for row in first]]
+    keys += [ages[first] for key in ("age", "age_years") if (ages := numbers_of(table, key, found)) is not None]
+    if table.find("visit_date"):
+        days = table.take(np.searchsorted(table.row_numbers, found.rows[first])).dates("visit_date")
+        keys.append(np.array(days, dtype="datetime64[D]"))
+    # Only what all of a subject's visits have can put them in order.
+    for index, key in enumerate(keys[1:], start=1):
+        keys[index] = np.where(np.isin(subject[first], subject[first][np.isnan(key)]), 0, key.astype(float))
+    return np.argsort(np.lexsort((*keys, subject[first])))[visit]
+
+
+def _codes(texts: Sequence[str], *, sort: bool = True) -> IntArray:
+    """Number texts in natural order, so that repeat 10 follows repeat 9, whatever the order of the rows."""
+    codes, distinct = pd.factorize(np.array(texts, dtype=object))
+    if not sort:
+        return codes
+    padded = [re.sub(r"\d+", lambda match: match[0].zfill(20), text) for text in distinct]
+    return np.argsort(np.lexsort((distinct.astype(str), np.array(padded))))[codes]
