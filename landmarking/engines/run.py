@@ -4,19 +4,31 @@ import json
 import time
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import safetensors.numpy
 from safetensors import safe_open
 
-from landmarking.engines.base import Progress, State, Training
+from landmarking.engines.base import Progress, State
 
 QUIET_S = 1.0
 OUT_OF_TIME = "The time budget did not reach to it."
 
 
+class Limits(Protocol):
+    """What a run needs of a `Training`."""
+
+    @property
+    def budget_s(self) -> float: ...
+    @property
+    def report(self) -> Callable[[Progress], None]: ...
+    @property
+    def work(self) -> Path | None: ...
+
+
 class Run:
-    def __init__(self, training: Training) -> None:
+    def __init__(self, training: Limits) -> None:
         self._training = training
         self._started, self._reported = time.monotonic(), -np.inf
         self._fraction, self._step = 0.0, ("", 0)

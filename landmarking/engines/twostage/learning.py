@@ -14,8 +14,9 @@ from numpy.random import Generator
 from torch import Tensor, nn
 
 from analytics.arrays import ByteArray, FloatArray
-from landmarking.engines.base import Progress
+from landmarking.engines.base import Progress, State
 from landmarking.engines.image.regions import to_window
+from landmarking.engines.run import Run
 from landmarking.engines.twostage.network import STRIDE, Found, HeatmapNetwork, ShapeNetwork, cell_centres
 
 HEAT_SD_CELLS = 0.7
@@ -65,12 +66,11 @@ def train(
     heatmaps: HeatmapNetwork, draw: Callable[[Generator], Crop], checks: Sequence[Crop], schedule: Schedule
 ) -> ShapeNetwork:
     """Train `heatmaps` in place, keep its weights that did best on `checks`, and return the second stage for them."""
-    started = time.monotonic()
+    run = Run(schedule)
     heatmaps.to(device())
     optimiser = _optimiser(heatmaps, schedule)
-    run: dict[str, Any] = {
+    tally: dict[str, Any] = {
         "step": 0,
-        "spent_s": 0.0,
         "n_checks": 0,
         "best": None,
         "least": np.inf,
@@ -78,63 +78,85 @@ def train(
         "last_check": N_CHECKS,
     }
     outputs: deque[Tensor] = deque(maxlen=N_REMEMBERED // schedule.batch_size)
-    checkpoint = schedule.work and schedule.work / "twostage.checkpoint"
-    if checkpoint and checkpoint.exists():
-        saved = torch.load(checkpoint, map_location="cpu", weights_only=True)
-        heatmaps.load_state_dict(saved["heatmaps"])
-        optimiser.load_state_dict(saved["optimiser"])
-        run, started = saved["run"], started - saved["run"]["spent_s"]
-        outputs.extend(saved["outputs"])
+    if saved := run.recall("heatmaps"):
+        tally = _restore(saved, heatmaps, optimiser, outputs)
     else:
         # Fine-tuning must not end worse than it began.
-        _check(heatmaps, checks, run)
+        _check(heatmaps, checks, tally)
 
     def done() -> float:
-        run["spent_s"] = time.monotonic() - started
-        return min(1.0, max(run["step"] / schedule.n_steps, run["spent_s"] / (schedule.budget_s * HEAT_SHARE)))
+        return min(1.0, max(tally["step"] / schedule.n_steps, run.spent / HEAT_SHARE))
 
     losses, reported_at, saved_at = [], time.monotonic(), time.monotonic()
-    while run["n_checks"] < run["last_check"]:
+    while tally["n_checks"] < tally["last_check"]:
         # Each step has its own seed, so that a resumed run draws what an unbroken one would.
-        rng = np.random.default_rng([schedule.seed, run["step"]])
+        rng = np.random.default_rng([schedule.seed, tally["step"]])
         torch.manual_seed(int(rng.integers(2**62)))
-        falling = min(1.6 * (1 - done()), (run["last_check"] - done() * N_CHECKS) / COOLING)
+        falling = min(1.6 * (1 - done()), (tally["last_check"] - done() * N_CHECKS) / COOLING)
         for group in optimiser.param_groups:
-            group["lr"] = group["peak"] * min((run["step"] + 1) / 20, 1, max(falling, 0.01))
+            group["lr"] = group["peak"] * min((tally["step"] + 1) / 20, 1, max(falling, 0.01))
         batch = _batch([draw(rng) for _ in range(schedule.batch_size)])
         found = heatmaps.train()(batch.pixels)
         optimiser.zero_grad()
         _loss(found, batch).backward()
         nn.utils.clip_grad_norm_(heatmaps.parameters(), 5.0)
         optimiser.step()
-        run["step"] += 1
+        tally["step"] += 1
         outputs.append(_remembered(found, batch))
         losses.append(_error(outputs[-1][..., :2], outputs[-1]).item())
 
         fraction, validation_loss = done(), None
-        if fraction * N_CHECKS >= run["n_checks"] + 1:
-            run["n_checks"] = int(fraction * N_CHECKS)
-            validation_loss = _check(heatmaps, checks, run)
+        if fraction * N_CHECKS >= tally["n_checks"] + 1:
+            tally["n_checks"] = int(fraction * N_CHECKS)
+            validation_loss = _check(heatmaps, checks, tally)
             # Much of the gain comes as the rate falls, so an early stop lets it fall first.
-            if schedule.stops_early and run["n_checks"] - run["best_check"] >= PATIENCE:
-                run["last_check"] = min(run["last_check"], run["n_checks"] + COOLING)
-        if checkpoint and (validation_loss is not None or time.monotonic() - saved_at > CHECKPOINT_S):
-            state = {"heatmaps": heatmaps.state_dict(), "optimiser": optimiser.state_dict(), "outputs": list(outputs)}
-            torch.save(state | {"run": run}, checkpoint.with_suffix(".part"))
-            checkpoint.with_suffix(".part").replace(checkpoint)
+            if schedule.stops_early and tally["n_checks"] - tally["best_check"] >= PATIENCE:
+                tally["last_check"] = min(tally["last_check"], tally["n_checks"] + COOLING)
+        if schedule.work and (validation_loss is not None or time.monotonic() - saved_at > CHECKPOINT_S):
+            run.keep("heatmaps", _checkpoint(heatmaps, optimiser, outputs, tally))
             saved_at = time.monotonic()
         if validation_loss is not None or time.monotonic() - reported_at > REPORT_S:
             loss = float(np.mean(losses))
-            schedule.report(Progress("heatmaps", run["step"], fraction * HEAT_SHARE, loss, validation_loss))
+            run.report("heatmaps", tally["step"], fraction * HEAT_SHARE, loss, validation_loss)
             losses, reported_at = [], time.monotonic()
 
     if schedule.stops_early:
-        heatmaps.load_state_dict(run["best"])
+        heatmaps.load_state_dict(tally["best"])
     # Early outputs have errors that the finished network no longer makes.
-    latest = torch.cat(list(outputs)[-max(run["step"] // 3, 1) :])
+    latest = torch.cat(list(outputs)[-max(tally["step"] // 3, 1) :])
     checked = _outputs(heatmaps, checks)
     heatmaps.cpu().eval()
     return _train_shape(heatmaps.layout, latest, checked, schedule)
+
+
+def _checkpoint(
+    heatmaps: HeatmapNetwork, optimiser: torch.optim.Optimizer, outputs: Sequence[Tensor], tally: dict[str, Any]
+) -> State:
+    moments = {str(index): each for index, each in optimiser.state_dict()["state"].items()}
+    settings = {"tally": tally | {"best": None}, "moments": list(moments)}
+    state = State({"outputs": torch.stack(list(outputs)).numpy()}, settings)
+    for name, tensors in {"now": heatmaps.state_dict(), "best": tally["best"], **moments}.items():
+        state = state.with_part(name, State({key: each.cpu().numpy() for key, each in tensors.items()}, {}))
+    return state
+
+
+def _restore(
+    state: State, heatmaps: HeatmapNetwork, optimiser: torch.optim.Optimizer, outputs: deque[Tensor]
+) -> dict[str, Any]:
+    """Undo `_checkpoint` in place, and return its tally."""
+
+    def tensors(name: str) -> dict[str, Tensor]:
+        return {key: torch.tensor(each) for key, each in state.part(name).arrays.items()}
+
+    heatmaps.load_state_dict(tensors("now"))
+    moments = {int(name): tensors(name) for name in state.settings["moments"]}
+    # A fused step pairs a weight and its moments by their place in memory, and a file keeps no layout.
+    weights = [each for group in optimiser.param_groups for each in group["params"]]
+    for index, own in moments.items():
+        own |= {key: torch.empty_like(weights[index]).copy_(each) for key, each in own.items() if key != "step"}
+    optimiser.load_state_dict(optimiser.state_dict() | {"state": moments})
+    outputs.extend(torch.tensor(state.arrays["outputs"]))
+    return {**state.settings["tally"], "best": tensors("best")}
 
 
 def _optimiser(heatmaps: HeatmapNetwork, schedule: Schedule) -> torch.optim.Optimizer:
@@ -199,13 +221,13 @@ def _outputs(heatmaps: HeatmapNetwork, crops: Sequence[Crop]) -> Tensor:
     return torch.cat([_remembered(heatmaps.eval()(batch.pixels), batch) for batch in batches])
 
 
-def _check(heatmaps: HeatmapNetwork, checks: Sequence[Crop], run: dict[str, Any]) -> float:
+def _check(heatmaps: HeatmapNetwork, checks: Sequence[Crop], tally: dict[str, Any]) -> float:
     outputs = _outputs(heatmaps, checks)
     error = _error(outputs[..., :2], outputs).item()
     # A few checks are noisy, and the later weights are the more settled: they win a near tie.
-    if error < run["least"] * 1.02:
-        run["best"], run["best_check"] = deepcopy(heatmaps.state_dict()), run["n_checks"]
-    run["least"] = min(run["least"], error)
+    if error < tally["least"] * 1.02:
+        tally["best"], tally["best_check"] = deepcopy(heatmaps.state_dict()), tally["n_checks"]
+    tally["least"] = min(tally["least"], error)
     return error
 
 
