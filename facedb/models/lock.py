@@ -21,6 +21,7 @@ WRITERS = 0x6C6F636B  # the key of a PostgreSQL advisory lock, which writers sha
 EVENTS: tuple[Literal["INSERT", "UPDATE", "DELETE"], ...] = ("INSERT", "UPDATE", "DELETE")
 
 READING_JOBS = ("analyses", "briefs", "evaluation", "exports", "freezing", "trail_check")
+WRITING_JOB = f"NEW.kind NOT IN {READING_JOBS}"
 # The record of what happened, and what is only worked out from the data.
 OPEN = {
     "AuditEvent", "Erasure", "AnalysisRun", "Brief", "Evaluation", "HeldOutPrediction", "Dataset", "DatasetScan",
@@ -28,7 +29,11 @@ OPEN = {
 }  # fmt: skip
 # All that these tables refuse, as a condition for each event.
 PARTLY_OPEN = {
-    "Job": {"INSERT": f"NEW.kind NOT IN {READING_JOBS}"},
+    # One that is queued already fails at its first write.
+    "Job": {
+        "INSERT": WRITING_JOB,
+        "UPDATE": f"{WRITING_JOB} AND OLD.state IN ('failed', 'cancelled') AND NEW.state = 'queued'",
+    },
     "Consent": {"INSERT": "NEW.granted"},
     "Membership": {"INSERT": "TRUE"},
     "Covariate": {"INSERT": "TRUE", "UPDATE": changed("per_visit"), "DELETE": "TRUE"},  # which leaves `is_released`

@@ -63,6 +63,7 @@ KINDS: dict[str, tuple[str, dict[str, str]]] = {
             "scan.scaled": "Set a scan's scale",
             "scan.fitted": "Fitted the template to a scan",
             "scan.tracked": "Tracked a clip",
+            "scan.marked_good": "Marked a scan as good",
             "scan.marked_accepted": "Accepted a scan",
             "scan.marked_rejected": "Rejected a scan",
             "scan.marked_manual": "Sent a scan to be landmarked by hand",

@@ -1,5 +1,5 @@
 from facedb.actions import accounts
-from tests.routes.core import STUDY, both, get, post
+from tests.routes.core import STUDY, at_a, both, get, post
 from tests.routes.table import COORDINATORS, COORDINATORS_OF_A, LEAD, PUBLIC, SIGNED_IN, Route
 
 
@@ -27,7 +27,7 @@ ROUTES = {
     "account-email": Route(both(SIGNED_IN), lambda world: ["no-key"]),
     "second-factor": Route(both(SIGNED_IN)),
     "token-revoke": Route(post(LEAD), token),
-    "members": Route(both(COORDINATORS), STUDY),
+    "members": Route(both(COORDINATORS), STUDY, at_a(username="new", account="new", role="annotator")),
     "second-factor-rule": Route(post(LEAD), STUDY),
     "member": Route(both(COORDINATORS_OF_A), member, lambda world: {"part": "end", "ends_on": "2020-01-01"}),
     "member-remove": Route(post(COORDINATORS_OF_A), member),

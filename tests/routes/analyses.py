@@ -2,9 +2,10 @@ from analytics.analyses import analyses
 from facedb.actions.analyses import request_run
 from facedb.jobs import runner
 from facedb.queries.analyses import Question
-from tests.routes.table import READERS, READERS_OF_A, SIGNED_IN, Route
+from tests.routes.table import READERS, READERS_OF_A, SIGNED_IN, Route, shared
 
 
+@shared
 def run_at_a(world):
     """A finished run of centre A, whose result names that centre's subject and rater."""
     run = request_run(Question(world.study, analyses()["accuracy"], [world.a]), by=world.coordinator)

@@ -5,7 +5,7 @@ from facedb.queries.transfers import Pairing
 from landmarking.cephalometry.superimposition import Superimposition
 from tests.cephalometry.pairs import in_force, stored_pair
 from tests.routes.anthropometry import KEEPERS
-from tests.routes.table import COORDINATORS, COORDINATORS_OF_A, READERS, READERS_OF_A, SIGNED_IN, Route
+from tests.routes.table import COORDINATORS, COORDINATORS_OF_A, READERS, READERS_OF_A, SIGNED_IN, Route, shared
 
 
 def pair(world):
@@ -13,6 +13,7 @@ def pair(world):
     return world.pair
 
 
+@shared
 def transferred(world):
     made = pair(world)
     fit = Superimposition(made.truth.matrix, "hand", {}, 0, [], [])

@@ -47,6 +47,14 @@ def visit(world):
     return [world.scan_a.visit_id]
 
 
+def at_a(**given):
+    return lambda world: {"centre": world.a.pk, **given}
+
+
+def table_at_a(contents):
+    return lambda world: {"centre": world.a.pk, "table": SimpleUploadedFile("t.csv", contents)}
+
+
 STUDY, SUBJECT, SCAN, JOB = of("study"), of("subject_a"), of("scan_a"), of("job_a")
 
 PAGES = {
@@ -55,8 +63,8 @@ PAGES = {
     "study": Route(get(STUDY_MEMBERS), STUDY),
     "study-settings": Route(both(LEAD), STUDY, lambda world: {"part": "centre", "centre-name": "C"}),
     "subjects": Route(get(READERS), STUDY),
-    "subject-new": Route(both(COORDINATORS), STUDY),
-    "subjects-consent": Route(post(COORDINATORS), STUDY),
+    "subject-new": Route(both(COORDINATORS), STUDY, at_a(pseudonym="new")),
+    "subjects-consent": Route(post(COORDINATORS), STUDY, lambda world: {"purposes": "sharing", "decision": "all"}),
     "subject": Route(get(READERS_OF_A), SUBJECT),
     "subject-edit": Route(both(COORDINATORS_OF_A), SUBJECT, lambda world: {"pseudonym": "new"}),
     "subject-consent": Route(
@@ -76,13 +84,17 @@ PAGES = {
     "scan-scale": Route(post(COORDINATORS_OF_A), SCAN, lambda world: {"mm_per_unit": 2}),
     "scan-review": Route(post(COORDINATORS_OF_A), SCAN, lambda world: {"decision": "manual"}),
     "twin-dismiss": Route(post(COORDINATORS_OF_A), of("twin_a")),
-    "upload-new": Route(both(COORDINATORS), STUDY),
+    "upload-new": Route(both(COORDINATORS), STUDY, at_a(kind="mesh", pattern="{subject}")),
     "upload-filing": Route(post(COORDINATORS), STUDY),
     "upload": Route(get(COORDINATORS_OF_A), of("upload_a")),
-    "upload-file": Route(post(COORDINATORS_OF_A), of("open_upload_a")),
+    "upload-file": Route(
+        post(COORDINATORS_OF_A),
+        of("open_upload_a"),
+        lambda world: {"path": "2.ply", "file": SimpleUploadedFile("2.ply", b"ply")},
+    ),
     "upload-start": Route(post(COORDINATORS_OF_A), of("open_upload_a")),
-    "import-new": Route(both(COORDINATORS), STUDY),
-    "subject-import-new": Route(both(COORDINATORS), STUDY),
+    "import-new": Route(both(COORDINATORS), STUDY, table_at_a(TABLE)),
+    "subject-import-new": Route(both(COORDINATORS), STUDY, table_at_a(b"subject,sex\n9,f\n")),
     "subject-import-plan": Route(both(LEAD), of("subject_table_a")),
     "import-plan": Route(both(LEAD), of("table_a")),
     "jobs": Route(get(READERS), STUDY),
@@ -135,12 +147,12 @@ API = {
     "api-upload-detail": Route(get(COORDINATORS_OF_A), of("upload_a")),
     "api-upload-subjects": Route(
         post(COORDINATORS_OF_A),
-        data=lambda world: {"centre": world.a.pk, "table": SimpleUploadedFile("t.csv", b"subject,sex\n9,f\n")},
+        data=table_at_a(b"subject,sex\n9,f\n"),
         multipart=True,
     ),
     "api-upload-landmarks": Route(
         post(COORDINATORS_OF_A),
-        data=lambda world: {"centre": world.a.pk, "table": SimpleUploadedFile("t.csv", TABLE)},
+        data=table_at_a(TABLE),
         multipart=True,
     ),
 }

@@ -2,20 +2,31 @@ from facedb.actions.datasets import freeze
 from facedb.actions.exports import request_export
 from facedb.exports.orders import Order
 from facedb.queries.cohort_criteria import Criteria
-from tests.routes.table import COORDINATORS, READERS, READERS_OF_A, SIGNED_IN, Route
+from tests.routes.table import COORDINATORS, READERS, READERS_OF_A, SIGNED_IN, Route, shared
 
 
-def at_a(world, name="Frozen"):
+def frozen(world, name):
     """A dataset of centre A, which names that centre's subject and rater."""
     return freeze(world.study, name, Criteria(centres=[world.a.pk]), by=world.coordinator)
 
 
+@shared
+def at_a(world):
+    return frozen(world, "Frozen")
+
+
+@shared
+def later(world):
+    return frozen(world, "Later")
+
+
+@shared
 def export_at_a(world):
     return [request_export(at_a(world), Order("csv"), by=world.coordinator).pk]
 
 
 def order(world):
-    return {"dataset": str(world.study.datasets.get().pk), "format": "tps"}
+    return {"dataset": str(world.study.datasets.get(name="Frozen").pk), "format": "tps"}
 
 
 def cohort_at_a(world):
@@ -38,7 +49,7 @@ ROUTES = {
     "export-rules": Route({"GET": COORDINATORS, "POST": COORDINATORS}, in_study),
     "dataset": Route({"GET": READERS_OF_A, "POST": READERS_OF_A}, one, lambda w: {"format": "tps"}),
     "dataset-successor": Route({"POST": READERS_OF_A}, one),
-    "dataset-changes": Route({"GET": READERS_OF_A}, lambda w: [*one(w), at_a(w, "Later").pk]),
+    "dataset-changes": Route({"GET": READERS_OF_A}, lambda w: [*one(w), later(w).pk]),
     "dataset-file": Route({"GET": READERS_OF_A}, lambda w: [*one(w), "characteristics.csv"]),
     "export-file": Route({"GET": READERS_OF_A}, export_at_a),
     "api-dataset-list": Route(
@@ -47,7 +58,7 @@ ROUTES = {
     "api-dataset-preview": Route({"POST": READERS_OF_A}, data=cohort_at_a),
     "api-dataset-detail": Route({"GET": READERS_OF_A}, lambda w: [at_a(w).pk]),
     "api-dataset-file": Route({"GET": READERS_OF_A}, lambda w: [at_a(w).pk, "missingness.csv"]),
-    "api-dataset-changes": Route({"GET": READERS_OF_A}, lambda w: [at_a(w).pk, at_a(w, "Later").pk]),
+    "api-dataset-changes": Route({"GET": READERS_OF_A}, lambda w: [at_a(w).pk, later(w).pk]),
     "api-dataset-verify": Route({"GET": READERS_OF_A}, lambda w: [at_a(w).pk]),
     "api-dataset-successor": Route({"POST": READERS_OF_A}, lambda w: [at_a(w).pk]),
     "api-export-list": Route({"GET": SIGNED_IN, "POST": READERS_OF_A}, lambda w: export_at_a(w)[1:], order),

@@ -14,7 +14,7 @@ from facedb.queries.cohort_criteria import Criteria, Splitting
 from landmarking.engines.base import State
 from landmarking.engines.model_file import About, model_bytes
 from tests.lifecycle.studies import MeanShape
-from tests.routes.table import COORDINATORS, COORDINATORS_OF_A, LEAD, READERS, READERS_OF_A, SIGNED_IN, Route
+from tests.routes.table import COORDINATORS, COORDINATORS_OF_A, LEAD, READERS, READERS_OF_A, SIGNED_IN, Route, shared
 from tests.routes.world import RECORD_MARKER
 
 
@@ -23,6 +23,7 @@ def model_of(world, seed=0):
     return about, model_bytes(MeanShape(State({"shape": np.zeros(1)}, {})), about)
 
 
+@shared
 def trained(world):
     """Give centre A a dataset, a training, its model and an evaluation, all of which carry the marker."""
     by, study = world.coordinator, world.study

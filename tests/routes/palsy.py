@@ -27,7 +27,7 @@ def a_set(world):
 
 
 ROUTES = {
-    "palsy-add": Route({"GET": COORDINATORS, "POST": COORDINATORS}, lambda w: [w.study.pk]),
+    "palsy-add": Route({"GET": COORDINATORS, "POST": COORDINATORS}, lambda w: [w.study.pk], a_set),
     "subject-palsy": Route({"GET": READERS_OF_A}, subject),
     "subject-palsy-describe": Route({"POST": COORDINATORS_OF_A}, subject, lambda w: {"affected_side": "left"}),
     "subject-palsy-download": Route({"GET": READERS_OF_A}, lambda w: [*subject(w), "scores"]),
@@ -41,7 +41,9 @@ ROUTES = {
     "correction-new": Route({"POST": COORDINATORS_OF_A}, photograph),
     "correction": Route({"GET": LEAD}, correction),
     "api-palsy-sets": Route({"POST": COORDINATORS_OF_A}, data=a_set, multipart=True),
-    "api-subject-palsy": Route({"GET": READERS_OF_A, "PATCH": COORDINATORS_OF_A}, subject),
+    "api-subject-palsy": Route(
+        {"GET": READERS_OF_A, "PATCH": COORDINATORS_OF_A}, subject, lambda w: {"affected_side": "left"}
+    ),
     "api-subject-palsy-file": Route({"GET": READERS_OF_A}, lambda w: [*subject(w), "measures"]),
     "api-scan-palsy": Route(
         {"GET": READERS_OF_A, "PATCH": COORDINATORS_OF_A}, photograph, lambda w: {"expression": "other"}

@@ -52,6 +52,17 @@ def case(w):
     return [opened.cases.get().pk]
 
 
+def design(w):
+    chosen = {"protocol_version": w.protocol_version.pk, "centres": [w.a.pk], "annotators": [w.annotator_a.pk]}
+    numbers = {"n_annotators": 1, "repeat_percent": 0, "repeat_gap_days": 0, "tolerance_mm": 3}
+    return {"name": "Round two", "mode": "blind"} | chosen | numbers
+
+
+def protocol(w):
+    landmarks = [{"name": name, "label": name, "definition": "", "template_point": None} for name in ("n", "prn", "sn")]
+    return {"scan_kind": "mesh", "replaces": w.protocol_version.pk, "name": "own", "landmarks": landmarks}
+
+
 def reopening(w):
     return {"assignment": str(w.annotator_a.assignments.get().pk), "reason": "A slip"}
 
@@ -60,12 +71,12 @@ ROUTES = {
     "annotate-queue": Route({"GET": WORKERS}, study),
     "annotate-template": Route({"GET": SIGNED_IN}),
     "annotate": Route({"GET": OWNER}, assignment),
-    "grade": Route({"GET": OWNER, "POST": OWNER}, grading),
-    "api-assignment-grade": Route({"POST": OWNER}, grading),
+    "grade": Route({"GET": OWNER, "POST": OWNER}, grading, lambda w: {"symmetry": 3}),
+    "api-assignment-grade": Route({"POST": OWNER}, grading, lambda w: {"answers": {"symmetry": 3}}),
     "annotate-feedback": Route({"GET": OWNER}, practised),
     "annotate-results": Route({"GET": OWNER}, closed),
     "sessions": Route({"GET": COORDINATORS}, study),
-    "session-new": Route({"GET": COORDINATORS, "POST": COORDINATORS}, study),
+    "session-new": Route({"GET": COORDINATORS, "POST": COORDINATORS}, study, design),
     "session": Route({"GET": COORDINATORS_OF_A}, session),
     **{
         f"{prefix}session-{verb}": Route({"POST": COORDINATORS_OF_A}, session)
@@ -79,13 +90,13 @@ ROUTES = {
     "session-reopen": Route({"POST": COORDINATORS_OF_A}, submitted, lambda w: {"reason": "A slip"}),
     "protocols": Route({"GET": STUDY_MEMBERS}, study),
     "protocol-editor": Route({"GET": LEAD}, lambda w: [w.study.pk, "mesh"]),
-    "api-protocol-save": Route({"POST": LEAD}, study),
+    "api-protocol-save": Route({"POST": LEAD}, study, protocol),
     "api-assignment-list": Route({"GET": SIGNED_IN}),
     "api-assignment-detail": Route({"GET": OWNER}, assignment),
     "api-assignment-scan": Route({"GET": OWNER}, assignment),
     "api-assignment-draft": Route({"PUT": OWNER}, assignment, lambda w: {"version": 0, "draft": {"marks": {}}}),
     "api-assignment-submit": Route({"POST": OWNER}, assignment, lambda w: {"version": 0, "unusable_reason": "Blurred"}),
-    "api-session-list": Route({"GET": SIGNED_IN, "POST": COORDINATORS | {"outsider"}}),
+    "api-session-list": Route({"GET": SIGNED_IN, "POST": COORDINATORS_OF_A}, data=design),
     "api-session-detail": Route({"GET": COORDINATORS_OF_A}, session),
     "api-session-progress": Route({"GET": COORDINATORS_OF_A}, session),
     "api-case-list": Route({"GET": SIGNED_IN}),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import wraps
 
 from tests.cast import EVERYONE, MEMBERS
 
@@ -28,3 +29,24 @@ class Route:
     data: Callable = field(default=lambda world: {})
     query: Callable = field(default=lambda world: {})
     multipart: bool = False
+
+
+_SHARED = []
+
+
+def shared(make):
+    """Mark a slow maker of records, which the route test then calls only once for all the routes of its table."""
+
+    @wraps(make)
+    def made(world):
+        return getattr(world, "made", {}).get(make) or make(world)
+
+    _SHARED.append(make)
+    return made
+
+
+def make_shared(world, table):
+    world.made = {}
+    for make in _SHARED:
+        if make.__module__.endswith(f".{table}"):
+            world.made[make] = make(world)

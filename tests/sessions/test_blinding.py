@@ -1,14 +1,7 @@
-from urllib.parse import urlencode
-
 import pytest
-from django.db import transaction
-from django.urls import reverse
 
 from facedb.actions import sessions
 from facedb.errors import Refused
-from facedb.models import Annotation
-from tests.routes import analyses, core, world
-from tests.routes import sessions as session_routes
 from tests.sessions.work import (
     TRUTH,
     also_annotator,
@@ -20,27 +13,6 @@ from tests.sessions.work import (
     session_of,
     shifted,
 )
-
-
-def test_no_route_shows_a_coordinator_the_points_of_a_scan_that_they_annotate_blind(cast, client_of):
-    world.fill(cast)
-    client = client_of(also_annotator(cast, cast.coordinator))
-    showing, leaking = set(), set()
-    for name, route in (core.ROUTES | analyses.ROUTES | session_routes.ROUTES).items():
-        if "coordinator" not in route.methods.get("GET", ()):
-            continue
-        with transaction.atomic():
-            url = f"{reverse(name, args=route.args(cast))}?{urlencode(route.query(cast), doseq=True)}"
-            secrets = [annotation.point_array for annotation in Annotation.objects.filter(scan=cast.scan_a)]
-            if holds_a_point(client.get(url).getvalue(), secrets):
-                showing.add(name)
-            session_of(cast, [cast.scan_a], [cast.coordinator], repeat_share=1)
-            hand_in(queue(cast.coordinator)[0], TRUTH + 7)
-            if holds_a_point(client.get(url).getvalue(), [*secrets, TRUTH + 7]):
-                leaking.add(name)
-            transaction.set_rollback(True)
-    assert showing >= {"scan", "session-case", "api-annotation-list"}  # so the search does find points
-    assert leaking == set()
 
 
 def test_a_coordinator_cannot_learn_which_of_their_own_scans_are_repeated(cast, client_of):

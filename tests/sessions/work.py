@@ -105,12 +105,15 @@ def shifted(points=TRUTH, **offsets_mm):
 
 def holds_a_point(body: bytes, points):
     """Whether a response has any of the points in it: as text, within 0.1 on each axis, or as stored floats."""
-    points = np.concatenate(points)
-    points = points[np.isfinite(points).all(axis=1)]
-    if any(point.astype(kind).tobytes() in body for point in points for kind in ("<f4", "<f8")):
-        return True
     numbers = np.array(re.findall(rb"-?\d+\.\d+", body), float)
-    if len(numbers) < 3:
-        return False
-    triples = np.lib.stride_tricks.sliding_window_view(numbers, 3)
-    return bool((KDTree(points).query(triples, p=np.inf)[0] < 0.1).any())
+    for n_axes in {each.shape[1] for each in points}:
+        sought = np.concatenate([each for each in points if each.shape[1] == n_axes])
+        sought = sought[np.isfinite(sought).all(axis=1)]
+        if any(point.astype(kind).tobytes() in body for point in sought for kind in ("<f4", "<f8")):
+            return True
+        if len(numbers) >= n_axes:
+            runs = np.lib.stride_tricks.sliding_window_view(numbers, n_axes)
+            # One pair of numbers fits by chance too easily.
+            if (KDTree(runs).query(sought, p=np.inf)[0] < 0.1).sum() >= (1 if n_axes == 3 else 3):
+                return True
+    return False
