@@ -31,10 +31,12 @@ from facedb.models import (
 )
 from facedb.models.uploads import Contents
 from facedb.queries.lineage import ancestor_sha256s, has_seen_any
+from facedb.trail.words import verbs_of
 
 TRAITS = ("ancestry", "diagnosis", "family")
 # A download of one of these keeps no list of its subjects.
 UNCERTAIN = ("study", "analysisrun")
+HOLD_NOBODY = {"download.erasure_log", "download.progress"}
 
 
 def word_pattern(words: Iterable[str]) -> re.Pattern[str]:
@@ -176,7 +178,7 @@ class Holdings:
         study, exports = self.centre.study, self.exports.values_list("pk", flat=True)
         rows = (*self.datasets, *self.model_versions, *self.norm_sets)
         held = Q(target_id__in=[str(pk) for pk in (*self.scan_ids, *exports, *(row.pk for row in rows))])
-        events = AuditEvent.objects.filter(verb__startswith="download.")
+        events = AuditEvent.objects.filter(verb__in=set(verbs_of("downloads")) - HOLD_NOBODY)
         found = events.filter(held | Q(subject_id=self.subject_id))
         if self.subject:
             runs = AnalysisRun.objects.filter(study=study)
@@ -184,7 +186,7 @@ class Holdings:
             others = [str(pk) for pk in runs.exclude(pk__in=including.values("pk")).values_list("pk", flat=True)]
             since = min([self.subject.created_at, *self.scans.values_list("created_at", flat=True)])
             wide = events.filter(study=study, target_type__in=UNCERTAIN, created_at__gte=since)
-            found |= wide.exclude(target_id__in=others).exclude(verb__in=("download.erasure_log", "download.progress"))
+            found |= wide.exclude(target_id__in=others)
         return found
 
     @property
