@@ -1,8 +1,6 @@
 """Headers that every response carries."""
 
 from collections.abc import Callable
-from functools import wraps
-from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
 
@@ -29,15 +27,3 @@ class PolicyMiddleware:
         # Hospital computers are shared: nothing stays in the browser's cache unless a view says so.
         response.headers.setdefault("Cache-Control", "no-store")
         return response
-
-
-def inline_styles(view: Callable[..., Any]) -> Callable[..., Any]:
-    """Allow inline styles, and still no inline script, on a page whose library writes them (Plotly, Swagger UI)."""
-
-    @wraps(view)
-    def relaxed(*args: Any, **kwargs: Any) -> Any:
-        response = view(*args, **kwargs)
-        response["Content-Security-Policy"] = POLICY.replace("style-src 'self'", "style-src 'self' 'unsafe-inline'")
-        return response
-
-    return relaxed

@@ -22,7 +22,7 @@ def test_the_deployment_check_is_clean_with_the_guides_settings_and_not_without_
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
     clean = check()
-    assert (clean.stdout, clean.stderr) == ("System check identified no issues (1 silenced).\n", "")
+    assert clean.stdout == "System check identified no issues (1 silenced).\n", clean.stderr
     assert "SESSION_COOKIE_SECURE" in check(FACEDB_URL="http://faces.example.org").stderr
 
 

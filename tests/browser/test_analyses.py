@@ -27,6 +27,7 @@ def test_a_statistician_goes_from_a_dashboard_to_a_figure_a_report_and_an_outlie
     assert page.url.endswith(f"?centre={cast.b.pk}")
     expect(page.get_by_role("link", name="Reliability")).to_have_attribute("href", re.compile(str(cast.b.pk)))
 
+    page.wait_for_load_state()
     with page.expect_download() as figure:
         page.locator("[data-figure=error_on_face] button").click()
     drawing = ElementTree.parse(figure.value.path()).getroot()
