@@ -51,7 +51,8 @@ def _analyse(arguments: argparse.Namespace) -> int:
     if arguments.out:
         _write(result, arguments.out, arguments.table.name if "table" in arguments else "FaceDB")
     text = printed(result, as_json=arguments.json)
-    sys.stdout.write(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    encoding = sys.stdout.encoding or "utf-8"
+    sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
     return int(all(section.not_estimable for section in result.sections))
 
 

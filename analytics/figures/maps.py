@@ -4,12 +4,11 @@ import base64
 import io
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.figures.theme import Plot, plot
 from analytics.geometry.surface import vertex_normals
-from analytics.lazy import Image, ImageDraw, ndimage
+from analytics.lazy import Image, ImageDraw, ndimage, spatial
 
 # ColorBrewer's RdBu and YlGnBu (Cynthia Brewer), which colour-blind readers can follow.
 SIGNED = ("#2166ac", "#4393c3", "#92c5de", "#d1e5f0", "#f7f7f7", "#fddbc7", "#f4a582", "#d6604d", "#b2182b")
@@ -25,7 +24,7 @@ class Canvas:
 
     def __init__(self, vertices: FloatArray, triangles: IntArray) -> None:
         normals = vertex_normals(vertices, triangles)
-        turns = [Rotation.from_euler("y", turn, degrees=True) for turn in TURNS_DEGREES]
+        turns = [spatial.transform.Rotation.from_euler("y", turn, degrees=True) for turn in TURNS_DEGREES]
         views, left, self._middles = [], MARGIN, []
         for turn in turns:
             view = turn.apply(vertices) * PIXELS_PER_MM * [1, -1, 1]

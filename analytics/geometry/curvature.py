@@ -1,11 +1,10 @@
 """Principal curvatures of the skin around chosen vertices, on meshes that share their triangles."""
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from analytics.arrays import FloatArray, IntArray
 from analytics.geometry.surface import area_vectors, vertex_normals
-from analytics.lazy import igl, sparse
+from analytics.lazy import igl, sparse, spatial
 
 RADIUS_MM = 6.0
 
@@ -19,7 +18,7 @@ class Curvatures:
     def __init__(self, template: FloatArray, triangles: IntArray, sites: IntArray, radius: float = RADIUS_MM) -> None:
         self._triangles = np.ascontiguousarray(triangles, dtype=np.int64)
         inner = np.setdiff1d(np.arange(len(template)), igl.boundary_facets(self._triangles)[0])
-        tree = KDTree(template[inner])
+        tree = spatial.KDTree(template[inner])
         patches = tree.query_ball_point(template[sites], np.maximum(radius, 1.01 * tree.query(template[sites])[0]))
         rows, columns = np.repeat(np.arange(len(sites)), list(map(len, patches))), inner[np.concatenate(patches)]
         self._patches = sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(sites), len(template)))

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFilter
-from scipy.interpolate import make_interp_spline
 
 from analytics.arrays import FloatArray
+from analytics.lazy import interpolate
 from landmarking.cephalometry.superimposition import moved
 from landmarking.protocols import load_protocol
 
@@ -73,7 +73,9 @@ def drawn_pair(seed: int, jaw_mm: float = 0, *, faces_left: bool = False) -> Dra
 
 def _curve(places: list) -> FloatArray:
     along = np.cumsum(np.append(0, np.linalg.norm(np.diff(np.array(places, dtype=float), axis=0), axis=1) ** 0.5))
-    return make_interp_spline(along, np.array(places, dtype=float), k=2)(np.linspace(0, along[-1], 30 * len(places)))
+    return interpolate.make_interp_spline(along, np.array(places, dtype=float), k=2)(
+        np.linspace(0, along[-1], 30 * len(places))
+    )
 
 
 class _Sheet:

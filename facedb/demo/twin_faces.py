@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import align
+from analytics.lazy import spatial
 from landmarking.asymmetry.mapping import vertex_areas
 from landmarking.mask import load_mask
 
@@ -45,7 +45,7 @@ def twin_pair(family: int, seed: int = 0) -> list[Twin]:
     twins = []
     for number in (0, 1):
         face = common + np.sqrt(h2) * genetic[number] + np.sqrt(1 - h2) * chance[number]
-        posed = face @ Rotation.from_rotvec(rng.normal(0, 0.12, 3)).as_matrix() + rng.normal(0, 25, 3)
+        posed = face @ spatial.transform.Rotation.from_rotvec(rng.normal(0, 0.12, 3)).as_matrix() + rng.normal(0, 25, 3)
         twins.append(Twin(family, number + 1, zygosity, sex, age, posed))
     return twins
 

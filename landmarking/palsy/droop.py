@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from scipy import ndimage
 
 from analytics.arrays import ByteArray, FloatArray
+from analytics.lazy import ndimage
 from analytics.palsy.face import LOWER_LIDS, SIDES, UPPER_LIDS
 
 Part = Literal["mouth", "upper_lid", "lower_lid", "brow"]

@@ -6,9 +6,9 @@ from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import ndimage
 
 from analytics.arrays import ByteArray, FloatArray
+from analytics.lazy import ndimage
 from analytics.palsy.face import SIDES
 from landmarking.formats.video import ClipWriter
 from landmarking.palsy.droop import EYE_WIDTH_MM, LIDS, Part, plant_droop

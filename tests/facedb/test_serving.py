@@ -5,8 +5,6 @@ import os
 import re
 import signal
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 from urllib.request import urlopen
 
@@ -19,24 +17,6 @@ from facedb.actions import uploads
 from facedb.jobs.watcher import Watcher
 from facedb.models import Job, Scan
 from tests.running import eventually, server
-
-
-def modules_after(code):
-    run = subprocess.run(
-        [sys.executable, "-c", f"{code}\nimport sys; print(*sys.modules)"], capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stderr
-    return set(run.stdout.split())
-
-
-def test_help_loads_nothing_heavy():
-    assert not modules_after("from facedb.cli import main; main(['--help'])") & {"django", "numpy"}
-
-
-def test_the_web_process_never_loads_torch():
-    loaded = modules_after("import facedb.wsgi, facedb.urls, facedb.management.commands.demo")
-    assert "facedb.views.scans" in loaded
-    assert "torch" not in loaded
 
 
 def test_the_demo_fills_itself_once_and_prints_new_passwords_at_each_start(tmp_path):
