@@ -116,7 +116,3 @@ def stream(sha256: str) -> IO[bytes]:
 def read(sha256: str) -> bytes:
     with stream(sha256) as file:
         return file.read()
-
-
-def delete(sha256: str) -> None:
-    default_storage.delete(name_of(sha256))
