@@ -13,7 +13,7 @@ from django.db.models import Q
 from django.utils import timezone
 
 from facedb import access, audit, limits
-from facedb.errors import Refused
+from facedb.errors import Locked, Refused
 from facedb.intake import naming
 from facedb.intake.paths import DEFAULT_PATTERN, clean_path, compile_pattern
 from facedb.jobs.queue import enqueue
@@ -75,7 +75,9 @@ def stage(upload: Upload, name: str, content: File, *, by: User) -> None:
     if upload.files.count() >= limits.MAX_FILES:
         raise Refused(f"An upload may hold {limits.MAX_FILES:,} files. Send the rest in another.")
     file = upload.files.filter(name=path).first() or UploadFile(upload=upload, name=path, created_by=by)
-    # The bytes come first, so that no row ever lacks them.
+    # The bytes come first, so that no row ever lacks them, and so before the database could refuse.
+    if upload.centre.study.locked_at:
+        raise Locked
     default_storage.save(file.storage_name, content)
     file.save()
 

@@ -145,7 +145,7 @@ class SessionViewSet(Resource):
         data = self.valid(NewSessionSerializer)
         chosen = {field.name: data.pop(field.name) for field in fields_of(sessions_planning.Selection)}
         session = sessions_planning.open_session(selection=sessions_planning.Selection(**chosen), by=self.user, **data)
-        return Response(OpenedSessionSerializer(session).data, 201)
+        return Response(OpenedSessionSerializer(session, context=self.get_serializer_context()).data, 201)
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)

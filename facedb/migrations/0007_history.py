@@ -41,6 +41,8 @@ def complete_events(apps: Any, editor: Any) -> None:
         with editor.connection.cursor() as cursor:
             cursor.executemany(update, [(each.salt, each.reason_digest, links.vouch(each), each.pk) for each in batch])
         last = batch[-1].pk
+    if editor.connection.vendor == "postgresql":  # which indexes no table that has checks pending
+        editor.connection.check_constraints()
 
 
 class Migration(migrations.Migration):
@@ -110,6 +112,8 @@ class Migration(migrations.Migration):
                 to=settings.AUTH_USER_MODEL,
             ),
         ),
+        # Before the indexes, which would slow it many times over.
+        migrations.RunPython(complete_events, migrations.RunPython.noop),
         migrations.AddIndex(
             model_name="auditevent",
             index=models.Index(condition=models.Q(("position", None)), fields=["id"], name="events_to_seal"),
@@ -150,5 +154,4 @@ class Migration(migrations.Migration):
                 name="position_once_for_accounts",
             ),
         ),
-        migrations.RunPython(complete_events, migrations.RunPython.noop),
     ]

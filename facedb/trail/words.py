@@ -119,6 +119,8 @@ KINDS: dict[str, tuple[str, dict[str, str]]] = {
             "study.changed": "Changed the study's settings",
             "study.locked": "Locked the study",
             "study.unlocked": "Unlocked the study",
+            "study.backed_up": "Backed up the study",
+            "study.restored": "Restored the study from a backup",
             "centre.created": "Added a centre",
             "centre.renamed": "Renamed a centre",
             "protocol.adopted": "Put a protocol in force",

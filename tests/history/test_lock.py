@@ -55,6 +55,14 @@ def test_it_holds_against_sql_and_leaves_other_studies_and_withdrawals_alone(cas
         subjects.record_consent(one, ["analysis"], True, by=cast.coordinator)
 
 
+def test_a_file_for_an_upload_that_was_open_is_not_kept(cast, settings):
+    upload = uploads.open_upload(cast.a, by=cast.coordinator)
+    lock(cast)
+    with pytest.raises(Locked):
+        uploads.stage(Upload.objects.get(pk=upload.pk), "1.ply", ContentFile(b"ply"), by=cast.coordinator)
+    assert not list(settings.MEDIA_ROOT.glob("staged/*"))
+
+
 def test_a_command_says_that_the_study_is_locked(cast, tmp_path):
     (table := tmp_path / "t.csv").write_text("subject,sex\n1,f\n")
     lock(cast)

@@ -18,11 +18,12 @@ def unpacked(data):
     return data
 
 
-def snapshot():
-    """Every row of every table, by the table's name."""
+def snapshot(without=()):
+    """Every row by its table's name, unless that starts with one of `without`."""
     found = {}
     with connection.cursor() as cursor:
         for model in apps.get_app_config("facedb").get_models(include_auto_created=True):
-            cursor.execute(f'SELECT * FROM "{model._meta.db_table}" ORDER BY 1')
-            found[model._meta.db_table.removeprefix("facedb_")] = cursor.fetchall()
+            if not (name := model._meta.db_table.removeprefix("facedb_")).startswith(without):
+                cursor.execute(f'SELECT * FROM "facedb_{name}" ORDER BY 1')
+                found[name] = cursor.fetchall()
     return found

@@ -95,7 +95,7 @@ PAGES = {
     "upload-start": Route(post(COORDINATORS_OF_A), of("open_upload_a")),
     "import-new": Route(both(COORDINATORS), STUDY, table_at_a(TABLE)),
     "subject-import-new": Route(both(COORDINATORS), STUDY, table_at_a(b"subject,sex\n9,f\n")),
-    "subject-import-plan": Route(both(LEAD), of("subject_table_a")),
+    "subject-import-plan": Route(both(LEAD), of("subject_table_a"), lambda world: {"import": "1"}),
     "import-plan": Route(both(LEAD), of("table_a")),
     "jobs": Route(get(READERS), STUDY),
     "job-progress": Route(get(READERS_OF_A), JOB),

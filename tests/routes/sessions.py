@@ -45,6 +45,17 @@ def closed(w):
     return [opened.pk]
 
 
+def alone(w):
+    return [session_of(w, [w.scan_a], [w.annotator_a]).pk]
+
+
+def agreed(w):
+    (opened,) = session(w)
+    for annotator in (w.annotator_a, w.annotator_a2):
+        hand_in(queue(annotator)[0])
+    return [opened]
+
+
 def case(w):
     opened = _session(w)
     hand_in(queue(w.annotator_a)[0])
@@ -59,8 +70,13 @@ def design(w):
 
 
 def protocol(w):
-    landmarks = [{"name": name, "label": name, "definition": "", "template_point": None} for name in ("n", "prn", "sn")]
+    places = list(zip(w.protocol.names, w.protocol.template.tolist(), strict=True))[:3]
+    landmarks = [{"name": name, "label": name, "definition": "There", "template_point": at} for name, at in places]
     return {"scan_kind": "mesh", "replaces": w.protocol_version.pk, "name": "own", "landmarks": landmarks}
+
+
+def reassigning(w):
+    return {"annotator": w.annotator_a.pk, "to": [w.annotator_a2.pk]}
 
 
 def reopening(w):
@@ -79,9 +95,14 @@ ROUTES = {
     "session-new": Route({"GET": COORDINATORS, "POST": COORDINATORS}, study, design),
     "session": Route({"GET": COORDINATORS_OF_A}, session),
     **{
-        f"{prefix}session-{verb}": Route({"POST": COORDINATORS_OF_A}, session)
+        f"{prefix}session-{verb}": Route({"POST": COORDINATORS_OF_A}, *given)
         for prefix in ("", "api-")
-        for verb in ("close", "redo", "reassign", "dispute")
+        for verb, *given in (
+            ("close", session),
+            ("redo", session),
+            ("reassign", alone, reassigning),
+            ("dispute", agreed, lambda w: {"landmarks": ["prn"]}),
+        )
     },
     "session-progress": Route({"GET": COORDINATORS_OF_A}, session),
     "session-adjudicate": Route({"POST": COORDINATORS_OF_A}, session),

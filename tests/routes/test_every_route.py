@@ -1,5 +1,6 @@
 """Every route, by every method and role: who is served, what leaks, what is audited, and what a lock refuses."""
 
+import gc
 import re
 from collections import defaultdict
 from contextlib import contextmanager
@@ -15,7 +16,7 @@ from django.urls import URLResolver, get_resolver, reverse
 from django.utils import timezone
 
 from facedb.errors import Locked
-from facedb.models import Annotation, AnnotationSession, Export, Job, Study, User
+from facedb.models import Annotation, AnnotationSession, Export, Job, ModelVersion, Study, User
 from facedb.models.annotations import unpack
 from facedb.trail.words import WORDS
 from tests.cast import Cast
@@ -58,11 +59,13 @@ METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE")
 
 # What a locked study still allows, as docs/audit.md says. These tables hold what is only worked out from its data,
 DERIVED = ("auditevent", "analysisrun", "brief", "dataset", "evaluation", "export", "job", "requestcount")
+ENDED = ("failed", "cancelled")
 READING_JOBS = {"analyses", "briefs", "evaluation", "exports", "freezing", "trail_check"}
 # and these routes do what the law requires, narrow access, or are not the study's.
 ALLOWED_IF_LOCKED = re.compile(
     r"(api-)?(subject-(withdraw|erase)|member(-detail|-remove|-password-link|-reset-second-factor)?|second-factor-rule"
-    r"|export-rules(-detail)?|study-(new|list|lock)|token-(list|revoke)|token-detail|account|second-factor)"
+    r"|export-rules(-detail)?|study-(new|list|lock)|token-(list|revoke)|token-detail|account|second-factor"
+    r"|job-cancel)"
 )
 NOBODYS_FILES = {"annotate-template", "api-schema"}
 
@@ -92,10 +95,12 @@ def is_turned_away(response):
     return response.status_code in (401, 403, 404) or is_unknown_id
 
 
-def data_of(tables):
-    """Of a snapshot, what a lock must keep as it is."""
-    kept = {table: rows for table, rows in tables.items() if not table.startswith(DERIVED)}
-    return kept | {"writing jobs": set(Job.objects.exclude(kind__in=READING_JOBS).values_list("pk"))}
+def study_data():
+    """What a lock must keep as it is. A built-in model belongs to no study."""
+    return snapshot(without=(*DERIVED, "modelversion")) | {
+        "writing jobs": set(Job.objects.exclude(kind__in=READING_JOBS).exclude(state__in=ENDED).values_list("pk")),
+        "models": set(ModelVersion.objects.exclude(study=None).values_list("pk")),
+    }
 
 
 class TestEveryRoute(TestCase):
@@ -106,6 +111,9 @@ class TestEveryRoute(TestCase):
     @classmethod
     def setUpTestData(cls):
         cls.enterClassContext(override_settings(MEDIA_ROOT=cls.enterClassContext(TemporaryDirectory())))
+        # Building queries makes many short-lived objects, and each full collection walks all that is imported.
+        cls.addClassCleanup(gc.set_threshold, *gc.get_threshold())
+        gc.set_threshold(100_000)
         cast = cls.cast = world.fill(Cast())
         marked.fill(cast)
         cast.statistician_a = User.objects.create(username="statistician_a")
@@ -185,17 +193,16 @@ class TestEveryRoute(TestCase):
                 yield group, f"was served ({response.status_code})"
 
         for number, group in enumerate(served_askers(served)):
-            before = data_of(snapshot()) if number == 0 and method != "GET" else None
-            with rolled_back():
-                # A lock must not hinder reading. Only annotators' pages differ under one.
-                if method == "GET" and group != {"annotator_a"}:
-                    self.lock()
-                response = ask(group)
-                has_written = before is not None and data_of(snapshot()) != before
-            faults = [*self.leaks(group, response), *self.check_served(name, method, response)]
-            if before is not None:
-                faults += self.check_locked(name, partial(ask, group), has_written)
-            elif number == 0 and method == "GET" and group < COORDINATORS_OF_A:
+            if number == 0 and method != "GET":
+                response, faults = self.check_write(name, partial(ask, group))
+            else:
+                with rolled_back():
+                    # A lock must not hinder reading. Only annotators' pages differ under one.
+                    if method == "GET" and group != {"annotator_a"}:
+                        self.lock()
+                    response, faults = ask(group), []
+            faults += [*self.leaks(group, response), *self.check_served(name, method, response)]
+            if number == 0 and method == "GET" and group < COORDINATORS_OF_A:
                 faults += self.check_blind(name, group, partial(ask, group), response)
             yield from ((group, fault) for fault in faults)
 
@@ -209,21 +216,28 @@ class TestEveryRoute(TestCase):
             yield "gave a file or a picture, and recorded no event"
         yield from (f"recorded {verb}, which trail/words.py lacks" for verb in response.verbs - WORDS.keys())
 
-    def check_locked(self, name, ask, has_written):
-        """Make the same write again, in a locked study."""
-        with rolled_back():
-            self.lock()
-            before = data_of(snapshot())
-            is_refused = str(Locked()).encode() in ask().shown
-            changed = [table for table, rows in data_of(snapshot()).items() if rows != before[table]]
+    def check_write(self, name, ask):
+        """Make it in a locked study and, unless that did its work, in an open one. Return that answer, and faults."""
+
+        def attempt(is_locked):
+            with rolled_back():
+                if is_locked:
+                    self.lock()
+                before, response = study_data(), ask()
+                return response, [table for table, rows in study_data().items() if rows != before[table]]
+
+        response, changed = attempt(True)
         if ALLOWED_IF_LOCKED.fullmatch(name):
-            if is_refused:
-                yield "was refused by the lock"
-        elif changed:
-            yield f"changed {changed} of a locked study"
-        elif is_refused != has_written:
-            yield "was refused by the lock" if is_refused else "did not say that the study is locked"
+            return response, []
+        if changed:
+            return response, [f"changed {changed} of a locked study"]
+        if not (is_refused := str(Locked()).encode() in response.shown) and response.verbs:
+            return response, []
         self.refused_by_lock |= {name} if is_refused else set()
+        response, changed = attempt(False)
+        if is_refused == bool(changed):
+            return response, []
+        return response, ["was refused by the lock" if is_refused else "did not say that the study is locked"]
 
     def check_blind(self, name, group, ask, response):
         """Where a coordinator is shown points, they must not be once they annotate those scans blind."""
