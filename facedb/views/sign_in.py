@@ -100,6 +100,7 @@ def _sign_in(request: HttpRequest, user: User, way: str, destination: str) -> Ht
 
 class SignIn(auth.LoginView):
     template_name = "accounts/sign_in.html"
+    http_method_names = ["get", "head", "post"]
 
     def get_context_data(self, **kwargs: Any) -> dict[str, Any]:
         context = {"is_empty": not User.objects.exists(), "provider": settings.OIDC_NAME}

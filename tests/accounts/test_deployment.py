@@ -13,12 +13,14 @@ from tests.running import server
 pytestmark = pytest.mark.operations
 
 
-def test_the_deployment_check_is_clean_with_the_guides_settings_and_not_without_tls(tmp_path):
-    documented = dict(line.split("=", 1) for line in block("properties").split())
+def test_the_deployment_check_is_clean_with_the_guides_settings_and_not_without_tls(tmp_path, monkeypatch):
+    monkeypatch.delenv("DJANGO_ALLOW_ASYNC_UNSAFE", raising=False)  # browser tests set it
+    text = re.sub("/var/run/postgresql|/var/lib/facedb", str(tmp_path), block("properties"))
+    documented = dict(line.split("=", 1) for line in text.split())
 
     def check(**changed):
         command = [sys.executable, "-m", "facedb", "check", "--deploy", "--fail-level", "WARNING"]
-        environment = os.environ | documented | {"FACEDB_DATA_DIR": str(tmp_path)} | changed
+        environment = os.environ | documented | changed
         return subprocess.run(command, env=environment, capture_output=True, text=True)
 
     clean = check()
