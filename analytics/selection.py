@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from analytics.arrays import BoolArray
+from analytics import groups
+from analytics.arrays import BoolArray, IntArray
 from analytics.cohort import Cohort, in_words
 from analytics.errors import NotEstimable
 from analytics.geometry.common_frame import to_common_frame
@@ -107,9 +108,19 @@ def is_known(values: NDArray[Any]) -> BoolArray:
     return np.asarray(np.isfinite(values) if values.dtype.kind == "f" else values != "")
 
 
-def check_spelling(name: str, groups: Sequence[str]) -> None:
-    counts = Counter(map(str.casefold, groups))
-    if twice := [each for each in groups if counts[each.casefold()] > 1]:
+def unrelated(cohort: Cohort, scans: IntArray) -> IntArray:
+    """Return codes from 0 that are shared by the scans which are not independent: a family's, or else a subject's."""
+    subject, recorded = cohort.scans.subject[scans], {**cohort.scans.factors, **cohort.scans.numbers}
+    if "family" not in recorded:
+        return groups.codes(subject)[0]
+    family = recorded["family"][scans]
+    code = np.unique(family, return_inverse=True)[1]
+    return groups.codes(np.where(is_known(family), code, subject + len(scans)))[0]
+
+
+def check_spelling(name: str, names: Sequence[str]) -> None:
+    counts = Counter(map(str.casefold, names))
+    if twice := [each for each in names if counts[each.casefold()] > 1]:
         raise NotEstimable(f"The {name} is spelt both {in_words(twice)}. Use one spelling.")
 
 

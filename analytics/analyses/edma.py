@@ -14,6 +14,7 @@ from analytics.geometry.anatomy import swapped_order
 from analytics.population import design as d
 from analytics.population.edma import form_difference, landmark_covariance, squared_distances, without_size
 from analytics.population.sample import pool
+from analytics.selection import unrelated
 
 SIDE = "side"
 COMPARE = Parameter(
@@ -50,10 +51,12 @@ def edma(cohort: Cohort, options: Options) -> r.Section:
 
     start, end = np.triu_indices(len(landmarks), 1)
     keep: BoolArray = np.ones(len(start), dtype=bool)
+    blocks = [unrelated(cohort, chosen.scans)] * 2
     if design:
         # Scans are in the order of their subjects only by custom, and paired rows must match.
         order = np.argsort(design.model.subject, kind="stable")
         first, second = (squared[order][design.level[order] == level] for level in (1, 0))
+        blocks = [design.model.blocks[order][design.level[order] == level] for level in (1, 0)]
         names, is_paired = design.levels[::-1], design.model.is_paired
     else:
         twin, position = swapped_order(len(landmarks), sample.pairs), np.zeros((len(landmarks),) * 2, dtype=int)
@@ -65,7 +68,9 @@ def edma(cohort: Cohort, options: Options) -> r.Section:
         if not keep.any():
             raise NotEstimable("No distance lies on one side. That needs a pair and one more landmark.")
     seed, n_resamples = options["seed"], options["resamples"]
-    result = form_difference(first, second, n_axes, n_resamples=n_resamples, seed=seed, is_paired=is_paired, keep=keep)
+    result = form_difference(
+        first, second, n_axes, n_resamples=n_resamples, seed=seed, is_paired=is_paired, keep=keep, blocks=blocks
+    )
     start, end, ratio, clear = start[keep], end[keep], result.ratio, result.p_corrected <= 0.05
     labels = [f"{landmarks[a]} – {landmarks[b]}" for a, b in zip(start, end, strict=True)]
     over = f"{names[0]} / {names[1]}"
@@ -146,8 +151,9 @@ def edma(cohort: Cohort, options: Options) -> r.Section:
         methods="Euclidean distance matrix analysis, which depends on no superimposition, compared the mean forms "
         f"({over}) of the landmarks of {found.source_name}{', each face at the mean centroid size' * is_scaled}. Mean "
         f"forms are Lele's moment estimates. Intervals and tests come from {n_resamples:,} bootstrap resamples of "
-        f"subjects{'' if is_paired else ' within groups'} (seed {seed}), widened for small samples. Each log ratio was "
-        f"tested against its bootstrap standard error, with Bonferroni's correction.{chosen.methods}",
+        f"subjects or whole families{'' if is_paired else ' within groups'} (seed {seed}), widened for small samples. "
+        "Each log ratio was tested against its bootstrap standard error, with Bonferroni's correction."
+        f"{chosen.methods}",
     )
 
 

@@ -60,9 +60,9 @@ class Effect:
 def effect(described: Described, columns: FloatArray, others: FloatArray, options: Options) -> Effect:
     """Test (n, m) columns together. The described values must not be adjusted already."""
     shapes, covariates = described.shapes, np.column_stack([np.ones(len(columns)), others - others.mean(axis=0)])
-    model = Model(columns, covariates)
+    model = Model(columns, covariates, blocks=shapes.blocks)
     values = described.values.reshape(len(shapes), -1, described.per_site)
-    test = model.test(values, n_flips=options["permutations"], seed=options["seed"], blocks=shapes.blocks)
+    test = model.test(values, n_flips=options["permutations"], seed=options["seed"])
     if np.isnan(test.r_squared):
         raise NotEstimable("The other covariates leave no variation in shape.")
     n_used = int(np.linalg.matrix_rank(covariates)) + columns.shape[1]

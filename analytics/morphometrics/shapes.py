@@ -17,7 +17,7 @@ from analytics.geometry.procrustes import Consensus
 from analytics.geometry.splines import estimate_missing
 from analytics.population.design import CONTROLS
 from analytics.population.sample import dropped_words
-from analytics.selection import CENTROID_SIZE, MAX_LEVELS, check_spelling, covariate, is_known
+from analytics.selection import CENTROID_SIZE, MAX_LEVELS, check_spelling, covariate, is_known, unrelated
 
 Kind = Literal["landmarks", "pseudo", "dense", "traits"]
 NOUNS = {"landmarks": "landmark", "pseudo": "pseudo-landmark", "dense": "mask point", "traits": "variable"}
@@ -70,10 +70,7 @@ class Shapes:
 
     @cached_property
     def blocks(self) -> IntArray:
-        """Codes for the rows that are not independent: a family's, or else a subject's."""
-        subject, family = self.cohort.scans.subject[self.scans], self.optional("family")
-        code = np.unique(family, return_inverse=True)[1]
-        return groups.codes(np.where(family == "", subject + len(self), code))[0]
+        return unrelated(self.cohort, self.scans)
 
     @cached_property
     def size(self) -> FloatArray:

@@ -11,7 +11,7 @@ from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.population.linear import Model
-from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known
+from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known, unrelated
 
 PERMUTATIONS = Parameter("permutations", "Permutations", "For the tests.", 999, bounds=(99, 99_999))
 SEED = Parameter("seed", "Seed", "For whatever is drawn at random.", 0, bounds=(0, 2**31))
@@ -102,10 +102,11 @@ class Design:
 
     def methods(self, options: Options) -> str:
         within = ", with each subject as their own control" * self.model.is_paired
+        kin = " Relatives were flipped together." * bool(self.model.blocks.max() + 1 < self.model.n_subjects)
         return (
             f"Linear models gave the effect of {self.title}{within}. It was tested by {options['permutations']:,} "
             f"random sign flips of subjects' scores (seed {options['seed']}), which allows groups to vary unequally."
-            f"{self.chosen.methods}"
+            f"{kin}{self.chosen.methods}"
         )
 
 
@@ -192,7 +193,9 @@ def _design(cohort: Cohort, scans: IntArray, name: str, options: Options, smalle
     rows = chosen.scans
     terms = np.eye(len(levels))[level[rows], 1:] if levels else values[rows, None] - values[rows].mean()
     columns = [np.ones((len(rows), 1)), *(_columns(each, column[rows]) for each, column in covariates.items())]
-    model = Model(terms, np.column_stack(columns), groups.codes(subject[rows])[0] if is_paired else None)
+    model = Model(
+        terms, np.column_stack(columns), groups.codes(subject[rows])[0] if is_paired else None, unrelated(cohort, rows)
+    )
     return Design(chosen, name, levels, level[rows], model, tuple(covariates))
 
 

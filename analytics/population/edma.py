@@ -3,12 +3,13 @@
 Distances are in the order of `numpy.triu_indices(n_landmarks, 1)`.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from analytics import groups
-from analytics.arrays import BoolArray, FloatArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.errors import NotEstimable
 from analytics.inference import CONFIDENCE, Interval, bonferroni, t_quantile
 from analytics.lazy import special
@@ -68,24 +69,30 @@ def form_difference(
     seed: int,
     is_paired: bool = False,
     keep: BoolArray | None = None,
+    blocks: Sequence[IntArray] = (),
 ) -> FormDifference:
     """Compare two samples of squared distances, resampling each on its own, or matching rows together.
 
     keep: the distances to report and test. The mean forms rest on all of them.
+    blocks: for each sample, codes for the rows that are drawn together, such as a family's.
     """
     samples, rng = (first, second), np.random.default_rng(seed)
-    sizes, kept = np.array([len(first), len(second)]), slice(None) if keep is None else keep
+    blocks = [groups.codes(each)[0] for each in blocks] or [np.arange(len(each)) for each in samples]
+    sizes, kept = np.array([groups.n_distinct(each) for each in blocks]), slice(None) if keep is None else keep
     if sizes.min() < 3:
-        raise NotEstimable(f"EDMA needs 3 subjects in each group; there are {sizes[0]} and {sizes[1]}.")
+        raise NotEstimable(
+            f"EDMA needs 3 subjects in each group who are unrelated; there are {sizes[0]} and {sizes[1]}."
+        )
     forms = [mean_form(each, n_dimensions)[kept] for each in samples]
     floor = 1e-6 * max(form.max() for form in forms)
     if min(form.min() for form in forms) <= floor:
         raise NotEstimable("Two landmarks lie in one place, so their distance has no ratio. Leave one of them out.")
 
     drawn: tuple[list[FloatArray], ...] = ([], [])
-    step = max(BATCH // max(sizes.max(), 4 * first.shape[1]), 1)
+    step = max(BATCH // max(len(first), len(second), 4 * first.shape[1]), 1)
     for start in range(0, n_resamples, step):
         counts = [rng.multinomial(n, np.full(n, 1 / n), min(step, n_resamples - start)) * 1.0 for n in sizes]
+        counts = [each[:, block] for each, block in zip(counts, blocks, strict=True)]
         for index, each in enumerate(samples):
             form = mean_form(each, n_dimensions, counts[0 if is_paired else index])[:, kept]
             drawn[index].append(np.log(np.maximum(form, floor)))
@@ -121,8 +128,8 @@ def without_size(squared: FloatArray) -> FloatArray:
 
 def _true_squares(squared: FloatArray, n_dimensions: int, counts: FloatArray | None) -> FloatArray:
     """Noise adds to a squared distance. How much, its variance tells."""
-    n, centre = len(squared), squared.mean(axis=0)
-    counts = np.ones(n) if counts is None else counts
+    counts = np.ones(len(squared)) if counts is None else counts
+    n, centre = counts.sum(axis=-1, keepdims=True), squared.mean(axis=0)
     centred = squared - centre
     shift = counts @ centred / n
     variance = (counts @ centred**2 - n * shift**2) / (n - 1)

@@ -37,13 +37,19 @@ class Model:
     """terms: (n_rows, n_terms), which are tested together. covariates: (n_rows, n), with the intercept if there is one.
 
     subject: where subjects have several rows, their codes from 0. Each subject is then its own control.
+    blocks: codes from 0 for rows that are not independent, such as a family's. They are flipped together.
     """
 
-    def __init__(self, terms: FloatArray, covariates: FloatArray, subject: IntArray | None = None) -> None:
+    def __init__(
+        self, terms: FloatArray, covariates: FloatArray, subject: IntArray | None = None, blocks: IntArray | None = None
+    ) -> None:
         self.is_paired = subject is not None
         self.subject = np.arange(len(terms)) if subject is None else subject
+        self.blocks = self.subject if blocks is None else blocks
         self._first = groups.codes(self.subject)[1]
         self.n_subjects = len(self._first)
+        if (n_blocks := groups.n_distinct(self.blocks)) < min(self.n_subjects, 3):
+            raise NotEstimable(f"A test needs 3 unrelated subjects or families; there are {n_blocks}.")
         scale = np.linalg.norm(terms, axis=0)
         covariates = covariates / np.maximum(np.linalg.norm(covariates, axis=0), 1e-300)
         directions, lengths, _ = np.linalg.svd(self._within(covariates), full_matrices=False)
@@ -64,15 +70,15 @@ class Model:
 
     @property
     def n_effective(self) -> FloatArray:
-        """How many equally weighted subjects each term's estimate is worth."""
-        shares = groups.membership(self.subject) @ self.weights**2
+        """How many equally weighted, unrelated subjects each term's estimate is worth."""
+        shares = groups.membership(self.blocks) @ self.weights**2
         return np.asarray(shares.sum(axis=0) ** 2 / (shares**2).sum(axis=0))
 
     def coefficients(self, values: FloatArray) -> TTest:
         """Return (n_terms, n_variables) estimates from complete values, with HC3 standard errors."""
-        values, members = self._within(values), groups.membership(self.subject)
+        values, members = self._within(values), groups.membership(self.blocks)
         residual = values - self._basis @ (self._basis.T @ values)
-        leverage = (members @ (self._basis**2).sum(axis=1))[self.subject]
+        leverage = (members @ (self._basis**2).sum(axis=1))[self.blocks]
         if self.is_paired:
             leverage /= np.bincount(self.subject)[self.subject] - 1
         residual /= np.maximum(1 - leverage, 1e-6)[:, None]
@@ -81,12 +87,8 @@ class Model:
         ones = np.ones(variance.shape, dtype=int)
         return TTest(self.weights.T @ values, np.sqrt(variance), df * ones, self.n_subjects * ones)
 
-    def test(self, values: FloatArray, *, n_flips: int, seed: int, blocks: IntArray | None = None) -> FlipTest:
-        """Test (n_rows, n_sites, d) values. A site may have gaps, and is then fitted on the rows that have it.
-
-        blocks: codes from 0 for rows that are not independent, such as a family's. They are flipped together.
-        """
-        blocks = self.subject if blocks is None else blocks
+    def test(self, values: FloatArray, *, n_flips: int, seed: int) -> FlipTest:
+        """Test (n_rows, n_sites, d) values. A site may have gaps, and is then fitted on the rows that have it."""
         n_rows, n_sites, n_axes = values.shape
         n_terms, flat = self._terms.shape[1], values.reshape(n_rows, -1)
         residual, estimate = np.empty(flat.shape, flat.dtype), np.empty((n_terms, flat.shape[1]))
@@ -101,8 +103,8 @@ class Model:
         observed = self._explained(np.ones((1, n_rows)), residual, n_axes)[0]
         total_or_1, sums, largest = np.where(total > 0, total, 1), [], []
         for start in range(0, n_flips, step):
-            signs = rng.integers(2, size=(min(step, n_flips - start), blocks.max() + 1), dtype=np.int8) * 2 - 1
-            explained = self._explained(signs[:, blocks], residual, n_axes)
+            signs = rng.integers(2, size=(min(step, n_flips - start), self.blocks.max() + 1), dtype=np.int8) * 2 - 1
+            explained = self._explained(signs[:, self.blocks], residual, n_axes)
             sums.append(explained.sum(axis=1))
             largest.append((explained / total_or_1).max(axis=1))
         return FlipTest(

@@ -312,3 +312,15 @@ def test_awkward_data_give_a_reason_and_never_a_crash(seed, n, sd, n_landmarks, 
 
         assert not {"nan", "inf", "None"} & set(result_text(result).replace("(", " ").replace(")", " ").split())
         json.dumps(result.to_dict(), allow_nan=False)
+
+
+def test_identical_twins_are_no_more_evidence_than_one_of_each_pair():
+    points, sex = faces(np.random.default_rng(8), 40), np.repeat(["female", "male"], 20)
+    alone = population(points, sex=sex)
+    twins = population(points.repeat(2, axis=0), sex=sex.repeat(2), family=[f"F{row // 2:02}" for row in range(80)])
+
+    for analysis, table, key in ((differences, "group_direction", "x"), (edma, "form_difference", "ratio")):
+        one, both = (analysis.run(each).tables[table].rows for each in (alone, twins))
+        widths = [[row[f"{key}_upper"] - row[f"{key}_lower"] for row in rows] for rows in (one, both)]
+        assert widths[1] == pytest.approx(widths[0], rel=0.02)
+        assert [row["p_corrected"] for row in both] == pytest.approx([row["p_corrected"] for row in one], abs=0.02)
