@@ -23,6 +23,8 @@ from facedb.intake.subject_plan import SubjectChoices
 from facedb.models import Purpose, ScanKind, Upload, UploadOutcome, User
 from facedb.models.scans import UNITS
 from facedb.queries.uploads import outcomes
+from landmarking.errors import UnreadableFile
+from landmarking.formats.texts import read_json
 
 
 class IntakeSerializer(serializers.Serializer):
@@ -56,7 +58,10 @@ class JsonObject(serializers.JSONField):
         super().__init__(default=dict, **options)
 
     def to_internal_value(self, data: Any) -> Any:
-        return self.shape.run_validation(super().to_internal_value(data))
+        try:
+            return self.shape.run_validation(read_json(data) if isinstance(data, str) else data)
+        except UnreadableFile as error:
+            raise serializers.ValidationError(str(error)) from error
 
 
 class SubjectsSerializer(IntakeSerializer):
