@@ -17,9 +17,10 @@ PLACEHOLDER = re.compile(r"%(?:\(\w+\))?[-#0 +.\d]*[a-zA-Z]")
 
 class Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        lines = [f"{self.formatTime(record)} {record.levelname} {record.name}: {_message(record)}"]
+        head = f"{self.formatTime(record)} {record.levelname} {record.name}:"
+        lines = [f"{head} {_message(record)}"]
         if status := getattr(record, "status_code", None):
-            lines[0] += f" (status {status})"
+            lines = [f"{head} A request was answered with {status}."]
         if match := getattr(getattr(record, "request", None), "resolver_match", None):
             ids = [str(value) for value in match.kwargs.values() if isinstance(value, UUID)]
             lines[0] += f" (route {' '.join([match.view_name, *ids])})"

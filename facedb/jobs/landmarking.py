@@ -50,9 +50,16 @@ def _turns(attempt: Attempt, shares: list[dict[str, Work]]) -> Iterator[tuple[Wo
     """The job's own share. Then those of the parts that still run, from the far end, so that all finish together."""
     job, part = attempt.job, attempt.job.parameters["part"]
     n_total = max(len(shares[part]), job.n_total)
-    for key, is_safe in attempt.each(list(shares[part]), n_total=n_total):
-        yield shares[part][key], is_safe
     running = job.study.jobs.filter(kind=job.kind, state=JobState.RUNNING, centres__in=job.centres.all())
+    put_off = []
+    for key, is_safe in attempt.each(list(shares[part]), n_total=n_total):
+        # The job of an earlier upload may have the same scans. Side by side, the two would do each of them twice.
+        if running.filter(result__at=key).exclude(pk=job.pk).exists():
+            put_off.append(key)
+        else:
+            yield shares[part][key], is_safe
+    for key in put_off:
+        yield shares[part][key], attempt.begin(key, n_total - 1, n_total)
     for other in [*range(part + 1, len(shares)), *range(part)]:
         fellow = running.filter(parameters__part=other, parameters__n_parts=len(shares))
         for key, work in reversed(shares[other].items()):

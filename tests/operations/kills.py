@@ -99,7 +99,7 @@ class Storm:
     def coordinate(self, uploading):
         """Follow the jobs to their end. Retry those that the kills have failed, and scans that they have set aside."""
         token, moved_at = self.cast["coordinator"], time.monotonic()
-        while not self.over.wait(0.5):
+        while not self.over.wait(min(3, self.n_scans / 40)):
             n_kills = sum(self.counts[f"kills of {kind}"] for kind in KINDS)
             is_last = uploading.done() and n_kills == self.n_rounds * len(KINDS)
             jobs = self.insist(token, "GET", "jobs/?page_size=1000").json()["results"]

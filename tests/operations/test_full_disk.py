@@ -4,7 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -34,7 +34,9 @@ def small_disk():
 @contextmanager
 def filled(disk, *, but=0):
     with tempfile.TemporaryFile(dir=disk) as filler:
-        os.posix_fallocate(filler.fileno(), 0, shutil.disk_usage(disk).free - but)
+        while (n_bytes := shutil.disk_usage(disk).free - but) > 0:
+            with suppress(OSError):  # the server took some of it first
+                os.posix_fallocate(filler.fileno(), filler.seek(0, os.SEEK_END), n_bytes)
         yield
 
 

@@ -143,6 +143,15 @@ def test_work_is_shared_among_all_machines_and_a_part_helps_only_those_that_run(
     assert Verdict.objects.count() == (8 if is_running else 4)
 
 
+def test_a_scan_that_another_job_is_at_is_left_until_last(cast):
+    scans = [cast.scan(mesh=TRIANGLE) for _ in range(3)]
+    (earlier,) = queue_landmarking(cast.study, by=cast.coordinator)
+    runner.claim(str(earlier.pk)).begin(f"{cast.protocol_version.pk} {scans[0].pk}", 0, 3)
+    (later,) = queue_landmarking(cast.study, by=cast.coordinator)
+    runner.run(str(later.pk))
+    assert [each.scan for each in Verdict.objects.order_by("created_at")] == [*scans[1:], scans[0]]
+
+
 def test_a_ticket_that_a_busy_cluster_holds_is_offered_again_once(cast):
     queue.enqueue("landmarking", "Title", {}, study=cast.study, centres=[cast.a], by=None)
     OrmQ.objects.update(lock=timezone.now() + timedelta(days=1))

@@ -51,7 +51,7 @@ def test_a_request_that_fails(cast, client_of, logged, monkeypatch):
     client.get(f"/{MARKER}/", headers={"Host": MARKER})
 
     assert (answer.status_code, list(answer.json())) == (500, ["detail"])
-    assert f"(status 500) (route jobs {cast.study.pk})" in logged()
+    assert f"with 500. (route jobs {cast.study.pk})" in logged()
     assert "ValueError" in logged()
     assert "DisallowedHost" in logged()
 
