@@ -1,4 +1,7 @@
+import json
 import shutil
+from contextlib import suppress
+from uuid import UUID
 
 import pytest
 from django.apps import apps
@@ -6,6 +9,8 @@ from django.core.exceptions import PermissionDenied
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 from django.urls import reverse
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from facedb import files, stored
 from facedb.access.datasets import lapse
@@ -163,3 +168,21 @@ def test_the_log_erases_again_what_a_restore_brings_back_even_a_scan_that_was_re
     assert [*Scan.objects.all(), *Subject.objects.all()] == [kept, kept.visit.subject]
     erasure_log.keep()
     assert erasure_log.path().read_bytes() == log
+
+
+ODD = st.sampled_from(
+    [str(UUID(int=1)), [str(UUID(int=2))], "2027-01-02T03:04:05Z", "0001-01-01T00:00+23:00", 1, None, {}, [[]]]
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(
+    st.fixed_dictionaries(dict.fromkeys(("subject", "centre", "scans", "erased_at"), ODD))
+    .map(json.dumps)
+    .map(str.encode)
+    | st.binary()
+)
+def test_a_damaged_log_is_refused_or_read_as_it_would_be_written(data):
+    with suppress(Refused):
+        entries = erasure_log.read(data)
+        assert erasure_log.read(b"".join(each.line() for each in entries)) == entries
