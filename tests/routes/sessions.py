@@ -1,4 +1,5 @@
 from facedb.actions import sessions
+from facedb.models import Case
 from tests.routes.table import COORDINATORS, COORDINATORS_OF_A, LEAD, SIGNED_IN, STUDY_MEMBERS, Route
 from tests.sessions.work import TRUTH, hand_in, queue, session_of, shifted
 
@@ -56,6 +57,14 @@ def agreed(w):
     return [opened]
 
 
+def outdated(w):
+    opened = session(w)
+    definition = w.protocol.to_dict()
+    definition["landmarks"][0]["definition"] = "A little higher"
+    w.study.protocol_versions.create(name=w.protocol.name, version=2, definition=definition)
+    return opened
+
+
 def case(w):
     opened = _session(w)
     hand_in(queue(w.annotator_a)[0])
@@ -99,13 +108,13 @@ ROUTES = {
         for prefix in ("", "api-")
         for verb, *given in (
             ("close", session),
-            ("redo", session),
+            ("redo", outdated),
             ("reassign", alone, reassigning),
             ("dispute", agreed, lambda w: {"landmarks": ["prn"]}),
         )
     },
     "session-progress": Route({"GET": COORDINATORS_OF_A}, session),
-    "session-adjudicate": Route({"POST": COORDINATORS_OF_A}, session),
+    "session-adjudicate": Route({"POST": COORDINATORS_OF_A}, lambda w: [Case.objects.get(pk=case(w)[0]).session_id]),
     "session-case": Route({"GET": COORDINATORS_OF_A}, case),
     "session-case-adjudicate": Route({"POST": COORDINATORS_OF_A}, case),
     "session-reopen": Route({"POST": COORDINATORS_OF_A}, submitted, lambda w: {"reason": "A slip"}),
