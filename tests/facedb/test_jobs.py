@@ -10,7 +10,8 @@ from django_q.models import OrmQ
 
 from facedb.actions import jobs, uploads
 from facedb.jobs import ingest, queue, runner
-from facedb.models import Job, Scan
+from facedb.models import Job, Scan, Verdict
+from landmarking.errors import NoFace
 from tests.faces import triangle_obj
 
 pytestmark = pytest.mark.usefixtures("engine")
@@ -75,10 +76,16 @@ def test_a_killed_worker_loses_and_repeats_nothing(job, monkeypatch, function, c
     assert Job.objects.filter(kind="landmarking").count() == 1
 
 
-def test_a_file_that_kills_every_worker_costs_only_itself(job, monkeypatch):
-    die_in(monkeypatch, "read_scan", {2, 3})
+def test_a_scan_that_kills_every_worker_costs_only_itself(job, engine, monkeypatch):
+    def predict(scan, protocol):
+        raise Killed if scan.vertices.max() == 2 else NoFace("No face.")
+
+    monkeypatch.setattr(engine, "predict", predict)
     run_until_it_ends(job)
-    assert outcomes(job) == ["added", "refused", "added"]
+    run_until_it_ends(landmarking := Job.objects.get(kind="landmarking"))
+
+    assert (landmarking.state, landmarking.attempt) == ("done", 3)
+    assert list(Verdict.objects.order_by("created_at").values_list("is_final", flat=True)) == [True, False, True]
 
 
 def test_a_job_fails_after_three_attempts_and_keeps_what_it_finished(job, monkeypatch):
