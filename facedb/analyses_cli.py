@@ -109,7 +109,8 @@ def printed(result: Result, *, as_json: bool) -> str:
 
 
 def _json(result: Result) -> str:
-    return json.dumps(result.export(), indent=1, allow_nan=False) + "\n"
+    """On one line: indenting would take Python's slow encoder."""
+    return json.dumps(result.export(), allow_nan=False) + "\n"
 
 
 def _write(result: Result, folder: Path, subject: str) -> None:

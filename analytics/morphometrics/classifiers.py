@@ -78,7 +78,7 @@ def support_vector_regression(fold: Fold, outcome: FloatArray, blocks: IntArray)
 def _ridge() -> Any:
     from sklearn.linear_model import RidgeCV
 
-    return RidgeCV(alphas=np.logspace(-3, 4, 15))
+    return RidgeCV(alphas=np.logspace(-3, 4, 15), gcv_mode="svd")  # on many subjects, thrice as fast as its own choice
 
 
 def _standardised(fold: Fold) -> tuple[FloatArray, FloatArray]:

@@ -41,7 +41,8 @@ def test_no_help_and_no_server_start_loads_a_slow_library(tmp_path, monkeypatch)
     bare, files, web = map(set, json.loads(done.stdout))
     assert not bare & {"numpy", "django"}
     assert "analytics" in files and not files & {"django", *SLOW}
-    assert "rest_framework" in web and not web & SLOW, "Import it from analytics.lazy."
+    assert "rest_framework" in web
+    assert not sorted(web & SLOW), "Import it from analytics.lazy."
 
 
 def test_every_method_is_reached_from_the_command_line(tmp_path, capsys):
