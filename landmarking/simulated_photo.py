@@ -6,9 +6,8 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 from PIL import Image, ImageDraw, ImageFilter
-from scipy.interpolate import CubicSpline
-from scipy.spatial import KDTree
 
+from analytics import lazy
 from analytics.arrays import ByteArray, FloatArray, IntArray
 from analytics.geometry.surface import Surface, interpolate, unit, vertex_normals
 from landmarking.mask import load_mask
@@ -72,11 +71,11 @@ def _places() -> tuple[FloatArray, IntArray]:
     for index, (x, y) in PLACES.items():
         places[load_protocol("multipie68").mirror_order[index]], places[index] = (-x, y), (x, y)
     facing = np.flatnonzero(vertex_normals(mask.vertices, mask.triangles)[:, 2] > 0)
-    return places, facing[KDTree(mask.vertices[facing, :2]).query(places, k=4)[1]]
+    return places, facing[lazy.spatial.KDTree(mask.vertices[facing, :2]).query(places, k=4)[1]]
 
 
 def _curve(points: FloatArray) -> FloatArray:
-    return CubicSpline(np.linspace(0, 1, len(points)), points)(np.linspace(0, 1, 12 * len(points)))
+    return lazy.interpolate.CubicSpline(np.linspace(0, 1, len(points)), points)(np.linspace(0, 1, 12 * len(points)))
 
 
 class _Drawing:
