@@ -21,7 +21,7 @@ from facedb.api.resources import AlwaysJson, file_of
 from facedb.api.studies import JobSerializer, StudySerializer
 from facedb.measurement_downloads import csv_response
 from facedb.models import Role, Study, User
-from facedb.queries.history import MAX_ID, Search, described, older
+from facedb.queries.history import MAX_ID, Search, described
 from facedb.trail import chain, words
 
 
@@ -88,7 +88,7 @@ class Events(HistoryView):
         """Who did what, newest first. A coordinator of some centres gets the events of those."""
         study, asked = self.asked(PagedSearchSerializer)
         before, count = asked.pop("before"), asked.pop("page_size")
-        events, following = older(Search(**asked).events(self.user, study), before, count)
+        events, following = Search(**asked).page(self.user, study, before, count)
         found = {
             "next": following and replace_query_param(request.build_absolute_uri(), "before", following),
             "fingerprint": chain.head(study.pk if study else None) if oversees(self.user, study) else None,

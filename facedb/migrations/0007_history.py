@@ -124,15 +124,17 @@ class Migration(migrations.Migration):
         ),
         migrations.AddIndex(
             model_name="auditevent",
-            index=models.Index(fields=["study", "verb", "created_at", "id"], name="events_by_verb"),
+            index=models.Index(
+                fields=["study", "verb", "created_at", "id", "actor", "centre_id"], name="events_by_verb"
+            ),
         ),
         migrations.AddIndex(
             model_name="auditevent",
-            index=models.Index(fields=["actor", "created_at", "id"], name="events_by_actor"),
+            index=models.Index(fields=["actor", "created_at", "id", "verb", "centre_id"], name="events_by_actor"),
         ),
         migrations.AddIndex(
             model_name="auditevent",
-            index=models.Index(fields=["centre_id", "created_at", "id"], name="events_by_centre"),
+            index=models.Index(fields=["centre_id", "created_at", "id", "verb", "actor"], name="events_by_centre"),
         ),
         migrations.AddIndex(
             model_name="auditevent",

@@ -54,8 +54,9 @@ class AuditEvent(models.Model):
         indexes = [
             models.Index(fields=["id"], condition=models.Q(position=None), name="events_to_seal"),
             models.Index(fields=["study", "created_at", "id"], name="events_by_time"),
-            models.Index(fields=["study", "verb", "created_at", "id"], name="events_by_verb"),
-            models.Index(fields=["actor", "created_at", "id"], name="events_by_actor"),
-            models.Index(fields=["centre_id", "created_at", "id"], name="events_by_centre"),
+            # With the last columns, a search for two things that never go together need not read the table.
+            models.Index(fields=["study", "verb", "created_at", "id", "actor", "centre_id"], name="events_by_verb"),
+            models.Index(fields=["actor", "created_at", "id", "verb", "centre_id"], name="events_by_actor"),
+            models.Index(fields=["centre_id", "created_at", "id", "verb", "actor"], name="events_by_centre"),
             models.Index(fields=["subject_id", "created_at", "id"], name="events_by_subject"),
         ]

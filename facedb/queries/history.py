@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from typing import Any
 from uuid import UUID
@@ -50,26 +50,34 @@ class Search:
             events = events.filter(about)
         return events
 
-
-def older(events: QuerySet[AuditEvent], before: int | None, count: int) -> tuple[list[AuditEvent], int | None]:
-    """The next events after the one with that id, and the id to go on from. Nothing is counted or skipped over."""
-    if before is not None:
-        if (when := events.filter(pk=before).values_list("created_at", flat=True).first()) is None:
+    def page(
+        self, user: User, study: Study | None, before: int | None, count: int
+    ) -> tuple[list[AuditEvent], int | None]:
+        """The next events after the one with that id, and the id to go on from. Nothing is counted or skipped over."""
+        events = replace(self, what="").events(user, study)
+        when = events.filter(pk=before).values_list("created_at", flat=True).first() if before else None
+        if before and not when:
             return [], None
-        # An import's events share their time, and as one condition with the rest they would all be read.
-        found = list(events.filter(created_at=when, pk__lt=before)[: count + 1])
-        found += events.filter(created_at__lt=when)[: count + 1 - len(found)]
-    else:
-        found = list(events[: count + 1])
-    return found[:count], found[count - 1].pk if len(found) > count else None
+        # Asked for several verbs at once, the database would read through all events for the newest of them.
+        parts = [events.filter(verb=verb) for verb in words.verbs_of(self.what)] if self.what else [events]
+        found = [event for part in parts for event in _older(part, when, before, count + 1)]
+        found.sort(key=lambda event: (event.created_at, event.pk), reverse=True)
+        return found[:count], found[count - 1].pk if len(found) > count else None
+
+
+def _older(events: QuerySet[AuditEvent], when: datetime | None, before: int | None, count: int) -> list[AuditEvent]:
+    if when is None:
+        return list(events[:count])
+    # An import's events share their time, and as one condition with the rest they would all be read.
+    found = list(events.filter(created_at=when, pk__lt=before)[:count])
+    return [*found, *events.filter(created_at__lt=when)[: count - len(found)]]
 
 
 def batches(events: QuerySet[AuditEvent]) -> Iterator[list[AuditEvent]]:
-    batch, before = older(events, None, 1000)
-    yield batch
-    while before:
-        batch, before = older(events, before, 1000)
+    batch = _older(events, None, None, 1000)
+    while batch:
         yield batch
+        batch = _older(events, batch[-1].created_at, batch[-1].pk, 1000)
 
 
 def described(events: Sequence[AuditEvent]) -> list[dict[str, Any]]:

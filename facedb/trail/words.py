@@ -112,13 +112,12 @@ KINDS: dict[str, tuple[str, dict[str, str]]] = {
             "job.retried": "Retried a job",
         },
     ),
+    "lock": ("The lock", {"study.locked": "Locked the study", "study.unlocked": "Unlocked the study"}),
     "study": (
-        "The study's settings and lock",
+        "The study's settings",
         {
             "study.created": "Created the study",
             "study.changed": "Changed the study's settings",
-            "study.locked": "Locked the study",
-            "study.unlocked": "Unlocked the study",
             "study.backed_up": "Backed up the study",
             "study.restored": "Restored the study from a backup",
             "centre.created": "Added a centre",

@@ -14,7 +14,7 @@ from facedb.access.history import is_blind, oversees
 from facedb.actions.history import CHECK, request_check
 from facedb.measurement_downloads import csv_response
 from facedb.models import Role, Study
-from facedb.queries.history import MAX_ID, Search, described, older
+from facedb.queries.history import MAX_ID, Search, described
 from facedb.trail import chain, words
 from facedb.views.pages import PAGE_SIZE, Request, study_or_404, study_page
 
@@ -50,7 +50,7 @@ def search(request: Request, study_id: UUID | None = None) -> HttpResponse:
     by, study = request.user, _study(request, study_id)
     form, place = SearchForm(request.GET), PlaceForm(request.GET)
     before = place.cleaned_data["before"] if place.is_valid() else None
-    events, following = older(form.search().events(by, study), before, PAGE_SIZE) if form.is_valid() else ([], None)
+    events, following = form.search().page(by, study, before, PAGE_SIZE) if form.is_valid() else ([], None)
     context: dict[str, Any] = {"form": form, "events": described(events), "before": before, "following": following}
     context["is_blind"] = is_blind(by, study)
     if oversees(by, study):

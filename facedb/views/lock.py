@@ -32,10 +32,10 @@ def lock(request: Request, study_id: UUID) -> HttpResponse:
             if not study.locked_at:
                 messages.success(request, "The study is unlocked.")
             return redirect("study-lock", study.pk)
-    events = Search().events(by, study).filter(verb__in=("study.locked", "study.unlocked"))
+    events = Search(what="lock").page(by, study, None, 20)[0]
     context = {
         "form": form,
-        "events": described(list(events[:20])),
+        "events": described(events),
         "n_jobs": study.jobs.filter(state__in=UNFINISHED).exclude(kind__in=READING_JOBS).count(),
         "n_sessions": study.annotation_sessions.filter(closed_at=None).count(),
     }

@@ -21,7 +21,7 @@ from facedb import audit
 from facedb.actions import subject_import
 from facedb.intake.subject_plan import SubjectChoices
 from facedb.models import AuditEvent, Erasure, Job, Subject, triggers
-from facedb.queries.history import Search, older
+from facedb.queries.history import Search
 from facedb.trail import chain, links
 from tests.sessions.work import also_annotator, session_of
 
@@ -235,10 +235,11 @@ def test_search_finds_by_who_what_when_and_record(trail, client_of):
 def test_paging_goes_through_events_of_one_instant_without_gap_or_repeat(cast):
     now = timezone.now()
     times = [now, now, now - timedelta(1), now, now + timedelta(1), now, now]
-    ids = [AuditEvent.objects.create(study=cast.study, created_at=each).pk for each in times]
-    events, pages, before = Search().events(cast.coordinator, cast.study), [], None
+    made = zip(times, ["view.scan", "view.report"] * 4, strict=False)
+    ids = [AuditEvent.objects.create(study=cast.study, created_at=when, verb=verb).pk for when, verb in made]
+    pages, before = [], None
     for _ in range(4):
-        page, before = older(events, before, 2)
+        page, before = Search(what="views").page(cast.coordinator, cast.study, before, 2)
         pages.append([ids.index(each.pk) for each in page])
     assert (pages, before) == ([[4, 6], [5, 3], [1, 0], [2]], None)
 
