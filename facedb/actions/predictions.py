@@ -37,7 +37,18 @@ def place(prediction: Prediction, protocol: Protocol) -> tuple[FloatArray, Float
     return points, radii95, circles[is_circle] if any(is_circle) else None
 
 
-def record(scan: Scan, version: ProtocolVersion, source: Source, finding: Prediction | Failure) -> None:
+def packed_fit(finding: Prediction | Failure) -> bytes:
+    """The file of a dense fit. Making it takes longer than all of `record`, so a job does that before its lock."""
+    stored = io.BytesIO()
+    if isinstance(finding, MeshPrediction):
+        dense, triangles = finding.dense.astype("<f4"), load_mask().triangles.astype("<i4")
+        np.savez_compressed(stored, points=dense, seen=finding.dense_seen, triangles=triangles)
+    return stored.getvalue()
+
+
+def record(
+    scan: Scan, version: ProtocolVersion, source: Source, finding: Prediction | Failure, fit: bytes = b""
+) -> None:
     model = source.model_version
     assert model
     if isinstance(finding, Failure):
@@ -63,7 +74,8 @@ def record(scan: Scan, version: ProtocolVersion, source: Source, finding: Predic
         uncertainty=_uncertainty(points, radii95),
     )
     if isinstance(finding, MeshPrediction):
-        _record_mesh(scan, model, finding, verdict)
+        _store_fit(scan, model, fit or packed_fit(finding))
+        _record_mesh(scan, finding, verdict)
     is_old_news = any(each.reasons == verdict.reasons for each in scan.verdicts.filter(model_version=model))
     verdict.save()
     quality, reason = grade_of(verdict)
@@ -78,9 +90,7 @@ def _uncertainty(points: FloatArray, radii95: FloatArray) -> float | None:
     return float(radii95[known].mean() / extent) if extent else None
 
 
-def _record_mesh(scan: Scan, model: ModelVersion, prediction: MeshPrediction, verdict: Verdict) -> None:
-    if not scan.dense_fits.filter(model_version=model).exists():
-        _store_fit(scan, model, prediction)
+def _record_mesh(scan: Scan, prediction: MeshPrediction, verdict: Verdict) -> None:
     verdict.head_frame = {"origin": prediction.origin.tolist(), "axes": prediction.head_axes.tolist()}
     inferred = prediction.mm_per_unit
     if scan.scale is None and inferred:
@@ -92,12 +102,10 @@ def _record_mesh(scan: Scan, model: ModelVersion, prediction: MeshPrediction, ve
         )
 
 
-def _store_fit(scan: Scan, model: ModelVersion, prediction: MeshPrediction) -> None:
-    stored = io.BytesIO()
-    dense = prediction.dense.astype("<f4")
-    np.savez_compressed(stored, points=dense, seen=prediction.dense_seen, triangles=load_mask().triangles.astype("<i4"))
-    DenseFit.objects.create(scan=scan, model_version=model, sha256=files.put(stored.getvalue()))
-    audit.record("scan.fitted", scan, by=None, reason=str(model))
+def _store_fit(scan: Scan, model: ModelVersion, fit: bytes) -> None:
+    if not scan.dense_fits.filter(model_version=model).exists():
+        DenseFit.objects.create(scan=scan, model_version=model, sha256=files.put(fit))
+        audit.record("scan.fitted", scan, by=None, reason=str(model))
 
 
 def grade_of(verdict: Verdict) -> tuple[Quality, str]:

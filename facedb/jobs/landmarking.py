@@ -85,6 +85,7 @@ def handle(attempt: Attempt) -> None:
         if (scan := owed.first()) is None:
             continue
         finding = find(model, scan, version.protocol, is_safe=is_safe)
+        fit = predictions.packed_fit(finding)
         with attempt.commit():
             # Another job at this centre may have got there first, and a person may have judged the scan meanwhile.
             scan = Scan.objects.select_for_update(no_key=True).get(pk=scan.pk)
@@ -92,7 +93,7 @@ def handle(attempt: Attempt) -> None:
                 queue_at(attempt.job.centres.all(), by=attempt.job.created_by, anew=True)
                 break
             if owed.exists():
-                predictions.record(scan, version, annotations.source_of(study, model), finding)
+                predictions.record(scan, version, annotations.source_of(study, model), finding, fit)
                 counts["n_failed" if isinstance(finding, predictions.Failure) else "n_landmarked"] += 1
                 used[model] = str(model)
     message = f"{counts['n_landmarked']} landmarked" + (f" by {in_words(list(used.values()))}" if used else "")
