@@ -1,6 +1,6 @@
 from django.urls import path
 
-from facedb.views import health, imports, imports_subjects, jobs, scans, studies, subjects, uploads
+from facedb.views import health, imports, imports_subjects, jobs, overview, scans, studies, subjects, uploads
 
 STUDY = "studies/<uuid:study_id>/"
 SUBJECT = "subjects/<uuid:subject_id>/"
@@ -10,7 +10,7 @@ UPLOAD = "uploads/<uuid:upload_id>/"
 urlpatterns = [
     path("", studies.home, name="home"),
     path("studies/new/", studies.new, name="study-new"),
-    path(STUDY, studies.overview, name="study"),
+    path(STUDY, overview.overview, name="study"),
     path(STUDY + "settings/", studies.settings, name="study-settings"),
     path(STUDY + "subjects/", subjects.subject_list, name="subjects"),
     path(STUDY + "subjects/new/", subjects.new, name="subject-new"),

@@ -1,4 +1,4 @@
-"""A study as a whole: its overview and settings."""
+"""The list of studies, a new one, and a study's settings."""
 
 from uuid import UUID
 
@@ -13,12 +13,9 @@ from facedb import access
 from facedb.actions import studies
 from facedb.actions.protocols import adopt_protocol
 from facedb.models import Centre, ScanKind
-from facedb.models.jobs import UNFINISHED
 from facedb.models.subjects import CovariateType
-from facedb.queries import analyses_home, sessions_home
 from facedb.queries.protocols import current_protocol
-from facedb.queries.scans import centre_counts, twins
-from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
+from facedb.views.pages import Request, refusals_shown, study_page
 from landmarking.protocols import builtin_protocols, load_protocol
 
 
@@ -77,23 +74,6 @@ def new(request: Request) -> HttpResponse:
         with refusals_shown(form):
             return redirect("study", studies.create_study(**form.cleaned_data, by=request.user).pk)
     return render(request, "studies/new.html", {"form": form})
-
-
-@require_GET
-def overview(request: Request, study_id: UUID) -> HttpResponse:
-    user, study = request.user, study_or_404(request, study_id)
-    centres = centre_counts(user, study)
-    totals = {key: sum(row[key] for row in centres) for key in (centres[0] if centres else ()) if key != "centre"}
-    context = {
-        "centres": centres,
-        "totals": totals,
-        "n_without_consent": totals.get("n_unrecorded"),
-        "n_twins": twins(user, study).count(),
-        "is_alone": not study.memberships.exclude(user=user).exists(),
-        "jobs": access.visible_jobs(user).filter(study=study, state__in=UNFINISHED).exclude(kind="analyses")[:4],
-    }
-    extra = analyses_home.home_context(user, study) | sessions_home.home_context(user, study)
-    return study_page(request, study, "studies/overview.html", extra | context)
 
 
 @require_http_methods(["GET", "POST"])

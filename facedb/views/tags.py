@@ -1,5 +1,6 @@
 """Template tags, and forms drawn in Bootstrap's markup."""
 
+from fnmatch import fnmatch
 from typing import Any
 
 from django import forms, template
@@ -61,9 +62,16 @@ def consent_badge(granted: bool | None) -> str:
 
 
 @register.simple_tag(takes_context=True)
-def nav_link(context: template.RequestContext, label: str, url_name: str, *args: Any, exact: bool = False) -> str:
-    """A link of the side bar, marked as current on its own page and on those under its address."""
-    url, path = reverse(url_name, args=args), context.request.path
-    if path == url or (not exact and path.startswith(url)):
+def is_at(context: template.RequestContext, routes: str) -> bool:
+    """Whether this page's route has one of the names, which may hold wildcards."""
+    found = context.request.resolver_match
+    return any(fnmatch(str(found and found.url_name), name) for name in routes.split())
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: template.RequestContext, label: str, route: str, also: str = "") -> str:
+    """A link of the side bar to a page of the study, marked as current there and on the routes in `also`."""
+    url = reverse(route, args=[context["study"].pk])
+    if is_at(context, f"{route} {also}"):
         return format_html('<a class="nav-link active" aria-current="page" href="{}">{}</a>', url, label)
     return format_html('<a class="nav-link" href="{}">{}</a>', url, label)

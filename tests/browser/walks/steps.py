@@ -34,10 +34,10 @@ def follow(page, name):
 
 
 def go_to(page, name):
-    """Follow a link of the side bar, first opening the group that holds it."""
+    """Follow a link of the side bar, first opening the groups that hold it."""
     link = page.get_by_role("navigation", name="Study").get_by_role("link", name=name, exact=True, include_hidden=True)
     link.wait_for(state="attached")
-    if not link.is_visible():
-        link.locator("xpath=ancestor::details/summary").click()
+    while not link.is_visible():
+        link.locator("xpath=ancestor::details[not(@open)]/summary").first.click()
     link.click()
     page.wait_for_load_state()
