@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from typing import Any, cast, get_args
 
 import numpy as np
+from numpy.typing import NDArray
 
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
@@ -12,7 +13,7 @@ from analytics.cohort import Cohort, Scans, Source, SourceKind, in_words
 from analytics.lazy import pd
 from analytics.selection import FIRST_VISIT
 from landmarking.errors import UnreadableFile
-from landmarking.formats.cells import MISSING
+from landmarking.formats.cells import MISSING, PLAIN_NUMBER, plain_spelling
 from landmarking.formats.landmark_table import Placements, placing_dates
 from landmarking.formats.tables import Problem, Table
 
@@ -49,6 +50,9 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         column = np.array(texts)
         if key in found.extra:
             column = np.where(np.isin(np.char.lower(column), list(MISSING)), "", column)
+            if key not in NOT_COVARIATES:
+                column, merged = _in_one_spelling(key, column)
+                cautions += merged
         if (
             key not in NOT_COVARIATES
             and (known := set(column.tolist()) - {""})
@@ -56,6 +60,9 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         ):
             if key in CATEGORIES or len(known) <= 2 or (as_numbers := numbers_of(table, key, found)) is None:
                 factors[key] = column[first]
+                words = sorted(text for text in known if not PLAIN_NUMBER.fullmatch(text.replace(",", ".")))
+                if key in found.extra and key not in CATEGORIES and 0 < 2 * len(words) < len(known):
+                    cautions += (f"The column {key} counts as subgroups, because '{words[0][:40]}' is not a number.",)
             else:
                 numbers[key] = as_numbers[first]
     labels = [
@@ -78,6 +85,20 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         is_simulated="1" in found.extra.get("simulated", ()),
         **fields,
     )
+
+
+def _in_one_spelling(key: str, column: NDArray[np.str_]) -> tuple[NDArray[np.str_], tuple[str, ...]]:
+    """Female and female are one subgroup. Codes such as Aa and AA may be two."""
+    texts, codes, counts = np.unique(column, return_inverse=True, return_counts=True)
+    usual: dict[str, str] = {}
+    spelt, caution = texts.copy(), list[str]()
+    for index in np.argsort(-counts, kind="stable").tolist():
+        plain = plain_spelling(text := str(texts[index]))
+        if key in ("sex", "affected_side", "zygosity") or (len(plain) > 2 and not re.search(r"\d", plain)):
+            spelt[index] = usual.setdefault(plain, text)
+            if spelt[index] != text and not caution:
+                caution.append(f"In the column {key}, spellings such as '{text[:40]}' count as '{spelt[index][:40]}'.")
+    return spelt[codes], tuple(caution)
 
 
 def assisted_label(name: str) -> str:

@@ -104,12 +104,12 @@ def read_files(files: Sequence[File], pattern: str = "") -> Found:
         raise Refused("Choose at least one file.")
     reached = [files[0].name or "The file"]
     try:
-        return isolated(_read, [(file.name, lent_file(file)) for file in files], pattern, Lent(reached.append))
+        return isolated(read_sent, [(file.name, lent_file(file)) for file in files], pattern, Lent(reached.append))
     except ReaderStopped as error:
         raise Refused(f"{CANNOT_READ}\n{reached[-1]}: {error}") from error
 
 
-def _read(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[str], None]) -> Found:
+def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[str], None]) -> Found:
     """Runs in a helper. reach: is told each file before it is read."""
     files = [File(file, name) for name, file in sent]
     expression = compile_pattern(pattern or DEFAULT_PATTERN, PARTS)

@@ -53,7 +53,7 @@ class StagedFiles(Mapping[str, bytes]):
         except UnreadableFile as error:
             self.faults[name] = str(error)
             return
-        members = [member for member in archive.infolist() if not member.is_dir()]
+        members = [member for member in archive.infolist() if not member.filename.endswith("/")]
         if len(members) + len(self) > limits.MAX_FILES:
             self.faults[name] = f"An upload may hold {limits.MAX_FILES:,} files. Split it."
         elif sum(member.file_size for member in members) > limits.MAX_UNPACKED_BYTES:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from facedb.models import Covariate, Purpose, Study
 from facedb.models.subjects import CovariateType
 from landmarking.formats import redcap
 from landmarking.formats.landmark_table import IDENTIFIERS, SUBJECT_COLUMNS
-from landmarking.formats.tables import MISSING, SHEET_ROWS, Problem, column_key, read_table
+from landmarking.formats.tables import MISSING, Problem, column_key
 from landmarking.isolation import isolated
 
 # target: (what a page calls it, the headings that suggest it)
@@ -75,8 +75,7 @@ class Sheet:
         with refusing(title := "The data dictionary"):
             fields = isolated(redcap.read_dictionary, title, dictionary) if dictionary else {}
         with refusing(name):
-            table = isolated(partial(read_table, expect=expect, twins=True, max_rows=SHEET_ROWS), name, data)
-            return cls(redcap.unfold(table, fields))
+            return cls(isolated(redcap.read_export, name, data, fields, expect))
 
     @cached_property
     def keys(self) -> list[str]:

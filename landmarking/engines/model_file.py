@@ -168,17 +168,9 @@ def _about(given: dict[str, Any]) -> About:
         raise UnreadableFile(f"It needs the engine '{given['engine'][:50]}', which this FaceDB does not have.")
     protocol = Protocol.from_dict(given["protocol"])
     protocol.check()
-    texts = [
-        protocol.name,
-        *protocol.scan_kinds,
-        *(text for m in protocol.landmarks for text in (m.label, m.definition)),
-    ]
     if given["scan_kind"] not in info.scan_kinds or given["scan_kind"] not in protocol.scan_kinds:
         raise ValueError("the scan kind does not suit")
-    if (
-        not all(isinstance(text, str) for text in texts)
-        or max(len(given["ancestors"]), len(given["seen"]) // 2) > MAX_ANCESTORS
-    ):
+    if max(len(given["ancestors"]), len(given["seen"]) // 2) > MAX_ANCESTORS:
         raise ValueError("a field does not suit")
     return About(
         info.name,

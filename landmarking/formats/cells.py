@@ -1,6 +1,7 @@
 """What the text of one cell means as a number or a date."""
 
 import re
+import unicodedata
 from datetime import date
 from typing import Literal
 
@@ -14,6 +15,8 @@ MISSING = frozenset({"", "na", "n/a", "nan", "#n/a", "null", ".", "-"})
 
 DateOrder = Literal["dmy", "mdy"]
 
+# A true minus, and the full-width figures of East Asian keyboards.
+FIGURES = str.maketrans("−０１２３４５６７８９．，－＋", "-0123456789.,-+")
 PLAIN_NUMBER = re.compile(r"[+-]?(\d++\.?\d*+|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = {mark: re.compile(rf"[+-]?[1-9]\d{{0,2}}({re.escape(mark)}\d{{3}})+") for mark in ",."}
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}([ \u202f']\d{3})+([.,]\d+)?")  # 1 150,5: the mark can only be decimal
@@ -21,6 +24,11 @@ _TIME = r"(?:[T ]\s*\d{1,2}:\d{2}.*)?"
 _YEAR_FIRST = re.compile(rf"(\d{{4}})[-/.](\d{{1,2}})[-/.](\d{{1,2}}){_TIME}")
 YEAR_LAST = re.compile(rf"(\d{{1,2}})[-/.](\d{{1,2}})[-/.](\d{{4}}){_TIME}")
 _NAMED_MONTH = re.compile(r"\d{1,2}[-. ]+[A-Za-z]{3,9}[-., ]+\d{4}|[A-Za-z]{3,9}\.? \d{1,2},? \d{4}")
+
+
+def plain_spelling(text: str) -> str:
+    """The same for texts that differ only in letter case, width, spacing or a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
 
 
 def as_code(cell: str) -> str:

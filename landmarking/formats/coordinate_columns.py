@@ -8,6 +8,7 @@ from landmarking.errors import UnreadableFile
 from landmarking.formats.tables import Table
 
 LANDMARK_COLUMNS = ("landmark", "landmark_name", "landmark_id", "lm", "point", "label", "name")
+MAX_HEADING = 120  # of a coordinate. The patterns below are slow on far longer ones
 UNITS = ("mm", "px")
 _UNIT = r"(?:[\s._(\[]+(?P<unit>mm|px)[)\]]?)?"
 _STYLES = (  # n_x, n.X, n x (mm), nX; and x_n, X1
@@ -46,7 +47,7 @@ def _wide(table: Table) -> Layout | None:
     for style in _STYLES:
         found: dict[str, dict[str, tuple[str, re.Match[str]]]] = defaultdict(dict)
         for key, heading in table.headings.items():
-            if match := style.fullmatch(heading):
+            if len(heading) <= MAX_HEADING and (match := style.fullmatch(heading)):
                 if match["axis"].lower() in found[match["name"]]:
                     raise UnreadableFile(f"{table.name} has two columns named {heading}. Rename or remove one.")
                 found[match["name"]][match["axis"].lower()] = key, match

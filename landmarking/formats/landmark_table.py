@@ -1,7 +1,6 @@
 """Read a table of landmarks into arrays: long (subject, rater, repeat, landmark, x, y, z) or wide (n_x, n_y, ...)."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
@@ -12,6 +11,7 @@ import numpy as np
 from analytics.arrays import FloatArray, IntArray
 from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
+from landmarking.formats.cells import plain_spelling
 from landmarking.formats.coordinate_columns import LANDMARK_COLUMNS, Layout, layout_of
 from landmarking.formats.tables import MISSING, BadRows, DateOrder, Problem, Table, read_table
 
@@ -126,12 +126,12 @@ class _Gatherer:
         return self.of_row[-1]
 
     def _compare(self, key: str, place: int, text: str, row: int) -> None:
-        if text == (held := self.values[key][place]):
+        if text == (held := self.values[key][place]) or plain_spelling(text) == plain_spelling(held):
             return
         self.uneven.add(key)
         if held.casefold() in MISSING:
             self.values[key][place] = text
-        elif text.casefold() not in {*MISSING, held.casefold()}:
+        elif text.casefold() not in MISSING:
             fault = (
                 f"{self.empty.headings[key]} is {text[:40]}, but {held[:40]} in an earlier row of the same placement"
             )
@@ -324,7 +324,7 @@ def faulty_names(role: str, names: Iterable[str]) -> dict[str, str]:
     faults: dict[str, str] = {}
     spellings: dict[str, str] = {}
     for name in dict.fromkeys(names):
-        plain = " ".join(unicodedata.normalize("NFKC", name).casefold().split()).rstrip(".")
+        plain = plain_spelling(name)
         if not name and role in ("subject", "rater"):
             faults[name] = f"has no {role}"
         elif name and role != "scan" and not (name.isprintable() and (role != "subject" or re.search(r"\w", name))):

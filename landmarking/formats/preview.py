@@ -76,7 +76,7 @@ def _patches(triangles: IntArray, places: FloatArray) -> Iterator[IntArray]:
 def _nearby_first(points: FloatArray) -> IntArray:
     """An order along a Z curve, so that neighbours on the surface are neighbours in the file."""
     size = np.ptp(points, axis=0).max() or 1
-    cells = ((points - points.min(axis=0)) * (4095 / size)).astype(np.int64)
+    cells = ((points - points.min(axis=0)) / size * 4095).astype(np.int64)
     spread = sum(((np.arange(4096) >> bit) & 1) << (3 * bit) for bit in range(12))
     return np.argsort((np.asarray(spread)[cells] << np.arange(3)).sum(axis=1), kind="stable")
 

@@ -65,6 +65,10 @@ def read_dictionary(name: str, data: bytes) -> dict[str, Field]:
     return fields
 
 
+def read_export(name: str, data: bytes, dictionary: Mapping[str, Field], expect: Collection[str]) -> Export:
+    return unfold(read_table(name, data, expect=expect, twins=True, max_rows=SHEET_ROWS), dictionary)
+
+
 def unfold(table: Table, dictionary: Mapping[str, Field]) -> Export:
     """Any table may be given. Without checkboxes or a dictionary, it stays as it is."""
     by_label = {column_key(field.label): field for field in dictionary.values()}
@@ -130,7 +134,7 @@ def visit_labels(table: Table, is_visit: list[bool]) -> list[str]:
     is_mixed = len({name for name, counts in zip(instruments, is_visit, strict=True) if name and counts}) > 1
     labels = []
     for event, instrument, instance in zip(events, instruments, map(as_code, instances), strict=True):
-        name = column_key(re.sub(r"_arm_\d+[a-z]?$|\s*\(Arm \d+:.*\)$", "", event))
+        name = column_key(re.sub(r"_arm_\d+[a-z]?$|\(Arm \d+:.{0,500}\)$", "", event))
         parts = [name, instrument * is_mixed, "" if name and instance == "1" else instance]
         labels.append("_".join(filter(None, parts)))
     return labels

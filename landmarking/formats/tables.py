@@ -21,8 +21,8 @@ from numpy.typing import NDArray
 from analytics.arrays import FloatArray, IntArray
 from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
+from landmarking.formats.cells import FIGURES, PLAIN_NUMBER, YEAR_LAST, as_date, as_number, decimal_mark, plain_numbers
 from landmarking.formats.cells import MISSING as MISSING
-from landmarking.formats.cells import PLAIN_NUMBER, YEAR_LAST, as_date, as_number, decimal_mark, plain_numbers
 from landmarking.formats.cells import DateOrder as DateOrder
 from landmarking.formats.texts import decoded
 from landmarking.formats.workbooks import OLE, ZIP, Worksheet, read_workbook
@@ -133,7 +133,7 @@ class Table:
             cells = np.array(joined.replace(",", ".").split("\0"), dtype=object)
         values = plain_numbers(cells)
         plain = np.isfinite(values)
-        odd = {int(index): _tidy(cells[index]).replace("\u2212", "-") for index in np.flatnonzero(~plain)}
+        odd = {int(index): _tidy(cells[index]).translate(FIGURES) for index in np.flatnonzero(~plain)}
         commas = [cell for cell in odd.values() if "," in cell]
         marks = {decimal_mark(cell) for cell in commas}
         dotted = [int(i) for i in np.flatnonzero(plain) if "." in cells[i]] if commas else []

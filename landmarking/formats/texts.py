@@ -16,6 +16,8 @@ NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def decoded(data: bytes) -> str:
+    if not data:
+        return ""  # the library would log a warning
     return dammit.UnicodeDammit(data, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
 
 

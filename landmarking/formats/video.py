@@ -81,6 +81,8 @@ class Clip:
             raise UnreadableFile("Its video is in a format that cannot be decoded.")
         self._stream.thread_type = "AUTO"
         self._stream.codec_context.options = dict(DECODING)
+        if not self._stream.width:  # the decoder would not look at its first frame
+            raise UnreadableFile(f"It is damaged, or has more than {MAX_FRAME_PIXELS:,} pixels a frame.")
         check_count(self._stream.width * self._stream.height, MAX_FRAME_PIXELS, "pixels a frame")
         own = self._stream.duration and self._stream.time_base and self._stream.duration * self._stream.time_base
         # As its header says; 0 where it does not.

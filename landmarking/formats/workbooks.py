@@ -60,7 +60,8 @@ def _sheets(data: bytes) -> dict[str, Worksheet]:
     except (UnreadableFile, MemoryError):
         raise
     except BaseException as error:  # a panic in Rust is no Exception
-        raise UnreadableFile(f"It is damaged, or has a password ({str(error)[:100]}).") from None
+        advice = FAR_CELL if "limit" in str(error) else "It may be damaged, or have a password."
+        raise UnreadableFile(f"{str(error)[:100].rstrip('.')}. {advice}") from None
     return sheets
 
 

@@ -1,7 +1,6 @@
 import io
 from contextlib import suppress
 
-import gdcm
 import numpy as np
 import pytest
 from django.core.files.base import ContentFile
@@ -16,7 +15,7 @@ from facedb.models import Scan
 from landmarking.errors import UnreadableFile
 from landmarking.formats.dicom import Spacing, read_dicom
 from landmarking.formats.image import preview_image, read_image
-from tests.cephalometry.radiographs import PATIENT, PIXELS, dataset, dicom, saved
+from tests.cephalometry.radiographs import LOSSLESS, PATIENT, PIXELS, compressed, dataset, dicom, saved
 
 SHOWN = PIXELS * (255 / 4095)
 
@@ -36,21 +35,11 @@ def test_the_files_own_curve_is_applied():
     np.testing.assert_allclose(read_image(dicom(VOILUTSequence=[curve])), 255 * np.sqrt(PIXELS / 4095), atol=0.6)
 
 
-@pytest.mark.parametrize("syntax", ["JPEGLosslessProcess14_1", "JPEGLSLossless", "JPEG2000Lossless", "RLELossless"])
-def test_lossless_compression_changes_no_pixel(syntax, tmp_path):
-    (path := tmp_path / "x.dcm").write_bytes(dicom())
-    reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
-    reader.SetFileName(str(path))
-    assert reader.Read()
-    change.SetTransferSyntax(gdcm.TransferSyntax(getattr(gdcm.TransferSyntax, syntax)))
-    change.SetInput(reader.GetImage())
-    assert change.Change()
-    writer.SetFileName(str(path))
-    writer.SetFile(reader.GetFile())
-    writer.SetImage(change.GetOutput())
-    assert writer.Write() and dcmread(path).file_meta.TransferSyntaxUID.is_compressed
-
-    np.testing.assert_array_equal(read_image(path.read_bytes()), read_image(dicom()))
+@pytest.mark.parametrize("syntax", LOSSLESS)
+def test_lossless_compression_changes_no_pixel(syntax):
+    data = compressed(syntax)
+    assert dcmread(io.BytesIO(data)).file_meta.TransferSyntaxUID.is_compressed
+    np.testing.assert_array_equal(read_image(data), read_image(dicom()))
 
 
 def encapsulated(syntax, frame):

@@ -187,3 +187,15 @@ def test_a_concave_profile_has_a_convexity_above_180_degrees_as_in_a_study():
     values = dict(zip((each.name for each in cohort.variables), cohort.ratings[0], strict=True))
 
     assert values["Facial convexity"] == pytest.approx(180 + 2 * np.degrees(np.arctan(5 / 50)))
+
+
+def test_spellings_of_one_word_are_one_subgroup_and_a_word_among_numbers_is_pointed_out():
+    rows = ["female,AA,３１．５,1", "Female.,Aa,2,2", "female,aa,3,3", "male,AA,4,about 4"]
+    lines = [f"{n},A,{n},{row}" for n, row in enumerate(rows)]
+
+    cohort = read_cohort("t.csv", "\n".join(["subject,rater,value,sex,gene,age,bmi", *lines]).encode())
+
+    assert cohort.scans.factors["sex"].tolist() == ["female"] * 3 + ["male"]
+    assert cohort.scans.factors["gene"].tolist() == ["AA", "Aa", "aa", "AA"]
+    assert cohort.scans.numbers["age"].tolist() == [31.5, 2, 3, 4]
+    assert "'Female.' count as 'female'" in cohort.cautions[0] and "'about 4' is not a number" in cohort.cautions[1]
