@@ -112,10 +112,9 @@ if "sqlite" in DATABASES["default"]["ENGINE"]:
         "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL; PRAGMA secure_delete=ON",
     }
 else:
-    # PostgreSQL's defaults suit long reports on a spinning disk. Compiling a page's query takes longer than running it.
-    DATABASES["default"].setdefault("OPTIONS", {}).setdefault(
-        "options", "-c jit=off -c work_mem=32MB -c random_page_cost=1.1"
-    )
+    # PostgreSQL's defaults suit long reports from a spinning disk, and not short queries of many joins on random ids.
+    _planner = "jit=off max_parallel_workers_per_gather=0 enable_mergejoin=off work_mem=32MB random_page_cost=1.1"
+    DATABASES["default"].setdefault("OPTIONS", {}).setdefault("options", "-c " + " -c ".join(_planner.split()))
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 
 ERASURE_LOG = env.str("FACEDB_ERASURE_LOG", "") or DATA_DIR / "erasures.jsonl"

@@ -2,8 +2,8 @@
 
 from django.db.models import QuerySet
 
-from facedb.access.records import consents, managed_scans, readable_annotations, usable_annotations, viewable_scans
-from facedb.access.roles import within_reach
+from facedb.access.records import consents, readable_annotations, usable_annotations, viewable_scans
+from facedb.access.roles import managed_centres, within_reach
 from facedb.access.sessions import blind_scans
 from facedb.models import Annotation, NormSet, Purpose, Quality, Scan, ScanKind, SourceKind, Transfer, User
 
@@ -16,7 +16,9 @@ def transfer_targets(user: User) -> QuerySet[Scan]:
 
 def transferable_tracings(user: User) -> QuerySet[Annotation]:
     """A transfer becomes the truth that models learn from and are scored on, so a model's own tracing makes none."""
-    tracings = usable_annotations(user).filter(scan__kind=ScanKind.RADIOGRAPH, scan__in=managed_scans(user))
+    tracings = usable_annotations(user).filter(
+        scan__kind=ScanKind.RADIOGRAPH, scan__visit__subject__centre__in=managed_centres(user)
+    )
     return tracings.exclude(scan__sha256="").exclude(source__kind=SourceKind.MODEL)
 
 

@@ -11,19 +11,19 @@ from django.utils import timezone
 from facedb.models import User
 
 P = ParamSpec("P")
-Subquery = RawSQL | tuple[()]
+CompiledIds = RawSQL | tuple[()]
 MAX_KEPT = 5_000
 
 
-def compiled(rule: Callable[P, QuerySet[Any, Any]]) -> Callable[P, Subquery]:
+def compiled(rule: Callable[P, QuerySet[Any, Any]]) -> Callable[P, CompiledIds]:
     """Make a rule that selects one column into a subquery for `__in`, whose SQL is written once a day.
 
     Only the SQL is kept, never its rows. So the rule may not run a query, or read the time of day, or read more of a
     user than `_identity` does.
     """
-    kept: dict[Hashable, Subquery] = {}
+    kept: dict[Hashable, CompiledIds] = {}
 
-    def subquery(*arguments: P.args, **named: P.kwargs) -> Subquery:
+    def subquery(*arguments: P.args, **named: P.kwargs) -> CompiledIds:
         key = (timezone.localdate(), *named, *map(_identity, (*arguments, *named.values())))
         if (found := kept.get(key)) is None:
             try:

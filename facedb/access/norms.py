@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet, Subquery
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
 
-from facedb.access.records import consenting
+from facedb.access.records import withdrawn
 from facedb.access.roles import studies_at_all_centres, within_reach
 from facedb.access.sessions import blind_scans
-from facedb.models import Consent, Purpose, Quality, Role, Scan, ScanKind, Study, User
+from facedb.models import Quality, Role, Scan, ScanKind, Study, User
 from facedb.models.norms import NormSet
 
 
@@ -24,13 +24,10 @@ def listed_norms(user: User) -> QuerySet[NormSet]:
 
 def readable_norms(user: User) -> QuerySet[NormSet]:
     """Derived norms lapse once a control withdraws, is erased, or is rejected or refiled. They keep the blind."""
-    # Starting from the few withdrawals is much quicker than asking after every control.
-    withdrawals = Consent.objects.filter(granted=False, purpose=Purpose.ANALYSIS)
-    withdrawn = withdrawals.filter(~Exists(consenting(Purpose.ANALYSIS).filter(pk=OuterRef("subject"))))
     controls: QuerySet[Any] = NormSet.controls.through.objects.all()
     readable = listed_norms(user)
     for scans in (
-        Scan.objects.filter(visit__subject__in=withdrawn.values("subject")),
+        Scan.objects.filter(withdrawn("visit__subject")),
         Scan.objects.filter(quality=Quality.REJECTED),
         blind_scans(user),
     ):

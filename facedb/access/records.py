@@ -9,8 +9,9 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from facedb.access.compiled import compiled
+from facedb.access.conditions import at_centres, none_of
 from facedb.access.roles import data_centres, led_studies, managed_centres, within_reach
-from facedb.access.sessions import blind_scans
+from facedb.access.sessions import blind_ids, blind_scans
 from facedb.models import (
     Annotation,
     Consent,
@@ -41,22 +42,17 @@ def visible_memberships(user: User) -> QuerySet[Membership]:
     return Membership.objects.filter(Q(study__in=led_studies(user)) | Q(centre__in=managed_centres(user)))
 
 
-def withdrawn(subject: str) -> Q:
-    """Whether the latest word on analysis, of the subject at this path, is a withdrawal."""
-    return Q(**{f"{subject}__in": _withdrawn_ids(Purpose.ANALYSIS)})
-
-
-@compiled
-def _withdrawn_ids(purpose: Purpose) -> QuerySet[Any, Any]:
-    # Starting from the few withdrawals is much quicker than asking after every subject's latest word.
+def withdrawn(subject: str, purpose: Purpose = Purpose.ANALYSIS) -> Q:
+    """Whether the latest word on the purpose, of the subject at this path, is a withdrawal."""
     later = Consent.objects.filter(subject=OuterRef("subject"), purpose=purpose, pk__gt=OuterRef("pk"))
-    return Consent.objects.filter(~Exists(later), purpose=purpose, granted=False).values("subject")
+    return Q(Exists(Consent.objects.filter(~Exists(later), subject=OuterRef(subject), purpose=purpose, granted=False)))
 
 
 def consents(subject: str, purpose: Purpose) -> Q:
     """Whether the latest word on the purpose, of the subject at this path, is a grant. Silence is not consent."""
+    # Starting from the few withdrawals is much quicker than asking after every subject's latest word.
     has_spoken = Exists(Consent.objects.filter(subject=OuterRef(subject), purpose=purpose))
-    return Q(has_spoken) & ~Q(**{f"{subject}__in": _withdrawn_ids(purpose)})
+    return Q(has_spoken) & ~withdrawn(subject, purpose)
 
 
 def is_current(annotation: str = "pk") -> Q:
@@ -66,8 +62,8 @@ def is_current(annotation: str = "pk") -> Q:
 
 def _on_record_for(user: User, path: str = "") -> Q:
     """Of rows whose subject is at this path. Someone who has withdrawn is left to the coordinators."""
-    centre = f"{path}centre__in"
-    return Q(**{centre: data_centres(user)}) & (Q(**{centre: managed_centres(user)}) | ~withdrawn(f"{path}pk"))
+    is_managed = at_centres(f"{path}centre", managed_centres(user))
+    return Q((f"{path}centre__in", data_centres(user))) & (is_managed | ~withdrawn(f"{path}pk"))
 
 
 def visible_subjects(user: User) -> QuerySet[Subject]:
@@ -104,15 +100,15 @@ def viewable_dense_fits(user: User) -> QuerySet[DenseFit]:
 
 def visible_annotations(user: User) -> QuerySet[Annotation]:
     # Annotators are left out even for their own work: seeing a first attempt would bias the repeat.
-    at_centres = Annotation.objects.filter(scan__visit__subject__centre__in=data_centres(user))
+    there = Annotation.objects.filter(scan__visit__subject__centre__in=data_centres(user))
     # So is anyone else, on the scans that they have still to annotate blind.
-    return at_centres.exclude(scan__in=blind_scans(user))
+    return there.filter(none_of("scan", blind_ids(user)))
 
 
 def readable_annotations(user: User) -> QuerySet[Annotation]:
     """Single annotations on a page or in the API. Without consent to analysis, they are for coordinators alone."""
     subject = "scan__visit__subject"
-    allowed = Q(**{f"{subject}__centre__in": managed_centres(user)}) | consents(subject, Purpose.ANALYSIS)
+    allowed = at_centres(f"{subject}__centre", managed_centres(user)) | consents(subject, Purpose.ANALYSIS)
     return visible_annotations(user).filter(allowed)
 
 
@@ -140,7 +136,7 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
         visible_annotations(user)
         .filter(is_current(), consents("scan__visit__subject", Purpose.ANALYSIS))
         .exclude(scan__quality=Quality.REJECTED)
-        .exclude(pk__in=_void_annotation_ids())
+        .filter(none_of("pk", _void_annotation_ids()))
     )
     if with_doubted:
         return usable
@@ -179,11 +175,13 @@ def cancellable_jobs(user: User) -> QuerySet[Job]:
 
 def visible_uploads(user: User) -> QuerySet[Upload]:
     # They hold original file names, which often hold more than a pseudonym.
-    at_centres = Upload.objects.filter(centre__in=managed_centres(user))
+    there = Upload.objects.filter(centre__in=managed_centres(user))
     # A landmark table may span centres, so it stays with whoever brought it.
-    return at_centres.filter(Q(contents=Contents.SCANS) | Q(created_by=user.pk))
+    return there.filter(Q(contents=Contents.SCANS) | Q(created_by=user.pk))
 
 
 def visible_twins(user: User) -> QuerySet[UploadOutcome]:
     """Files that were sent for one subject and already belong to another, where the user may see both."""
-    return UploadOutcome.objects.filter(upload__in=visible_uploads(user), twin__in=managed_scans(user))
+    return UploadOutcome.objects.filter(
+        upload__in=visible_uploads(user), twin__visit__subject__centre__in=managed_centres(user)
+    )

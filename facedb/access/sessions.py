@@ -6,6 +6,7 @@ from django.db.models import Q, QuerySet
 from django.utils import timezone
 
 from facedb.access.compiled import compiled
+from facedb.access.conditions import at_centres
 from facedb.access.roles import centres_where, managed_centres, unended
 from facedb.models import Centre, Purpose, Quality, Role, Scan, ScanKind, Still, Transfer, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Turn
@@ -26,20 +27,21 @@ def blind_assignments() -> QuerySet[Assignment]:
 
 def blind_scans(user: User) -> QuerySet[Scan]:
     """The scans on which the user may see nobody's points, their own included."""
-    return Scan.objects.filter(pk__in=_blind_ids(user))
+    return Scan.objects.filter(pk__in=blind_ids(user))
 
 
 @compiled
-def _blind_ids(user: User) -> QuerySet[Any, Any]:
-    own = blind_assignments().filter(annotator_id=user.pk).values("case__scan")
+def blind_ids(user: User) -> QuerySet[Any, Any]:
+    # With `distinct`, PostgreSQL works each step out by itself, from the user's few rows.
+    own = blind_assignments().filter(annotator_id=user.pk).values("case__scan").distinct()
     # A photograph shows the tracing that was transferred to it, and every scan of its visit the skeletal class.
-    transferred = Transfer.objects.filter(tracing__scan__in=own).values("annotation__scan__visit__scans")
+    transferred = Transfer.objects.filter(tracing__scan__in=own).values("annotation__scan__visit").distinct()
     # The frames of one clip have nearly the same points.
     frames = Still.objects.filter(clip__stills__scan__in=own).values("scan")
     # Any scan's measures would sway a grade of its visit.
     graded = blind_assignments().filter(annotator_id=user.pk, case__session__mode=Mode.RATING)
-    of_visit = Scan.objects.filter(visit__in=graded.values("case__scan__visit")).values("pk")
-    return own.union(transferred, frames, of_visit)
+    of_visits = Scan.objects.filter(visit__in=graded.values("case__scan__visit").union(transferred)).values("pk")
+    return own.union(frames, of_visits)
 
 
 def workable_scans() -> QuerySet[Scan]:
@@ -57,13 +59,13 @@ def is_workable(scan: str = "") -> Q:
 
 def own_assignments(user: User) -> QuerySet[Assignment]:
     """The user's work, open or submitted. A repeat does not exist for them before its day."""
-    return Assignment.objects.filter(pk__in=_own_ids(user), available_at__lte=timezone.now())
+    return Assignment.objects.filter(pk__in=_own_ids(user), annotator_id=user.pk, available_at__lte=timezone.now())
 
 
 @compiled
 def _own_ids(user: User) -> QuerySet[Any, Any]:
-    as_annotator = Q(**{f"{CENTRE}__in": centres_where(user, Role.ANNOTATOR)})
-    as_adjudicator = Q(turn=Turn.ADJUDICATION, **{f"{CENTRE}__in": managed_centres(user)})
+    as_annotator = at_centres(CENTRE, centres_where(user, Role.ANNOTATOR))
+    as_adjudicator = Q(turn=Turn.ADJUDICATION) & at_centres(CENTRE, managed_centres(user))
     shows_points = Q(turn=Turn.ADJUDICATION) | Q(case__session__mode=Mode.ASSISTED)
     return (
         Assignment.objects.filter(as_annotator | as_adjudicator, annotator_id=user.pk, cancelled_at=None)
@@ -92,8 +94,8 @@ def reviewable_assignments(user: User) -> QuerySet[Assignment]:
 
 
 def visible_sessions(user: User) -> QuerySet[AnnotationSession]:
-    at_centres = AnnotationSession.centres.through.objects.filter(centre__in=managed_centres(user))
-    return AnnotationSession.objects.filter(pk__in=at_centres.values("annotationsession"))
+    there = AnnotationSession.centres.through.objects.filter(centre__in=managed_centres(user))
+    return AnnotationSession.objects.filter(pk__in=there.values("annotationsession"))
 
 
 def managed_sessions(user: User) -> QuerySet[AnnotationSession]:
@@ -108,8 +110,8 @@ def counted_assignments(user: User) -> QuerySet[Assignment]:
 
 def managed_cases(user: User) -> QuerySet[Case]:
     # A case tells who repeats it, and where its annotators differ.
-    at_centres = Case.objects.filter(scan__visit__subject__centre__in=managed_centres(user))
-    return at_centres.exclude(scan__in=blind_scans(user))
+    there = Case.objects.filter(scan__visit__subject__centre__in=managed_centres(user))
+    return there.exclude(scan__in=blind_scans(user))
 
 
 def managed_assignments(user: User) -> QuerySet[Assignment]:

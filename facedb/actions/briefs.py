@@ -10,14 +10,12 @@ from django.utils import timezone
 
 from facedb import access
 from facedb.jobs import queue
-from facedb.models import Annotation, Brief, Job, JobState, ProtocolVersion, Scan, Study, User
+from facedb.models import Brief, Job, JobState, ProtocolVersion, Study, User
 from facedb.queries.analyses import data_changes
 from facedb.queries.briefs import TOPICS, Content, key_of
 from facedb.queries.model_versions import active_model
 from facedb.queries.worth_annotating import Suggestion
 
-# A study with no more annotations and scans than this is read in a fraction of a second.
-MAX_ROWS_AT_ONCE = 5_000
 # While others work, a brief is out of date as soon as it is made. It stands this long, and says when it was made.
 STANDS = timedelta(minutes=5)
 # The page reloads when its job ends, and must then show the outcome, whatever it is, and not ask again.
@@ -35,18 +33,12 @@ class Answer:
 
 
 def brief(topic: str, study: Study, *, by: User, **parameters: Any) -> Answer:
-    """The parameters are plain data. Raises what the topic raises, where the study is small."""
-    if _is_small(study):
+    """The parameters are plain data. Raises what the topic raises, where it needs no job."""
+    if not TOPICS[topic].is_large(study, parameters):
         return Answer(json.loads(json.dumps(TOPICS[topic].content(by, study, **parameters))))
     key = key_of(topic, text := json.dumps(parameters), by, study)
     stored = study.briefs.filter(key=key).select_related("job").order_by("created_at").last()
     return (stored and _standing(stored, by)) or Answer(job=_request(topic, text, key, study, by))
-
-
-def _is_small(study: Study) -> bool:
-    annotations = Annotation.objects.filter(protocol_version__in=list(study.protocol_versions.values_list("pk")))
-    scans = Scan.objects.filter(visit__subject__centre__in=list(study.centres.values_list("pk")))
-    return not any(rows[MAX_ROWS_AT_ONCE:].exists() for rows in (annotations, scans))
 
 
 def _standing(stored: Brief, user: User) -> Answer | None:

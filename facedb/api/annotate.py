@@ -69,7 +69,8 @@ class AssignmentViewSet(Resource):
     pagination_class = Paging  # a cursor would tell an assignment's position
 
     def rows(self, user: User) -> QuerySet[Assignment]:
-        return tasks.loaded(access.open_assignments(user))
+        queue = access.open_assignments(user)
+        return queue.select_related("case__session").defer("draft") if self.action == "list" else tasks.loaded(queue)
 
     def handle_exception(self, exc: Exception) -> Response:
         if isinstance(exc, annotate.Outdated):

@@ -13,6 +13,7 @@ from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
 
+from facedb import access
 from facedb.api.paging import Walking
 from facedb.models import User
 
@@ -44,6 +45,7 @@ class Resource(viewsets.ReadOnlyModelViewSet):
     http_method_names = ["get", "post", "patch", "delete"]
     ordering = ("created_at", "pk")
     pagination_class: Any = Walking
+    centre_path = ""  # of rows that are many, and are all at the user's `data_centres`
 
     def rows(self, user: User) -> QuerySet[Any]:
         raise NotImplementedError
@@ -54,7 +56,11 @@ class Resource(viewsets.ReadOnlyModelViewSet):
         return cast(User, getattr(self.request, "user", None) or AnonymousUser())
 
     def get_queryset(self) -> QuerySet[Any]:
-        return self.rows(self.user).order_by(*self.ordering)
+        rows = self.rows(self.user)
+        if self.centre_path and self.action == "list":
+            # This leaves nothing out. Without the ids, PostgreSQL seeks a small centre's rows among all the others.
+            rows = rows.filter(**{f"{self.centre_path}__in": [each.pk for each in access.data_centres(self.user)]})
+        return rows.order_by(*self.ordering)
 
     def valid(self, serializer: type[serializers.Serializer], **options: Any) -> dict[str, Any]:
         given = serializer(data=self.request.data, context=self.get_serializer_context(), **options)

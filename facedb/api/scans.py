@@ -87,6 +87,7 @@ class Scans(Resource):
 
     serializer_class = ScanSerializer
     filterset_class = ScanFilter
+    centre_path = "visit__subject__centre"
 
     def rows(self, user: User) -> QuerySet[Scan]:
         is_managed = Q(visit__subject__centre__in=access.managed_centres(user))
@@ -216,6 +217,7 @@ class Annotations(Resource):
 
     serializer_class = AnnotationSerializer
     filterset_class = AnnotationFilter
+    centre_path = "scan__visit__subject__centre"
 
     def rows(self, user: User) -> QuerySet[Annotation]:
         return (

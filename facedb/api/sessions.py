@@ -189,6 +189,7 @@ class CaseViewSet(Resource):
 
     serializer_class = CaseSerializer
     filterset_class = CaseFilter
+    centre_path = "scan__visit__subject__centre"
 
     def rows(self, user: User) -> QuerySet[Case]:
         live = Prefetch(

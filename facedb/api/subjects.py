@@ -176,6 +176,7 @@ class Visits(Resource):
 
     serializer_class = VisitSerializer
     filterset_class = VisitFilter
+    centre_path = "subject__centre"
 
     def rows(self, user: User) -> QuerySet[Visit]:
         is_managed = Q(subject__centre__in=access.managed_centres(user))

@@ -51,21 +51,25 @@ def load_cohort(
 
     unit: for images, "mm" takes the scans that have a scale and "px" takes all; "" is mm if most have a scale.
         "stored" leaves any scan's points in its own unit, and adds its "mm_per_unit" and "subject" to the covariates.
+        It is for measurements, which do not tell what was left out.
     """
-    chosen: dict[str, Any] = {"scan__kind": scan_kind, CENTRE: centres, "frame": 0}
-    chosen |= {} if subjects is None else {"scan__visit__subject__in": subjects}
-    chosen["protocol_version__track"] = track
     version = current_protocol(study, scan_kind, track)
-    n_unusable = access.visible_annotations(user).filter(access.is_current(), **chosen).count()
-    n_unusable -= access.usable_annotations(user, with_doubted=True).filter(**chosen).count()
-    dropped = [f"{plural(n_unusable, 'placement')} without consent to analysis, or on rejected scans."] * (
-        n_unusable > 0
-    )
-    if blind_scans(user).filter(kind=scan_kind, visit__subject__centre__in=centres).exists():
-        dropped.append("Everything on the scans that you annotate blind, until their session closes.")
+    dropped = [] if unit == STORED else _left_out(user, centres, scan_kind, track)
     if version is None or not len(records := live_records(user, version, centres, subjects=subjects, frame=0)):
         return Loaded(replace(Cohort.empty(), dropped=tuple(dropped), is_simulated=study.is_simulated), {})
     return cohort_of(records, unit, dropped=dropped)
+
+
+def _left_out(user: User, centres: Sequence[Centre], scan_kind: str, track: str) -> list[str]:
+    chosen: dict[str, Any] = {"scan__kind": scan_kind, CENTRE: centres, "frame": 0, "protocol_version__track": track}
+    n_unusable = access.visible_annotations(user).filter(access.is_current(), **chosen).count()
+    n_unusable -= access.usable_annotations(user, with_doubted=True).filter(**chosen).count()
+    notes = []
+    if n_unusable > 0:
+        notes.append(f"{plural(n_unusable, 'placement')} without consent to analysis, or on rejected scans.")
+    if blind_scans(user).filter(kind=scan_kind, visit__subject__centre__in=centres).exists():
+        notes.append("Everything on the scans that you annotate blind, until their session closes.")
+    return notes
 
 
 def load_dataset(user: User, dataset: Dataset, unit: str = "") -> Loaded:

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet, Window
 from django.urls import reverse
 from django.utils.crypto import salted_hmac
 
@@ -40,7 +40,7 @@ def task(assignment: Assignment) -> dict[str, Any]:
     placements = []
     if assignment.turn == Turn.ADJUDICATION:
         placements = [placement.marks(protocol, names) for placement in first_turns(assignment.case)[1]]
-    rest = rest_of_queue(assignment)
+    following, n_rest = rest_of_queue(assignment).values_list("pk", Window(Count("pk"))).first() or (None, 0)
     # An image's measured scale may come from this annotator's own ruler, which would give a repeat away.
     scale = (
         scan.scale if scan.scale and (scan.kind == ScanKind.MESH or scan.scale.basis == ScaleBasis.DECLARED) else None
@@ -57,8 +57,8 @@ def task(assignment: Assignment) -> dict[str, Any]:
         "names": names,
         "placements": placements,
         "is_amendment": assignment.annotation_id is not None,
-        "n_left": rest.count() + 1,
-        "next": rest.values_list("pk", flat=True).first(),
+        "n_left": n_rest + 1,
+        "next": following,
         **saved_state(assignment),
     }
 

@@ -7,23 +7,29 @@ from contextlib import suppress
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from django.db.models import QuerySet
+
 from facedb import __version__, access
 from facedb.access.analyses import clearance
 from facedb.access.datasets import obstacle, withheld_names
 from facedb.access.models import trainable_datasets
 from facedb.errors import Refused
 from facedb.exports.changes import compare
-from facedb.models import Consent, Study, User
+from facedb.models import Annotation, Consent, Scan, SourceKind, Study, User
+from facedb.queries.cephalometry import KINDS
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.cohort_flow import select
 from facedb.queries.cohort_summary import described, offered
 from facedb.queries.datasets import digest, frozen_records
 from facedb.queries.records import Records
+from facedb.queries.scans import in_study
 from facedb.queries.training_data import lessons, placed_records, subgroups, why_left_out
+from facedb.queries.transfers import paired_photographs
 from facedb.queries.worth_annotating import worth_annotating
 
 Content = dict[str, Any]
 MAX_CHANGES = 5_000
+MAX_ROWS_AT_ONCE = 5_000  # are read in a fraction of a second
 
 
 def _cohort(user: User, study: Study, criteria: dict[str, Any]) -> Content:
@@ -74,21 +80,64 @@ def _suggestions(user: User, study: Study, version: str, n: int, **state: Any) -
     return {"suggestions": [[str(each.scan.pk), each.score, each.reasons] for each in found]}
 
 
+def _cephalometry(user: User, study: Study) -> Content:
+    scans = in_study(access.visible_scans(user), study).filter(kind__in=KINDS)
+    usable = access.usable_annotations(user).filter(scan__kind__in=KINDS, protocol_version__study=study)
+    sources = set(usable.values_list("scan", "source__kind"))
+    placed = {scan for scan, _ in sources}
+    order = ("visit__subject__centre__name", "visit__subject__pseudonym", "visit__label", "-kind", "created_at")
+    rows = list(scans.order_by(*order).values_list("pk", "kind", "scale", "visit__subject__pseudonym", named=True))
+    radiographs, photographs = ([row for row in rows if row.kind == kind] for kind in KINDS)
+    return {
+        "n_radiographs": len(radiographs),
+        "n_traced": sum(row.pk in placed for row in radiographs),
+        "n_unscaled": sum(row.scale is None for row in radiographs),
+        "n_photographs": len(photographs),
+        "n_transferred": sum((row.pk, SourceKind.TRANSFER) in sources for row in photographs),
+        "n_owed": paired_photographs(user, study).filter(is_fresh=False).count(),  # type: ignore[misc]
+        "reports": [[str(pk), pseudonym] for pk, *_, pseudonym in rows if pk in placed],
+    }
+
+
+def _exceeds(rows: QuerySet[Any], n_rows: int) -> bool:
+    return rows.order_by()[n_rows:].exists()
+
+
+def _scans(study: Study) -> QuerySet[Scan]:
+    return Scan.objects.filter(visit__subject__centre__in=[each.pk for each in study.centres.all()])
+
+
+def _has_many_annotations(study: Study, parameters: Content) -> bool:
+    annotations = Annotation.objects.filter(protocol_version__in=list(study.protocol_versions.values_list("pk")))
+    return _exceeds(annotations, MAX_ROWS_AT_ONCE) or _exceeds(_scans(study), MAX_ROWS_AT_ONCE)
+
+
+def _has_many_laterals(study: Study, parameters: Content) -> bool:
+    return _exceeds(_scans(study).filter(kind__in=KINDS), MAX_ROWS_AT_ONCE // 10)
+
+
+def _names_large_dataset(study: Study, parameters: Content) -> bool:
+    named = [parameters[key] for key in ("dataset", "earlier", "later") if key in parameters]
+    return study.datasets.filter(pk__in=named, n_placements__gt=MAX_ROWS_AT_ONCE).exists()
+
+
 @dataclass(frozen=True)
 class Topic:
-    """title: of its job. is_live: whether later changes of the data can alter it."""
+    """title: of its job. is_large: whether it needs one. is_live: whether later changes of the data can alter it."""
 
     title: str
     content: Callable[..., Content]
+    is_large: Callable[[Study, Content], bool]
     is_live: bool = True
 
 
 TOPICS = {
-    "cohort": Topic("Count the cohort", _cohort),
-    "dataset": Topic("Describe the dataset", _dataset, is_live=False),
-    "changes": Topic("Compare the datasets", _changes, is_live=False),
-    "lessons": Topic("Count what can be trained on", _lessons),
-    "suggestions": Topic("Find the scans worth annotating", _suggestions),
+    "cohort": Topic("Count the cohort", _cohort, _has_many_annotations),
+    "dataset": Topic("Describe the dataset", _dataset, _names_large_dataset, is_live=False),
+    "changes": Topic("Compare the datasets", _changes, _names_large_dataset, is_live=False),
+    "lessons": Topic("Count what can be trained on", _lessons, _names_large_dataset),
+    "suggestions": Topic("Find the scans worth annotating", _suggestions, _has_many_annotations),
+    "cephalometry": Topic("List the cephalometric reports", _cephalometry, _has_many_laterals),
 }
 
 

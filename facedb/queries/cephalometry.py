@@ -24,6 +24,7 @@ from landmarking.cephalometry.tracings import Tracings, measurements_for
 
 KINDS = (ScanKind.RADIOGRAPH, ScanKind.LATERAL_PHOTO)
 CLASSIC = "classic"
+MAX_NAMED = 500
 CSV_HEADER = (
     "centre", "subject", "visit", "scan", "kind", "expression", "sex", "age_years", "points_by", "soft_tissue_by",
     "scale_basis", "norms", "simulated", "transfer_outdated",
@@ -93,16 +94,18 @@ class Analysed:
     @cached_property
     def rows(self) -> list[Traced]:
         scans = self.scans.filter(kind=self.kind, visit__subject__centre__study=self.study)
-        usable = access.usable_annotations(self.user).filter(scan__in=scans)
+        order = ("visit__subject__centre__name", "visit__subject__pseudonym", "visit__label", "created_at")
+        listed = list(scans.select_related("visit__subject__centre", "scale").order_by(*order))
+        # Given a few ids, PostgreSQL starts from them.
+        usable = access.usable_annotations(self.user).filter(scan__in=listed if len(listed) <= MAX_NAMED else scans)
         chosen = usable.filter(Q(source=self.source) if self.source else Q())
         skeletal, soft = (
             current_annotations(annotations, version) if version else {}
             for annotations, version in zip((chosen, usable), self.versions, strict=True)
         )
-        order = ("visit__subject__centre__name", "visit__subject__pseudonym", "visit__label", "created_at")
         return [
             Traced(scan, skeletal.get(scan.pk), soft.get(scan.pk))
-            for scan in scans.select_related("visit__subject__centre", "scale").order_by(*order)
+            for scan in listed
             if scan.pk in skeletal or (scan.pk in soft and not self.source)
         ]
 

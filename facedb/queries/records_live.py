@@ -70,7 +70,7 @@ def live_records(
         version,
         list(protocols.values()),
         scans[["id", "subject_id", "scale_id", "mm_per_unit", "split", *DETAILS]],
-        _covariates(scans, study, centres).assign(**_transfer_flag(scans, rows) if version.track else {}),
+        _covariates(scans, study, centres, subjects).assign(**_transfer_flag(scans, rows) if version.track else {}),
         sources.drop(columns="user"),
         placements.sort_values(["scan", "source", "repeat", "frame"], ignore_index=True),
     )
@@ -132,13 +132,16 @@ def _with_failures(rows: pd.DataFrame, sources: pd.DataFrame, chosen: dict[str, 
     return pd.concat([rows, failures], ignore_index=True) if len(failures) else rows
 
 
-def _covariates(scans: pd.DataFrame, study: Study, centres: Sequence[Centre]) -> pd.DataFrame:
+def _covariates(
+    scans: pd.DataFrame, study: Study, centres: Sequence[Centre], subjects: Sequence[UUID] | None
+) -> pd.DataFrame:
     columns = {}
     for covariate in study.covariates.all():
         holders = scans["visit__covariates" if covariate.per_visit else "visit__subject__covariates"]
         values = [holder.get(covariate.name) for holder in holders]
         columns[covariate.name] = typed(values, is_number=covariate.type == CovariateType.NUMBER)
     firsts = current_ratings().filter(visit__subject__centre__in=centres).exclude(assignment__turn=Turn.REPEAT)
+    firsts = firsts if subjects is None else firsts.filter(visit__subject__in=subjects)
     grades = frame_of(firsts, ids=("visit", "scan"), values=("scale_name", "value"))
     for name, graded in grades.astype({"value": float}).groupby("scale_name"):
         of_visit = scans["visit_id"].map(graded[graded["scan"].isna()].groupby("visit")["value"].mean())

@@ -10,6 +10,7 @@ from django.db.models import QuerySet
 from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import mean_shape
 from facedb.models import PointStatus, Scan
+from facedb.models.annotations import unpack
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Turn
 from facedb.queries.annotate_drafts import Placement, current_draft
 from landmarking.protocols import Protocol
@@ -81,23 +82,26 @@ def own_results(session: AnnotationSession, own: QuerySet[Assignment]) -> dict[s
     Offsets are along the head's axes. Scans without a scale are left out, and so are points that were carried over.
     """
     protocol = session.protocol_version.protocol
-    mine = set(own.values_list("pk", flat=True))
-    turns = Assignment.objects.filter(case__in=own.values("case"), unusable_reason="", case__scan__scale__isnull=False)
+    mine = dict(own.values_list("pk", "case"))
+    turns = Assignment.objects.filter(case__in=set(mine.values()), unusable_reason="", case__scan__scale__isnull=False)
     by_case: dict[Any, dict[str, list[FloatArray]]] = defaultdict(lambda: defaultdict(list))
-    for turn in turns.exclude(annotation=None).select_related("annotation", "case__scan__scale"):
-        assert turn.annotation and turn.case.scan.scale
-        points = turn.annotation.point_array * turn.case.scan.scale.mm_per_unit
-        points[turn.annotation.status_array == PointStatus.CARRIED] = np.nan
-        by_case[turn.case_id][turn.turn if turn.pk in mine else f"other {turn.turn}"].append(points)
+    read = ("pk", "case", "turn", "annotation__points", "annotation__statuses", "case__scan__scale__mm_per_unit")
+    for pk, case, turn, stored, statuses, scale in turns.exclude(annotation=None).values_list(*read):
+        points = unpack(stored).reshape(len(statuses), -1) * scale
+        points[np.frombuffer(statuses, np.uint8) == PointStatus.CARRIED.value] = np.nan
+        by_case[case][turn if pk in mine else f"other {turn}"].append(points)
     nothing = np.full(protocol.template.shape, np.nan)
-    offsets, repeats = [nothing], [nothing[:, 0]]
+    offsets, repeats, firsts, others = [nothing], [nothing[:, 0]], [], []
     for found in by_case.values():
         first = found["first"][0] if found["first"] else nothing
         if found["repeat"]:
             repeats.append(np.linalg.norm(found["repeat"][0] - first, axis=1))
         if found["other first"] and np.isfinite(first[:, 0]).sum() >= 3:
-            others = mean_shape(np.stack(found["other first"]))
-            offsets.append((first - others) @ onto_template(first, protocol)[0].rotation)
+            firsts.append(first)
+            others.append(mean_shape(np.stack(found["other first"])))
+    if firsts:
+        offsets += list(np.subtract(firsts, others) @ onto_template(np.stack(firsts), protocol)[0].rotation)
+
     is_mesh = protocol.template.shape[1] == 3
     offset, repeat = np.stack(offsets) * (1 if is_mesh else np.array([1, -1])), np.stack(repeats)
     columns = (mean_shape(offset), np.isfinite(offset[..., 0]).sum(0), mean_shape(repeat), np.isfinite(repeat).sum(0))

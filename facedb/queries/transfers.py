@@ -72,9 +72,9 @@ def paired_photographs(user: User, study: Study) -> QuerySet[Scan]:
         transfer_targets(user)
         .filter(visit__subject__centre__study=study)
         .annotate(
-            is_transferred=Exists(standing_transfers().filter(annotation__scan=OuterRef("pk"))),
-            is_fresh=Exists(fresh_transfers().filter(annotation__scan=OuterRef("pk"))),
-            has_tracing=Exists(transferable_tracings(user).filter(scan__visit=OuterRef("visit"))),
+            is_transferred=Q(pk__in=standing_transfers().values("annotation__scan")),
+            is_fresh=Q(pk__in=fresh_transfers().values("annotation__scan")),
+            has_tracing=Q(visit__in=transferable_tracings(user).values("scan__visit")),
         )
         .filter(Q(is_transferred=True) | Q(has_tracing=True, expression__iregex=AT_REST))
     )

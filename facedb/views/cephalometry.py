@@ -7,7 +7,7 @@ from uuid import UUID
 import numpy as np
 from django import forms
 from django.contrib import messages
-from django.db.models import Count, Exists, OuterRef, Q
+from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
@@ -20,16 +20,16 @@ from facedb.access.models import trainable_datasets
 from facedb.access.norms import norm_keeping_studies
 from facedb.access.sessions import blind_scans
 from facedb.actions import norms
+from facedb.actions.briefs import brief
 from facedb.actions.cephalometric_norms import load_table
 from facedb.actions.transfers import CLASS_COVARIATE
 from facedb.models import Purpose, Role, Scan, ScanKind, SourceKind, Study, Track, User
 from facedb.queries.cephalometry import CLASSIC, KINDS, Analysed, analyse_scan
 from facedb.queries.model_versions import active_model
 from facedb.queries.protocols import current_protocol
-from facedb.queries.scans import in_study
-from facedb.queries.transfers import fresh_transfers, paired_photographs
+from facedb.queries.transfers import fresh_transfers
 from facedb.views.norms import TableForm
-from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
+from facedb.views.pages import PAGE_SIZE, Request, refusals_shown, study_or_404, study_page
 from landmarking.cephalometry.drawing import Drawing, draw
 
 
@@ -53,28 +53,17 @@ class ChoiceForm(forms.Form):
 @require_GET
 def index(request: Request, study_id: UUID) -> HttpResponse:
     by, study = request.user, study_or_404(request, study_id, Role.COORDINATOR, Role.STATISTICIAN)
-    usable = access.usable_annotations(by).filter(scan=OuterRef("pk"))
-    scans = in_study(access.visible_scans(by), study).filter(kind__in=KINDS)
-    is_radiograph = Q(kind=ScanKind.RADIOGRAPH)
-    counts = scans.aggregate(
-        n_radiographs=Count("pk", filter=is_radiograph),
-        n_traced=Count("pk", filter=is_radiograph & Q(Exists(usable))),
-        n_unscaled=Count("pk", filter=is_radiograph & Q(scale=None)),
-        n_photographs=Count("pk", filter=~is_radiograph),
-        n_transferred=Count("pk", filter=~is_radiograph & Q(Exists(usable.filter(source__kind=SourceKind.TRANSFER)))),
-    )
-    order = ("visit__subject__centre__name", "visit__subject__pseudonym", "visit__label", "-kind", "created_at")
-    subject = request.GET.get("q", "").replace("\0", "")[:100]
-    listed = scans.filter(Exists(usable), visit__subject__pseudonym__icontains=subject)
-    page = paged(request, listed.order_by(*order))
-    context = counts | {
-        "n_owed": paired_photographs(by, study).filter(is_fresh=False).count(),  # type: ignore[misc]
+    answer, subject = brief("cephalometry", study, by=by), request.GET.get("q", "")[:100]
+    listed = [key for key, name in answer.content.get("reports", ()) if subject.casefold() in name.casefold()]
+    page = Paginator(listed, PAGE_SIZE).get_page(request.GET.get("page"))
+    context = answer.content | {
+        "answer": answer,
         "traced_under": current_protocol(study, ScanKind.RADIOGRAPH),
         **_learning(by, study),
         "norm_sets": cephalometric_norms(by).filter(study=study).defer("curves"),
         "keeps_norms": norm_keeping_studies(by).filter(pk=study.pk).exists(),
         "page": page,
-        "rows": _summaries(by, study, list(page)),
+        "rows": _summaries(by, study, [UUID(key) for key in page]),
         "q": subject,
     }
     return study_page(request, study, "cephalometry/index.html", context)
@@ -107,10 +96,10 @@ def _learning(user: User, study: Study) -> dict[str, Any]:
     }
 
 
-def _summaries(user: User, study: Study, scans: list[Scan]) -> list[dict[str, Any]]:
+def _summaries(user: User, study: Study, scans: list[UUID]) -> list[dict[str, Any]]:
     found = {}
     for kind in KINDS:
-        analysed = Analysed(user, study, kind, Scan.objects.filter(pk__in=[scan.pk for scan in scans]))
+        analysed = Analysed(user, study, kind, Scan.objects.filter(pk__in=scans))
         for row, traced in enumerate(analysed.rows):
             readings = {each.measurement.name: each for each in analysed.tracings.readings(row)}
             found[traced.scan.pk] = {
@@ -119,7 +108,7 @@ def _summaries(user: User, study: Study, scans: list[Scan]) -> list[dict[str, An
                 "is_estimate": analysed.tracings.is_class_estimated(row),
                 "readings": [readings.get(name) for name in ("ANB", "Wits", "FMA", "Facial convexity")],
             }
-    return [found[scan.pk] for scan in scans if scan.pk in found]
+    return [found[pk] for pk in scans if pk in found]
 
 
 @require_GET

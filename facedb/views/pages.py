@@ -60,9 +60,12 @@ def absolute(request: HttpRequest, path: str) -> str:
     return request.build_absolute_uri(settings.PUBLIC_URL + path)
 
 
-def paged(request: Request, rows: QuerySet[Any]) -> Page[Any]:
+def paged(request: Request, rows: QuerySet[Any], n_rows: int | None = None) -> Page[Any]:
     """Only the ids are sorted and skipped: what is joined or worked out for a row is so for this page's alone."""
-    page: Page[Any] = Paginator(rows.values_list("pk", flat=True), PAGE_SIZE).get_page(request.GET.get("page"))
+    paginator = Paginator(rows.values_list("pk", flat=True), PAGE_SIZE)
+    if n_rows is not None:
+        paginator.count = n_rows
+    page: Page[Any] = paginator.get_page(request.GET.get("page"))
     page.object_list = rows.filter(pk__in=list(page.object_list))
     return page
 

@@ -72,11 +72,12 @@ def board(request: Request, session_id: UUID) -> HttpResponse:
     if (state := request.GET.get("state")) in CaseState.values:
         cases = cases.filter(state=state)
     progress = sessions_progress.progress(user, session)
+    n_cases = progress["cases"].get(state, sum(progress["cases"].values()))
     context = {
         "session": session,
         "progress": progress,
         "states": [(value, label, progress["cases"][value]) for value, label in CaseState.choices],
-        "page": paged(request, cases.order_by(F("worst_mm").desc(nulls_last=True), "created_at", "id")),
+        "page": paged(request, cases.order_by(F("worst_mm").desc(nulls_last=True), "created_at", "id"), n_cases),
         "is_blind": session.cases.filter(scan__in=access.blind_scans(user)).exists(),
         "manages": access.managed_sessions(user).filter(pk=session.pk).exists(),
         "to_redo": sessions_planning.landmarks_to_redo(session),

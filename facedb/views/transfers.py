@@ -4,7 +4,7 @@ from typing import Any
 from uuid import UUID
 
 from django import forms
-from django.db.models import Count, Q
+from django.core.paginator import Paginator
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.urls import reverse
@@ -13,10 +13,10 @@ from django.views.decorators.http import require_GET, require_http_methods
 from facedb.access.cephalometry import transfer_targets
 from facedb.actions.transfers import queue_transfers
 from facedb.errors import Refused
-from facedb.models import Role, ScanKind, Study
+from facedb.models import Role, Scan, ScanKind, Study
 from facedb.queries.protocols import current_protocol
 from facedb.queries.transfers import Pairing, doubts_of, latest_job, paired_photographs, placed, standing_transfers
-from facedb.views.pages import Request, paged, study_or_404, study_page
+from facedb.views.pages import PAGE_SIZE, Request, study_or_404, study_page
 
 ORDER = ("is_fresh", "visit__subject__centre__name", "visit__subject__pseudonym", "visit__label", "created_at")
 
@@ -49,15 +49,19 @@ def pairs(request: Request, study_id: UUID) -> HttpResponse:
     if form.is_valid():
         queue_transfers(study, left_out=form.cleaned_data["left_out"], by=by)
         return redirect("transfers", study.pk)
-    photographs = paired_photographs(by, study)
-    page = paged(request, photographs.select_related("visit__subject__centre").order_by(*ORDER))
-    made = standing_transfers().filter(annotation__scan__in=[scan.pk for scan in page]).select_related("annotation")
+    listed = list(paired_photographs(by, study).order_by(*ORDER).values_list("pk", "is_fresh"))
+    page = Paginator(listed, PAGE_SIZE).get_page(request.GET.get("page"))
+    scans = Scan.objects.select_related("visit__subject__centre").in_bulk([pk for pk, _ in page])
+    made = standing_transfers().filter(annotation__scan__in=scans).select_related("annotation")
     by_scan, doubts = {each.annotation.scan_id: each for each in made}, doubts_of(job)
-    context = photographs.aggregate(n_owed=Count("pk", filter=Q(is_fresh=False))) | {
+    context = {
+        "n_owed": sum(not is_fresh for _, is_fresh in listed),
         "form": form,
         "job": job,
         "page": page,
-        "rows": [(scan, by_scan.get(scan.pk), doubts.get(str(scan.pk), "")) for scan in page],
+        "rows": [
+            (scans[pk], is_fresh, by_scan.get(pk), doubts.get(str(pk), "")) for pk, is_fresh in page if pk in scans
+        ],
     }
     return study_page(request, study, "cephalometry/pairs.html", context)
 

@@ -17,8 +17,8 @@ from facedb.intake.paths import DEFAULT_PATTERN, clean_path
 from facedb.models import Purpose, Role, Study, User
 from facedb.models.jobs import UNFINISHED
 from facedb.models.uploads import Contents
-from facedb.queries.uploads import outcomes
-from facedb.views.pages import Request, centre_field, refusals_shown, study_or_404, study_page
+from facedb.queries.uploads import in_order, outcomes
+from facedb.views.pages import Request, centre_field, paged, refusals_shown, study_or_404, study_page
 
 UNIT_CHOICES = {"": "Tell from the size of the face", "mm": "Millimetres", "cm": "Centimetres", "m": "Metres"}
 DATE_ORDERS = {"": "Tell from the table", "dmy": "Day first", "mdy": "Month first"}
@@ -134,14 +134,16 @@ def detail(request: Request, upload_id: UUID) -> HttpResponse:
     study, job = upload.centre.study, upload.job
     if job is None:
         dry_runs: dict[str, str] = {Contents.LANDMARKS: "import-plan", Contents.SUBJECTS: "subject-import-plan"}
-        page = dry_runs.get(upload.contents)
-        return redirect(page, upload.pk) if page else redirect("upload-new", study.pk)
+        dry_run = dry_runs.get(upload.contents)
+        return redirect(dry_run, upload.pk) if dry_run else redirect("upload-new", study.pk)
     landmarking = access.visible_jobs(by).filter(kind="landmarking", centres=upload.centre, state__in=UNFINISHED)
+    page = paged(request, in_order(upload).select_related("scan__visit__subject", "scan__scale"))
     context = {
         "upload": upload,
         "job": job,
         "landmarking": landmarking.order_by("created_at"),
-        "outcomes": outcomes(upload, by),
+        "page": page,
+        "outcomes": outcomes(upload, by, page),
         "n_unrecorded": upload.centre.subjects.filter(consents=None).count(),
     }
     return study_page(request, study, "uploads/detail.html", context)

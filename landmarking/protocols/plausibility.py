@@ -24,23 +24,24 @@ class Doubt:
 def onto_template(points: FloatArray, protocol: Protocol) -> tuple[Transform, FloatArray]:
     """The similarity that takes the points to the template, unmoved by a few wrong ones, and each one's miss in mm.
 
-    A profile may face either way, so its transform may reflect.
+    points: (..., n_landmarks, 2 or 3). A profile may face either way, so its transform may reflect.
     """
     template = protocol.template
     is_profile = template.shape[1] == 2 and not {"frontal_photo", "video"} & set(protocol.scan_kinds)
     flips = np.array([[1, 1], [-1, 1]]) if is_profile else np.ones((1, template.shape[1]))
-    candidates = points * flips[:, None]
-    weights = np.ones(candidates.shape[:2])
+    candidates = points[..., None, :, :] * flips[:, None]
+    weights = np.ones(candidates.shape[:-1])
     for _ in range(8):
         # Fitted from the template, since the other way round a bad placement is best fitted by shrinking it away.
         back = fit(template, candidates, weights=weights, scale=True)
         scale = np.maximum(back.scale, 1e-12)
-        miss_mm = np.linalg.norm(back.apply(template) - candidates, axis=-1) / scale[:, None]
+        miss_mm = np.linalg.norm(back.apply(template) - candidates, axis=-1) / scale[..., None]
         weights = 1 / (1 + np.nan_to_num(miss_mm / 5) ** 2)
-    best = np.argmin(np.nansum(miss_mm, axis=1))
-    rotation = back.rotation[best].T
-    shift = -back.shift[best] @ rotation / scale[best]
-    return Transform(flips[best][:, None] * rotation, shift, np.asarray(1 / scale[best])), miss_mm[best]
+    flip = np.argmin(np.nansum(miss_mm, axis=-1), axis=-1)
+    best = (*np.indices(flip.shape), flip)
+    rotation = back.rotation[best].swapaxes(-1, -2)
+    shift = -np.einsum("...i,...ij->...j", back.shift[best], rotation) / scale[best][..., None]
+    return Transform(flips[flip][..., None] * rotation, shift, np.asarray(1 / scale[best])), miss_mm[best]
 
 
 def doubts(points: FloatArray, protocol: Protocol) -> list[Doubt]:

@@ -154,7 +154,8 @@ def _fill(cast, n):
     place = _placer(versions)
     _annotations(cast, n, kinds, versions, place)
     _sessions(cast, n, kinds, place)
-    _history(cast, n)
+    _jobs(cast, n)
+    _events(cast, n)
 
 
 def _subjects(cast, n, kinds):
@@ -322,7 +323,7 @@ def _sessions(cast, n, kinds, place):
             )
 
 
-def _history(cast, n):
+def _jobs(cast, n):
     from facedb import models as m
 
     jobs, by = range(n // 25), cast.coordinator
@@ -333,14 +334,24 @@ def _history(cast, n):
     cast.large_upload = cast.b.uploads.earliest("created_at")
     added = {"upload": cast.large_upload, "outcome": "added"}
     _insert(m.UploadOutcome, range(n // 10), fixed=added, name="i || '.obj'", scan=_id("scan", "3 * i"))
+
+
+def _events(cast, n):
+    """They count as sealed, so that no server spends its time on them. Their chain would not verify."""
+    from facedb import models as m
+
     verbs = ["annotation.created"] * 10 + ["view.assignment", "assignment.submitted", "view.scan", "scan.added"] * 2
     _insert(
         m.AuditEvent,
         range(20 * n),
-        fixed={"study": cast.study, "target_type": "scan"},
-        actor=_one_of([by, *cast.annotators]),
+        fixed={"study": cast.study, "target_type": "scan", "digest": "0" * 64, "is_vouched": True},
+        actor=_one_of(people := [cast.coordinator, *cast.annotators]),
+        actor_name=_one_of([each.username for each in people]),
+        position="i + 1",
+        centre_id=_one_of(cast.large, f"i %% {n}"),
+        subject_id=_id("subject", f"i %% {n}"),
         verb=_one_of([*verbs, "consent.granted"]),
-        target_id=_id("scan", f"i %% {2 * n}"),
+        target_id=_id("scan", f"i %% {n}"),
         created_at=f"now() - interval '400 days' * (1 - i / {20 * n}.0)",
     )
 

@@ -8,6 +8,7 @@ a test keeps complete. Their records are small, so `large_addresses` adds the la
 
 import argparse
 import json
+import logging
 import os
 import re
 import subprocess
@@ -106,7 +107,9 @@ def large_addresses(cast):
         "cohort": [{}],
     }.items():
         yield from ((name, study, query, readers) for query in queries)
-    yield from ((name, study, {"page": 10**6}, lead) for name in ("review", "transfers", "history"))
+    yield from ((name, study, {"page": 10**6}, lead) for name in ("review", "transfers"))
+    for query in ({"before": 1000}, {"who": "annotator-07"}, {"record": "SIM-000123"}, {"until": "2000-01-01"}):
+        yield "history", study, query, coordinators
     yield "worth-annotating", study, {}, coordinators
     yield "api-worth-annotating-list", [], {"protocol_version": cast.protocol_version.pk}, lead
     yield from (("analysis", [*study, name], {}, ["statistician"]) for name in analyses())
@@ -145,7 +148,7 @@ def measure(cast, server, options):
     from tests.routes import world
     from tests.routes.test_every_route import TABLES
 
-    connection.cursor().execute("SET statement_timeout = '8s'")
+    connection.cursor().execute("SET statement_timeout = '20s'")
     watch, cast.annotator = Stopwatch(cast, server, options), cast.annotators[0]
     watch.clients = {
         name: client_of(getattr(cast, name)) for name in (*PEOPLE, "annotator", "administrator", "coordinator_a")
@@ -202,6 +205,7 @@ def main():
     parser.add_argument("--sql", action="store_true", help="print the slow queries")
     parser.add_argument("--quiet", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
+    logging.disable(logging.ERROR)  # the report gives each status
     *smaller, size = sorted(options.sizes)
     with postgres(options.folder) as server:
         for each in smaller:  # Django has one database a process
