@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import torch
@@ -24,9 +24,13 @@ MIRROR_ORDER = [
 
 FACE_CENTRE, FACE_WIDTH_MM = np.array([0.0, 0.0, 100.0]), 180
 CLOSE_LOOKS = np.array([(0, 0, 0), (16, 0, 0), (-16, 0, 0), (0, 14, 0), (0, -12, 0)])
+CUBE_SIDES = [(0, 0, 0), (180, 0, 0), (90, 0, 0), (-90, 0, 0), (0, 90, 0), (0, -90, 0)]
+ALL_ROUND = np.array([*CUBE_SIDES, *product((45, 135, -45, -135), (35.26, -35.26), (0,))])
 SURE, LEAST_CONFIDENCE = 0.7, 0.35
 # Where the whole scan shows no face, smaller windows are tried: (share of its width, how many).
 ZOOMS = ((0.4, 8), (0.16, 16))
+# A second face is also sought afar, where over this share of the triangles lies this far from the first's neck.
+NECK, BUST_MM, LEAST_FAR_SHARE, N_FAR_WINDOWS = np.array([0.0, -120.0, 20.0]), 280, 0.1, 4
 # A triangle this many times longer than nearly all others is a spike, and has no say in where to look.
 LONGEST_TRIANGLE = 50
 
@@ -58,19 +62,40 @@ def register(subject: Subject, finder: Finder) -> Registration:
     if best is None or best.confidence < LEAST_CONFIDENCE:
         raise NoFace("No face was found: no view of the surface shows eyes, a nose and a mouth together.")
 
-    centre, radius = best.pose.apply(FACE_CENTRE[None]), best.pose.scale * FACE_WIDTH_MM / 2
+    around = ((each, subject.render(each, VIEW_PIXELS)) for each in _elsewhere(subject, best.pose))
+    is_alone = not any(_shows_another(subject, *seen, finder, best.pose) for seen in chain([(cameras, views)], around))
+    return replace(best, is_alone=is_alone)
+
+
+def _shows_another(subject: Subject, cameras: Cameras, views: FloatArray, finder: Finder, pose: Transform) -> bool:
+    """Cover the face that has this pose, and search what is left of the views."""
+    centre, radius = pose.apply(FACE_CENTRE[None]), pose.scale * FACE_WIDTH_MM / 2
     offsets = pixel_places(VIEW_PIXELS) - cameras.to_local(centre)[..., :2]
     covered = np.linalg.norm(offsets, axis=-1) * cameras.widths[:, None] < radius
     other = _best_face(subject, cameras, np.where(covered.reshape(views.shape), np.nan, views), finder)
-    if other and other.confidence > SURE and np.linalg.norm(other.pose.apply(FACE_CENTRE[None]) - centre) > radius:
-        return replace(best, is_alone=False)
-    return best
+    if other is None or other.confidence <= SURE:
+        return False
+    return bool(np.linalg.norm(other.pose.apply(FACE_CENTRE[None]) - centre) > radius)
+
+
+def _elsewhere(subject: Subject, pose: Transform) -> Iterator[Cameras]:
+    """Yield views of a face's size wherever much of the scan lies beyond the head and shoulders."""
+    triangles = subject.surface.triangles
+    points = pose.undo(subject.surface.vertices[triangles[:: len(triangles) // 5000 + 1]].mean(axis=1))
+    far = np.linalg.norm(points - NECK, axis=1) > BUST_MM
+    if far.mean() > LEAST_FAR_SHARE:
+        for centre in _busiest_places(points[far], 0.7 * FACE_WIDTH_MM, N_FAR_WINDOWS):
+            yield _window(centre, turned(ALL_ROUND), 1.8 * FACE_WIDTH_MM).moved(pose)
+
+
+def _window(centre: FloatArray, axes: FloatArray, width: float) -> Cameras:
+    return Cameras(np.tile(centre, (len(axes), 1)), axes, np.full(len(axes), width))
 
 
 def look_closely(subject: Subject, pose: Transform, finder: Finder, angles: FloatArray) -> Registration | None:
     """Find the keypoints from the given directions about a face's supposed front."""
     n_looks = len(angles)
-    cameras = Cameras(np.tile(FACE_CENTRE, (n_looks, 1)), turned(angles), np.full(n_looks, FACE_WIDTH_MM)).moved(pose)
+    cameras = _window(FACE_CENTRE, turned(angles), FACE_WIDTH_MM).moved(pose)
     views = subject.render(cameras, VIEW_PIXELS)
     # Each view is also read in a mirror, which cancels any preference of the network for one side.
     places, belief = _peaks(finder, np.concatenate([views, views[..., ::-1]]))
@@ -146,19 +171,12 @@ def _searches(subject: Subject) -> Iterator[Cameras]:
     if not width > 0:
         return
 
-    faces = [(0, 0, 0), (180, 0, 0), (90, 0, 0), (-90, 0, 0), (0, 90, 0), (0, -90, 0)]
-    corners = list(product((45, 135, -45, -135), (35.26, -35.26), (0,)))
-    axes = turned(np.array(faces + corners)) @ frame
-
-    def window(centre: FloatArray, width: float) -> Cameras:
-        return Cameras(np.tile(centre, (len(axes), 1)), axes, np.full(len(axes), width))
-
-    whole = window((low + high) / 2 @ frame, width)
-    yield whole.take(np.arange(len(faces)))
-    yield whole.take(np.arange(len(faces), len(axes)))
+    axes = turned(ALL_ROUND) @ frame
+    yield _window((low + high) / 2 @ frame, axes[: len(CUBE_SIDES)], width)
+    yield _window((low + high) / 2 @ frame, axes[len(CUBE_SIDES) :], width)
     for share, n_windows in ZOOMS:
         for centre in _busiest_places(points, share * width / 3, n_windows):
-            yield window(centre, share * width)
+            yield _window(centre, axes, share * width)
 
 
 def _busiest_places(points: FloatArray, radius: float, n_places: int) -> Iterator[FloatArray]:

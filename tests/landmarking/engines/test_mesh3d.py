@@ -113,10 +113,11 @@ def test_a_scanners_marker_for_no_data_does_not_hide_the_face(face, found):
     assert apart(landmark(replace(face, vertices=marked)).points, found.points).mean() < 0.2
 
 
-def test_a_second_face_sends_the_scan_to_a_person(face):
+@pytest.mark.parametrize("place_mm", [(190, -90, 60), (900, 0, -200)])
+def test_a_second_face_sends_the_scan_to_a_person(face, place_mm):
     child = simulate_face(12)[0]
 
-    both = landmark(joined(face, trimesh.Trimesh(0.7 * child.vertices + [190, -90, 60], child.triangles)))
+    both = landmark(joined(face, trimesh.Trimesh(0.7 * child.vertices + place_mm, child.triangles)))
 
     assert both.doubtful and "second face" in both.reasons[0]
 
