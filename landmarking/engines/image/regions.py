@@ -1,5 +1,6 @@
 """A turned, scaled and perhaps mirrored window on an image, and the pixels inside it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -64,23 +65,29 @@ class Region:
 
     def crop(self, image: ByteArray, height: int, width: int | None = None) -> ByteArray:
         """The window's pixels, smoothed where it shrinks them, and black beyond the image."""
-        width = width or height
-        corners = self.to_image(
-            to_window(np.array([[0, 0], [width, 0], [0, height], [width, height]]) - 0.5, height, width)
-        )
-        step = max(self.size / height, 1)
-        low = np.clip(np.floor(corners.min(axis=0) - 2 * step), 0, image.shape[1::-1]).astype(int)
-        high = np.clip(np.ceil(corners.max(axis=0) + 2 * step + 1), 0, image.shape[1::-1]).astype(int)
-        if (high <= low).any():
-            return np.zeros((height, width, *image.shape[2:]), np.uint8)
-        part = Image.fromarray(image[low[1] : high[1], low[0] : high[0]])
-        if step > 1.25:
-            reduced = np.maximum(np.rint((high - low) / step), 1).astype(int)
-            part = part.resize((reduced[0], reduced[1]), Image.Resampling.HAMMING, reducing_gap=2)
-        # Pillow puts (0, 0) at the corner of the first pixel, and we at its centre.
-        origin, right, down, _ = (corners + 0.5 - low) * part.size / (high - low)
+        return crops(image, [self], height, width or height)[0]
+
+
+def crops(image: ByteArray, windows: Sequence[Region], height: int, width: int) -> list[ByteArray]:
+    """The pixels of windows of much the same place and size. They share the shrinking, which is most of the work."""
+    outline = to_window(np.array([[0, 0], [width, 0], [0, height], [width, height]]) - 0.5, height, width)
+    corners = np.array([window.to_image(outline) for window in windows])
+    step = max(windows[0].size / height, 1)
+    low = np.clip(np.floor(corners.min(axis=(0, 1)) - 2 * step), 0, image.shape[1::-1]).astype(int)
+    high = np.clip(np.ceil(corners.max(axis=(0, 1)) + 2 * step + 1), 0, image.shape[1::-1]).astype(int)
+    if (high <= low).any():
+        return [np.zeros((height, width, *image.shape[2:]), np.uint8) for _ in windows]
+    part = Image.fromarray(image[low[1] : high[1], low[0] : high[0]])
+    if step > 1.25:
+        reduced = np.maximum(np.rint((high - low) / step), 1).astype(int)
+        part = part.resize((reduced[0], reduced[1]), Image.Resampling.HAMMING, reducing_gap=2)
+    cut = []
+    # Pillow puts (0, 0) at the corner of the first pixel, and we at its centre.
+    for origin, right, down, _ in (corners + 0.5 - low) * part.size / (high - low):
         affine = np.column_stack([(right - origin) / width, (down - origin) / height, origin]).ravel().tolist()
-        return np.asarray(part.transform((width, height), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR))
+        turned = part.transform((width, height), Image.Transform.AFFINE, affine, Image.Resampling.BILINEAR)
+        cut.append(np.asarray(turned))
+    return cut
 
 
 def in_colour(pixels: ByteArray) -> ByteArray:

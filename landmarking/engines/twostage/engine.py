@@ -18,10 +18,10 @@ from landmarking.engines.calibration import radius_factors
 from landmarking.engines.image.eyes import without_covered_irises
 from landmarking.engines.image.finder import NothingFound
 from landmarking.engines.image.framing import Framing
-from landmarking.engines.image.regions import Region, in_colour
+from landmarking.engines.image.regions import Region, crops, in_colour
 from landmarking.engines.twostage.augmentation import Picture
 from landmarking.engines.twostage.learning import Crop, Schedule, train
-from landmarking.engines.twostage.network import HeatmapNetwork, ShapeNetwork
+from landmarking.engines.twostage.network import Found, HeatmapNetwork, ShapeNetwork
 from landmarking.errors import NoFace
 from landmarking.mask import BUILTIN
 from landmarking.protocols import Protocol
@@ -98,18 +98,25 @@ class TwoStage(Learner):
                 return self._report(look, frame, protocol)
         return self.predict(frame, protocol)
 
-    @torch.inference_mode()
     def look(self, image: ByteArray, window: Region) -> Look:
-        found = self.heatmaps(torch.tensor(in_colour(window.crop(image, *self.size)))[None])
-        spread = found.log_spread.exp()
-        points, spread, circles = (
-            each[0].double().numpy() for each in (self.shape(found.points, spread), spread, found.log_circle.exp())
+        return self._looks(image, [window])[0]
+
+    @torch.inference_mode()
+    def _looks(self, image: ByteArray, windows: Sequence[Region]) -> list[Look]:
+        """The windows must be of much the same place and size."""
+        pixels = torch.from_numpy(np.stack([in_colour(crop) for crop in crops(image, windows, *self.size)]))
+        # Two at a time is faster than one, and more would only take memory.
+        found = Found(*map(torch.cat, zip(*map(self.heatmaps, pixels.split(2)), strict=True)))
+        spreads = found.log_spread.exp()
+        answers = (
+            each.double().numpy() for each in (self.shape(found.points, spreads), spreads, found.log_circle.exp())
         )
-        # In a mirrored window, what looks like the left of a pair is its right.
-        order = self.protocol.mirror_order if window.mirrored else slice(None)
-        return Look(
-            window.to_image(points)[order], spread[order] * window.size, circles[order] * window.size, window.size
-        )
+        looks = []
+        for window, points, spread, circles in zip(windows, *answers, strict=True):
+            # In a mirrored window, what looks like the left of a pair is its right.
+            order, size = self.protocol.mirror_order if window.mirrored else slice(None), window.size
+            looks.append(Look(window.to_image(points)[order], spread[order] * size, circles[order] * size, size))
+        return looks
 
     def _look_closely(self, image: ByteArray) -> Look:
         """Look once to centre the window, and then average further looks from slightly different windows."""
@@ -119,14 +126,14 @@ class TwoStage(Learner):
             if self.framing.scan_kind != "lateral_photo" or not (windows := self._search(image)):
                 raise
         first = min((self.look(image, window) for window in windows), key=lambda look: look.vagueness)
-        centred, looks = self.framing.around(first.points), []
+        centred, windows = self.framing.around(first.points), []
         for index in range(self.n_looks - 1):
             # Mirrored twins make the result the same for a face and its mirror image.
             turn, is_twin = divmod(index, 2) if self.protocol.pairs else (index, 0)
             dx, dy = 0.012 * bool(turn) * np.array([np.cos(2.4 * turn), np.sin(2.4 * turn)])
             window = centred.moved(dx, dy, 1 + 1.5 * dy, 2 * dx)
-            looks.append(self.look(image, replace(window, mirrored=not window.mirrored) if is_twin else window))
-        looks = looks or [first]
+            windows.append(replace(window, mirrored=not window.mirrored) if is_twin else window)
+        looks = self._looks(image, windows) if windows else [first]
         points, spread, circles = (
             np.array([getattr(each, key) for each in looks]) for key in ("points", "spread", "circles")
         )
