@@ -22,6 +22,7 @@ BY_MODELS = (Quality.GOOD, Quality.DOUBTFUL, Quality.FAILED)  # from best to wor
 class Failure:
     reason: str
     is_final: bool = True  # or else the scan is tried again when a coordinator runs the model
+    counts: bool = True  # against the model, which is not to blame for a lost file
 
 
 def place(prediction: Prediction, protocol: Protocol) -> tuple[FloatArray, FloatArray, FloatArray | None]:
@@ -52,9 +53,10 @@ def record(
     model = source.model_version
     assert model
     if isinstance(finding, Failure):
-        failure = {"reasons": [finding.reason], "is_final": finding.is_final}
-        Verdict.objects.get_or_create(scan=scan, model_version=model, doubt=None, defaults=failure)
-        scale_by_hand_placed_points(scan)
+        if finding.counts:
+            failure = {"reasons": [finding.reason], "is_final": finding.is_final}
+            Verdict.objects.get_or_create(scan=scan, model_version=model, doubt=None, defaults=failure)
+            scale_by_hand_placed_points(scan)
         grade(scan, version, Quality.FAILED, finding.reason)
         return
 

@@ -28,7 +28,7 @@ def verify() -> Iterator[Finding]:
 
 def _database() -> Finding:
     faults = [] if triggers.are_installed() else ["Its guards are not those of this release. A restart installs them."]
-    # PostgreSQL has no switch by which a client could have broken a reference without being its administrator.
+    # PostgreSQL always enforces references, and checking its pages takes its administrator (pg_amcheck).
     if connection.vendor == "sqlite":
         with connection.cursor() as cursor:
             try:

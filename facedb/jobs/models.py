@@ -55,4 +55,6 @@ def find(version: ModelVersion, scan: Scan, protocol: Protocol, *, is_safe: bool
         if outages.explain(error):
             raise  # the machine's fault must not count against the model
         log.exception("The model failed on scan %s.", scan.pk)
+        if isinstance(error, OSError):
+            return Failure("Its stored file cannot be read. `facedb verify` says why.", is_final=False, counts=False)
         return Failure(f"The model failed unexpectedly ({type(error).__name__}).", is_final=False)

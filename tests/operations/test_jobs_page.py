@@ -121,12 +121,15 @@ def test_a_model_that_breaks_down_has_failed_until_a_coordinator_runs_it_again(c
     assert (n_failures(), Scan.objects.get().quality) == (0, "good")
 
 
-def test_a_store_that_is_away_is_no_failure_of_the_model(cast, run_jobs, monkeypatch):
+@pytest.mark.parametrize(
+    ("error", "message"), [(outages.StoreUnreachable, outages.NO_STORE), (FileNotFoundError, "0 landmarked, 1 failed.")]
+)
+def test_a_file_that_cannot_be_had_is_no_failure_of_the_model(cast, run_jobs, monkeypatch, error, message):
     cast.scan(mesh=TRIANGLE)
-    monkeypatch.setattr(files, "read", raising(outages.StoreUnreachable()))
+    monkeypatch.setattr(files, "stream", raising(error()))
     (job,) = queue_landmarking(cast.study, by=cast.coordinator)
     run_jobs()
-    assert (Job.objects.get(pk=job.pk).message, Verdict.objects.count()) == (outages.NO_STORE, 0)
+    assert (Job.objects.get(pk=job.pk).message, Verdict.objects.count()) == (message, 0)
 
 
 @pytest.mark.parametrize("is_running", [True, False])
