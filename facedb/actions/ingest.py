@@ -11,7 +11,7 @@ from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
 from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
 from facedb.intake.details import fill_in
-from facedb.intake.naming import Filing, label_by_date
+from facedb.intake.naming import Filing, label_by_date, only_visit
 from facedb.intake.reading import ReadScan
 from facedb.models import (
     Quality,
@@ -49,8 +49,11 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
         return outcome
     if not filing.visit:
         visits = list(Visit.objects.filter(subject__centre=centre, subject__pseudonym=filing.subject))
-        undated = same.visit.label if same and same.visit.date is None else ""
-        filing = replace(filing, visit=undated or label_by_date(visits, filing.date))
+        if same and not (filing.date and same.visit.date):
+            label = same.visit.label
+        else:
+            label = label_by_date(visits, filing.date) if filing.date else only_visit(visits)
+        filing = replace(filing, visit=label)
     if same and same.visit.label != filing.visit:
         outcome.scan, outcome.message = same, f"It is already stored, at visit {same.visit.label}."
         return outcome

@@ -25,7 +25,7 @@ FILE_COLUMNS = ("file", "file_name", "filename", "path", "scan")
 @dataclass(frozen=True)
 class Filing:
     subject: str
-    visit: str = "1"  # empty where only its date tells it from the subject's others
+    visit: str = ""  # empty where the name or the table gives only its date, or nothing
     details: Details = field(default_factory=lambda: {"subject": {}, "visit": {}, "scan": {}})
 
     @property
@@ -58,6 +58,13 @@ def label_by_date(visits: Collection[Any], date: str) -> str:
     return next(chain((visit.label for visit in visits if str(visit.date) == date), numbers))
 
 
+def only_visit(visits: Sequence[Any], remedy: str = "Name the visit in the pattern or the table.") -> str:
+    """The label for what names neither a visit nor a date. A visit made for it would lack the subject's age."""
+    if len(visits) > 1:
+        raise Refused(f"It could be any of this subject's {len(visits)} visits. {remedy}")
+    return visits[0].label if visits else "1"
+
+
 def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder | None = None) -> dict[str, Any]:
     """Read a table of files and their subjects into {"rows": by file, "unused": the columns that are not stored}."""
     with refusing(name):
@@ -73,8 +80,7 @@ def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder 
                 problems.append(Problem(number, "lacks its file or its subject"))
             elif key in rows:
                 problems.append(Problem(number, f"names the file {cells[file]} a second time"))
-            visit = cells.get("visit") or ("" if "date" in row_details["visit"] else "1")
-            rows[key] = {"subject": cells[subject], "visit": visit, "details": row_details}
+            rows[key] = {"subject": cells[subject], "visit": cells.get("visit") or "", "details": row_details}
         if problems:
             raise BadRows(name, problems)
     unused = [heading for key, heading in table.headings.items() if key not in {file, subject, "visit", *details.used}]

@@ -54,7 +54,8 @@ class Matcher:
             return _only(found, "name the visit in the pattern" if self.hints else "add a visit or a file column")
         if self._by_date:
             visit_label = naming.label_by_date(subject.visits, details["visit"].get("date", ""))
-        return roster.new_scan(roster.visit(subject, visit_label or "1"), scan_name, **details["scan"])
+        visit = roster.visit(subject, visit_label or naming.only_visit(subject.visits))
+        return roster.new_scan(visit, scan_name, **details["scan"])
 
     def _may_be(self, scan: ScanRow, subject_name: str, name: str) -> bool:
         """A name inside a file may be left over from a template, so it never overrules a subject who is on record."""

@@ -10,7 +10,7 @@ from facedb import access
 from facedb.errors import Refused
 from facedb.exports.allow_list import RESERVED
 from facedb.intake.details import SPELLINGS, UNKNOWN, DetailColumns, read_details
-from facedb.intake.naming import label_by_date
+from facedb.intake.naming import label_by_date, only_visit
 from facedb.intake.refusals import listing
 from facedb.intake.roster import Roster, SubjectRow, VisitRow
 from facedb.intake.subject_columns import MEANINGS, NEW, TARGETS, Sheet, new_covariate
@@ -258,10 +258,6 @@ class SubjectPlan:
 
 def _unlabelled(subject: SubjectRow, day: str | None) -> str:
     """The visit of a row that names none. A subject's only visit takes a date, if it has none yet."""
-    if len(subject.visits) == 1 and None in (day, subject.visits[0].date):
-        return subject.visits[0].label
-    if day:
+    if day and [visit.date for visit in subject.visits] != [None]:
         return label_by_date(subject.visits, day)
-    if subject.visits:
-        raise Refused(f"It could be any of this subject's {len(subject.visits)} visits. Add a visit column.")
-    return "1"
+    return only_visit(subject.visits, "Add a visit column.")

@@ -1,9 +1,11 @@
 """Uploading scans. The page's script opens an upload, sends its files one by one, and starts it."""
 
+from dataclasses import replace
 from typing import Any
 from uuid import UUID
 
 from django import forms
+from django.db.models import QuerySet
 from django.http import HttpResponse, JsonResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.urls import reverse
@@ -14,7 +16,7 @@ from facedb.actions import uploads
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.paths import DEFAULT_PATTERN, clean_path
-from facedb.models import Purpose, Role, Study, User
+from facedb.models import Centre, Purpose, Role, Study, Subject, User
 from facedb.models.jobs import UNFINISHED
 from facedb.models.uploads import Contents
 from facedb.queries.uploads import in_order, outcomes
@@ -94,15 +96,37 @@ def filing(request: Request, study_id: UUID) -> HttpResponse:
             table = given["table"] and uploads.read_file_table(given["table"], study, given["date_order"])
             names = [path for path in paths if naming.is_scan(path, given["kind"])]
             filings = naming.file_names(names, given["pattern"] or DEFAULT_PATTERN, table)
-            filed = {name: each for name, each in filings.items() if isinstance(each, naming.Filing)}
-            context |= {
-                "n_scans": len(filed),
-                "n_subjects": len({each.subject for each in filed.values()}),
-                "filed": list(filed.items())[:5],
-                "unfiled": [(name, reason) for name, reason in filings.items() if name not in filed],
-                "unused": table and table["unused"],
-            }
+            centre_id = request.POST.get("centre", "")
+            context |= _foreseen(filings, access.managed_centres(request.user).filter(study=study), centre_id)
+            context["unused"] = table and table["unused"]
     return render(request, "uploads/filing.html", context)
+
+
+def _foreseen(filings: dict[str, naming.Filing | str], centres: QuerySet[Centre], centre_id: str) -> dict[str, Any]:
+    """The filings, set against the records. A wrong centre or a misspelt name shows as subjects who are new."""
+    filed = {name: each for name, each in filings.items() if isinstance(each, naming.Filing)}
+    refused = {name: why for name, why in filings.items() if isinstance(why, str)}
+    pseudonyms = {each.subject for each in filed.values()}
+    known = Subject.objects.filter(centre__in=centres, pseudonym__in=pseudonyms)
+    known = known.select_related("centre").prefetch_related("visits")
+    here = {each.pseudonym: each for each in known if str(each.centre_id) == centre_id}
+    for name, each in filed.items():
+        if not each.visit and not each.date:
+            try:
+                visits = list(here[each.subject].visits.all()) if each.subject in here else []
+                filed[name] = replace(each, visit=naming.only_visit(visits))
+            except Refused as refusal:
+                refused[name] = str(refusal)
+    filed = {name: each for name, each in filed.items() if name not in refused}
+    new = pseudonyms - here.keys() if centre_id else set()
+    return {
+        "n_scans": len(filed),
+        "n_subjects": len({each.subject for each in filed.values()}),
+        "filed": list(filed.items())[:5],
+        "unfiled": list(refused.items()),
+        "new": sorted(new),
+        "elsewhere": [each for each in known if each.pseudonym in new],
+    }
 
 
 @require_POST

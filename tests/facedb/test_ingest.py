@@ -187,10 +187,10 @@ def test_nothing_stays_staged_after_a_job_or_an_abandoned_upload(cast, settings,
 @pytest.mark.parametrize(
     ("pattern", "name", "expected"),
     [
-        ("{subject}", "batch/007.PLY", ("007", "1", "rest")),
+        ("{subject}", "batch/007.PLY", ("007", "", "rest")),
         ("{subject}_{visit}", "MM_118_2.obj", ("MM_118", "2", "rest")),
         ("{subject}/{visit}/*", "site/P1/baseline/capture.obj", ("P1", "baseline", "rest")),
-        ("sub-{subject}_{expression}.ply", "SUB-4_Smile.ply", ("4", "1", "smile")),
+        ("sub-{subject}_{expression}.ply", "SUB-4_Smile.ply", ("4", "", "smile")),
     ],
 )
 def test_patterns(pattern, name, expected):
@@ -235,3 +235,23 @@ def test_a_zipped_folder_keeps_its_accents_and_its_paths(cast, stored):
     )
 
     assert results(done) == {"scans/Zürich-1.obj": "added"}
+
+
+def test_a_scan_that_names_no_visit_joins_the_only_one_and_is_never_guessed_among_several(cast, client_of):
+    cast.subject("once").visits.create(label="baseline", age_years=31)
+    for label in ("baseline", "m6"):
+        cast.subject("twice").visits.create(label=label)
+    cast.subject("stray", cast.b)
+    sent = {f"{name}.obj": triangle_obj(n + 1) for n, name in enumerate(("once", "twice", "stray"))}
+
+    asked = {"kind": "mesh", "centre": cast.a.pk, "names": "\n".join(sent)}
+    seen, seen_at_a = (
+        client_of(user).post(f"/studies/{cast.study.pk}/upload/filing/", asked).text
+        for user in (cast.coordinator, cast.coordinator_a)
+    )
+    done = upload(cast.a, sent, by=cast.coordinator)
+
+    assert done["once.obj"].scan.visit.age_years == 31 and "<td>baseline</td>" in seen
+    assert done["twice.obj"].scan is None and "2 visits" in done["twice.obj"].message and "2 visits" in seen
+    assert done["stray.obj"].scan.visit.label == "1" and "1 subject is new: stray" in seen
+    assert "on record at centre B" in seen and "on record" not in seen_at_a
