@@ -51,6 +51,8 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
     form = SessionForm(request.POST or None, study, request.user)
     if "scans" in request.GET:
         form.initial = {"scans": request.GET.getlist("scans"), "protocol_version": request.GET.get("protocol_version")}
+    elif "by_hand" in request.GET:
+        form.initial = {"doubted_only": True, "new_only": True}
     if form.is_valid():
         with refusals_shown(form):
             session = sessions_planning.open_session(**form.arguments(), by=request.user)
