@@ -35,6 +35,6 @@ def at_centres(path: str, centres: QuerySet[Centre]) -> Q:
     return Q(_InArray(F(path), Subquery(centres.values("pk"))))
 
 
-def none_of(path: str, ids: CompiledIds) -> Q:
-    """`~Q(path__in=ids)`, where neither is ever null."""
-    return ~Q(_InObject(F(path), ids)) if ids else Q()
+def among(path: str, ids: CompiledIds) -> Q:
+    """`path__in=ids`, where neither is ever null, for use under a `~` or beside an `|`."""
+    return Q(_InObject(F(path), ids)) if ids else Q(pk=None)

@@ -4,7 +4,7 @@ from typing import Any
 
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
 
-from facedb.access.records import withdrawn
+from facedb.access.records import withdrawals
 from facedb.access.roles import studies_at_all_centres, within_reach
 from facedb.access.sessions import blind_scans
 from facedb.models import Quality, Role, Scan, ScanKind, Study, User
@@ -27,7 +27,7 @@ def readable_norms(user: User) -> QuerySet[NormSet]:
     controls: QuerySet[Any] = NormSet.controls.through.objects.all()
     readable = listed_norms(user)
     for scans in (
-        Scan.objects.filter(withdrawn("visit__subject")),
+        Scan.objects.filter(visit__subject__in=withdrawals().values("subject")),
         Scan.objects.filter(quality=Quality.REJECTED),
         blind_scans(user),
     ):

@@ -9,7 +9,7 @@ from typing import Any
 from django.db.models import Exists, F, OuterRef, Q, QuerySet
 
 from facedb.access.compiled import compiled
-from facedb.access.conditions import at_centres, none_of
+from facedb.access.conditions import among, at_centres
 from facedb.access.roles import data_centres, led_studies, managed_centres, within_reach
 from facedb.access.sessions import blind_ids, blind_scans
 from facedb.models import (
@@ -42,17 +42,27 @@ def visible_memberships(user: User) -> QuerySet[Membership]:
     return Membership.objects.filter(Q(study__in=led_studies(user)) | Q(centre__in=managed_centres(user)))
 
 
-def withdrawn(subject: str, purpose: Purpose = Purpose.ANALYSIS) -> Q:
-    """Whether the latest word on the purpose, of the subject at this path, is a withdrawal."""
+def withdrawals(purpose: Purpose = Purpose.ANALYSIS) -> QuerySet[Consent]:
+    """Those that are their subject's latest word on the purpose."""
     later = Consent.objects.filter(subject=OuterRef("subject"), purpose=purpose, pk__gt=OuterRef("pk"))
-    return Q(Exists(Consent.objects.filter(~Exists(later), subject=OuterRef(subject), purpose=purpose, granted=False)))
+    return Consent.objects.filter(~Exists(later), purpose=purpose, granted=False)
+
+
+@compiled
+def _withdrawn_ids() -> QuerySet[Any, Any]:
+    return withdrawals().values("subject")
+
+
+def withdrawn(subject: str) -> Q:
+    """Whether the latest word on analysis, of the subject at this path, is a withdrawal."""
+    return among(subject, _withdrawn_ids())
 
 
 def consents(subject: str, purpose: Purpose) -> Q:
     """Whether the latest word on the purpose, of the subject at this path, is a grant. Silence is not consent."""
     # Starting from the few withdrawals is much quicker than asking after every subject's latest word.
     has_spoken = Exists(Consent.objects.filter(subject=OuterRef(subject), purpose=purpose))
-    return Q(has_spoken) & ~withdrawn(subject, purpose)
+    return Q(has_spoken, ~Exists(withdrawals(purpose).filter(subject=OuterRef(subject))))
 
 
 def is_current(annotation: str = "pk") -> Q:
@@ -102,7 +112,7 @@ def visible_annotations(user: User) -> QuerySet[Annotation]:
     # Annotators are left out even for their own work: seeing a first attempt would bias the repeat.
     there = Annotation.objects.filter(scan__visit__subject__centre__in=data_centres(user))
     # So is anyone else, on the scans that they have still to annotate blind.
-    return there.filter(none_of("scan", blind_ids(user)))
+    return there.filter(~among("scan", blind_ids(user)))
 
 
 def readable_annotations(user: User) -> QuerySet[Annotation]:
@@ -136,7 +146,7 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
         visible_annotations(user)
         .filter(is_current(), consents("scan__visit__subject", Purpose.ANALYSIS))
         .exclude(scan__quality=Quality.REJECTED)
-        .filter(none_of("pk", _void_annotation_ids()))
+        .filter(~Exists(Transfer.objects.filter(annotation=OuterRef("pk"))) | ~among("pk", _void_annotation_ids()))
     )
     if with_doubted:
         return usable

@@ -1,11 +1,12 @@
 """Who may see or do what in annotation sessions."""
 
 from typing import Any
+from uuid import UUID
 
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from facedb.access.compiled import compiled
+from facedb.access.compiled import CompiledIds, compiled
 from facedb.access.conditions import at_centres
 from facedb.access.roles import centres_where, managed_centres, unended
 from facedb.models import Centre, Purpose, Quality, Role, Scan, ScanKind, Still, Transfer, User
@@ -13,6 +14,7 @@ from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Tu
 
 CENTRE = "case__scan__visit__subject__centre"
 QUEUE_ORDER = ("case__session__created_at", "position")
+SHOWS_POINTS = Q(turn=Turn.ADJUDICATION) | Q(case__session__mode=Mode.ASSISTED)
 
 
 def blind_assignments() -> QuerySet[Assignment]:
@@ -59,25 +61,36 @@ def is_workable(scan: str = "") -> Q:
 
 def own_assignments(user: User) -> QuerySet[Assignment]:
     """The user's work, open or submitted. A repeat does not exist for them before its day."""
-    return Assignment.objects.filter(pk__in=_own_ids(user), annotator_id=user.pk, available_at__lte=timezone.now())
-
-
-@compiled
-def _own_ids(user: User) -> QuerySet[Any, Any]:
-    as_annotator = at_centres(CENTRE, centres_where(user, Role.ANNOTATOR))
-    as_adjudicator = Q(turn=Turn.ADJUDICATION) & at_centres(CENTRE, managed_centres(user))
-    shows_points = Q(turn=Turn.ADJUDICATION) | Q(case__session__mode=Mode.ASSISTED)
-    return (
-        Assignment.objects.filter(as_annotator | as_adjudicator, annotator_id=user.pk, cancelled_at=None)
-        .filter(Q(redoes=None) | Q(redoes__submitted_at__isnull=False), is_workable("case__scan__"))
-        .exclude(shows_points & Q(case__scan__in=blind_scans(user)))
-        .values("pk")
-    )
+    return _due(user, _own_ids(user))
 
 
 def open_assignments(user: User) -> QuerySet[Assignment]:
     """The user's queue, in order."""
-    return own_assignments(user).filter(submitted_at=None).order_by(*QUEUE_ORDER)
+    return _due(user, _own_ids(user, submitted_at=None)).order_by(*QUEUE_ORDER)
+
+
+def own_assignment(user: User, pk: UUID | str) -> Assignment | None:
+    """One of `own_assignments`, for each autosave: the blind is looked into only where it could matter."""
+    given = _due(user, _own_ids(user, heeds_blind=False)).annotate(shows_points=SHOWS_POINTS).filter(pk=pk)
+    for assignment in given.select_related("case__session__protocol_version", "case__scan"):
+        if not assignment.shows_points or own_assignments(user).filter(pk=pk).exists():
+            return assignment
+    return None
+
+
+def _due(user: User, ids: CompiledIds) -> QuerySet[Assignment]:
+    return Assignment.objects.filter(pk__in=ids, annotator_id=user.pk, available_at__lte=timezone.now())
+
+
+@compiled
+def _own_ids(user: User, *, heeds_blind: bool = True, **only: None) -> QuerySet[Any, Any]:
+    as_annotator = at_centres(CENTRE, centres_where(user, Role.ANNOTATOR))
+    as_adjudicator = Q(turn=Turn.ADJUDICATION) & at_centres(CENTRE, managed_centres(user))
+    own = Assignment.objects.filter(as_annotator | as_adjudicator, annotator_id=user.pk, cancelled_at=None, **only)
+    own = own.filter(Q(redoes=None) | Q(redoes__submitted_at__isnull=False), is_workable("case__scan__"))
+    if heeds_blind:
+        own = own.exclude(SHOWS_POINTS & Q(case__scan__in=blind_scans(user)))
+    return own.values("pk").distinct()  # which PostgreSQL plans by itself, in a fraction of the time
 
 
 def practised_assignments(user: User) -> QuerySet[Assignment]:

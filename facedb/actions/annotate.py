@@ -7,7 +7,7 @@ from uuid import UUID
 
 import numpy as np
 from django.db import transaction
-from django.shortcuts import get_object_or_404
+from django.http import Http404
 from django.utils import timezone
 
 from facedb import audit
@@ -56,8 +56,8 @@ def locked_assignment(assignment_id: UUID | str, by: User, *, is_rating: bool = 
     # The case is locked first, so that the assignment is read as whoever held the lock has left it.
     of_case = Assignment.objects.filter(pk=assignment_id, annotator=by).values("case")
     list(Case.objects.select_for_update().filter(pk__in=of_case).values("pk"))
-    own = access.own_assignments(by).select_related("case__session__protocol_version", "case__scan")
-    assignment = get_object_or_404(own, pk=assignment_id)
+    if (assignment := access.own_assignment(by, assignment_id)) is None:
+        raise Http404("No Assignment matches the given query.")
     assignment.annotator = by
     if is_rating != (assignment.case.session.mode == Mode.RATING):
         raise Refused(f"This session takes {'points, not grades' if is_rating else 'grades, not points'}.")

@@ -91,8 +91,9 @@ class AssignmentViewSet(Resource):
     @action(detail=True)
     def scan(self, request: Request, pk: str) -> HttpResponseBase:
         """The scan, as a GLB, JPEG or PNG without metadata."""
-        allowed = access.open_assignments(self.user) | access.practised_assignments(self.user)
-        assignment = get_object_or_404(allowed, pk=pk)
+        assignment = access.own_assignment(self.user, pk)
+        if assignment is None or assignment.submitted_at:
+            assignment = get_object_or_404(access.practised_assignments(self.user), pk=pk)
         views = views_of(assignment) if assignment.case.session.scales else [assignment.case.scan]
         if not (scan := {str(index): view for index, view in enumerate(views)}.get(request.GET.get("view", "0"))):
             raise Http404

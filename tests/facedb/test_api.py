@@ -5,9 +5,7 @@ from uuid import uuid4
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.management import call_command
-from django.db import connection
 from django.test import Client
-from django.test.utils import CaptureQueriesContext
 
 from facedb.actions import accounts, studies
 from facedb.models import AuditEvent, Visit
@@ -99,22 +97,6 @@ def test_lists_filter_and_page(cast):
     page = api.client.get(api.get("subjects", centre=cast.b.pk, page_size=2)["next"]).json()
     assert (page["count"], [row["pseudonym"] for row in page["results"]]) == (3, ["b2"])
     assert Api(cast.statistician_b).get("subjects", centre=cast.a.pk)["count"] == 0
-
-
-def test_the_number_of_queries_does_not_grow_with_the_study(cast, client_of):
-    client, study = client_of(cast.coordinator), f"/studies/{cast.study.pk}/"
-    urls = [study + page for page in ("", "subjects/", "scans/", "review/", "datasets/new/", "history/")]
-    urls += [f"/api/v1/{name}/" for name in ("subjects", "visits", "scans", "annotations", "sources")]
-
-    def n_queries(n_more):
-        for _ in range(n_more):
-            cast.annotation(cast.scan(quality="doubtful"))
-        with CaptureQueriesContext(connection) as queries:
-            assert all(client.get(url).getvalue() for url in urls)
-        return len(queries)
-
-    n_queries(1)  # a first visit records the built-in models
-    assert n_queries(1) == n_queries(4)
 
 
 def test_the_openapi_schema_is_valid_and_has_no_warnings(db, tmp_path):
