@@ -34,7 +34,7 @@ from facedb.models import (
 )
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Qualification, Turn
 from facedb.queries.model_versions import active_first
-from facedb.queries.protocols import current_protocol
+from facedb.queries.protocols import current_protocol, protocols_in_force
 
 MAX_ASSIGNMENTS = 100_000
 WITH_REFERENCE = (Mode.ASSISTED, Mode.QUALIFICATION)
@@ -244,9 +244,10 @@ def check_qualified(annotators: Iterable[User], session: AnnotationSession) -> N
         raise Refused(f"No qualification in {version.name} has been passed by {', '.join(others)}.")
 
 
-def landmarks_to_redo(session: AnnotationSession) -> list[str]:
+def landmarks_to_redo(session: AnnotationSession, in_force: Sequence[ProtocolVersion] = ()) -> list[str]:
     """What the protocol now in force has added or redefined since this session's, unless that is being redone."""
-    newest = current_protocol(session.study, session.protocol_version.scan_kind, session.protocol_version.track)
+    known = in_force or protocols_in_force(session.study)
+    newest = next((each for each in known if each.use == session.protocol_version.use), None)
     if not newest or session.mode in (Mode.QUALIFICATION, Mode.RATING) or hasattr(session, "redone_by"):
         return []
     return newest.protocol.changed_since(session.protocol_version.protocol)

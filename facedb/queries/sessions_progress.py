@@ -94,6 +94,7 @@ def queue(user: User, study: Study) -> list[dict[str, Any]]:
     practice = list(practised.values_list("case__session", "pk"))
     results = {each.session_id: each for each in user.qualifications.filter(session__study=study)}
     reviewable = set(access.reviewable_assignments(user).values_list("case__session", flat=True).distinct())
+    sessions = AnnotationSession.objects.filter(pk__in=by_session).order_by("created_at")
     rows = [
         {
             **by_session[session.pk],
@@ -103,6 +104,6 @@ def queue(user: User, study: Study) -> list[dict[str, Any]]:
             "qualification": results.get(session.pk),
             "has_results": session.pk in reviewable,
         }
-        for session in AnnotationSession.objects.filter(pk__in=by_session).order_by("created_at")
+        for session in sessions.select_related("protocol_version")
     ]
     return sorted(rows, key=lambda row: not row["n_open"])

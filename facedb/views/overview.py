@@ -24,6 +24,7 @@ from facedb.models import Job, JobState, Quality, Role, Study, User, WithdrawalP
 from facedb.models.jobs import UNFINISHED
 from facedb.models.sessions import Assignment, CaseState, Turn
 from facedb.queries.analyses import Question, data_changes, default_kind
+from facedb.queries.protocols import protocols_in_force
 from facedb.queries.scans import centre_counts, twins
 from facedb.views import annotate
 from facedb.views.pages import Request, study_or_404, study_page
@@ -138,12 +139,13 @@ def _sessions(user: User, study: Study) -> Iterator[Step]:
     owed = owed.filter(session_access.is_workable("case__scan__"), case__session=OuterRef("pk"))
     staff = session_access.staff_at(study.centres.all(), Role.ANNOTATOR)
     under_way = session_access.managed_sessions(user).filter(study=study, closed_at=None)
+    under_way, in_force = under_way.select_related("protocol_version", "redone_by"), protocols_in_force(study)
     for each in under_way.annotate(is_owed=Exists(owed), has_leaver=Exists(owed.exclude(annotator__in=staff))):
         url = _url("session", each.pk)
         if each.has_leaver:
             why = "It is in the queue of someone who is no longer an annotator."
             yield Step(f"Reassign work in {each}", why, "Reassign", url + "?reassign")
-        if names := landmarks_to_redo(each):
+        if names := landmarks_to_redo(each, in_force):
             why = f"The protocol has changed since it opened: {in_words(names, most=5)}."
             yield Step(f"Redo {plural(len(names), 'landmark')} in {each}", why, "Redo", url)
         elif not each.is_owed:
