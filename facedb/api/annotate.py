@@ -12,12 +12,13 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from facedb import audit, downloads
+from facedb import audit
 from facedb.access import sessions as access
 from facedb.actions import annotate
 from facedb.actions.grades import submit_grades
 from facedb.api.conventions import Paging
 from facedb.api.resources import Resource, file_of
+from facedb.downloads.scans import preview_response
 from facedb.models import User
 from facedb.models.sessions import Assignment
 from facedb.queries import annotate_tasks as tasks
@@ -98,7 +99,7 @@ class AssignmentViewSet(Resource):
         if not (scan := {str(index): view for index, view in enumerate(views)}.get(request.GET.get("view", "0"))):
             raise Http404
         audit.record("view.assignment", assignment, by=self.user)
-        return downloads.preview_response(scan)
+        return preview_response(scan)
 
     @extend_schema(request=GradesSerializer, responses={200: NEXT, 409: CONFLICT})
     @action(detail=True, methods=["post"])

@@ -13,11 +13,12 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from facedb import access, measurement_downloads
+from facedb import access
 from facedb.access.norms import listed_norms, norm_keeping_studies, readable_norms
 from facedb.actions import norms
 from facedb.api.resources import AlwaysJson, Reference, Resource, file_of
 from facedb.api.studies import StudyFilter
+from facedb.downloads.measurements import measurements_file, norms_file
 from facedb.models import NormSet, Role, ScanKind, User
 from facedb.queries.measurements import readings_of
 from facedb.queries.norms import chosen_norms, guesses, in_force
@@ -90,7 +91,7 @@ class CohortMeasurements(APIView):
         centres = asked.pop("centre", ())
         if any(centre.study_id != study.pk for centre in centres):
             raise serializers.ValidationError({"centre": "It belongs to another study."})
-        return measurement_downloads.measurements(study, centres, **asked, by=user)
+        return measurements_file(study, centres, **asked, by=user)
 
 
 class NormSetSerializer(serializers.ModelSerializer):
@@ -163,7 +164,7 @@ class NormSets(Resource):
     @extend_schema(responses=file_of("text/csv"))
     @action(detail=True)
     def table(self, request: Request, pk: str) -> HttpResponseBase:
-        return measurement_downloads.norms(pk, by=self.user)
+        return norms_file(pk, by=self.user)
 
     def destroy(self, request: Request, pk: str) -> Response:
         """Take the norms out of use."""

@@ -12,8 +12,8 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from facedb import asymmetry_downloads
 from facedb.api.resources import AlwaysJson, file_of
+from facedb.downloads.asymmetry import asymmetry_file
 from facedb.models import User
 from facedb.queries.asymmetry import Measured, comparable_scans, measure, scans_of
 from landmarking.asymmetry.face import DEFAULT_METHOD, METHODS
@@ -69,4 +69,4 @@ class ScanAsymmetryFile(APIView):
     )
     def get(self, request: Request, scan_id: UUID, name: str) -> HttpResponse:
         """The same numbers as a file, or the value of each colour map at each vertex of the dense fit."""
-        return asymmetry_downloads.download(_measured(request, scan_id), name, by=cast(User, request.user))
+        return asymmetry_file(_measured(request, scan_id), name, by=cast(User, request.user))

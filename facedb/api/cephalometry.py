@@ -12,13 +12,14 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from facedb import access, audit, cephalometry_downloads
+from facedb import access, audit
 from facedb.access.cephalometry import cephalometric_norms
 from facedb.actions import norms
 from facedb.actions.cephalometric_norms import load_table
 from facedb.api.anthropometry import NormsTableSerializer, ReadingSerializer
 from facedb.api.resources import UUID_PATTERN, AlwaysJson, Resource, file_of
 from facedb.api.studies import StudyFilter
+from facedb.downloads.cephalometry import cephalometry_file
 from facedb.models import NormSet, Role, User
 from facedb.queries.cephalometry import CLASSIC, KINDS, analyse_scan
 
@@ -79,7 +80,7 @@ class CohortCephalometry(APIView):
         """A row for each measure of each radiograph and lateral photograph that may be analysed."""
         user = cast(User, request.user)
         study = get_object_or_404(access.studies_where(user, Role.COORDINATOR, Role.STATISTICIAN), pk=study_id)
-        return cephalometry_downloads.analyses(study, **_chosen(request), by=user)
+        return cephalometry_file(study, **_chosen(request), by=user)
 
 
 class CephalometricNormsSerializer(serializers.ModelSerializer):

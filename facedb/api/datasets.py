@@ -16,12 +16,13 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from facedb import access, dataset_downloads
+from facedb import access
 from facedb.access.datasets import export_obstacle, obstacle, visible_datasets, visible_exports, withheld_covariates
 from facedb.actions import datasets, exports
 from facedb.api.outdated import Outdated
 from facedb.api.resources import UUID_PATTERN, Reference, Resource, file_of, id_filter
 from facedb.api.studies import JobSerializer
+from facedb.downloads.datasets import export_file, summary_file
 from facedb.errors import Refused
 from facedb.exports.changes import compare
 from facedb.exports.flow_diagram import query_of, steps_of
@@ -168,7 +169,7 @@ class Datasets(Resource):
     @action(detail=True, url_path=r"files/(?P<name>[\w.]+)")
     def file(self, request: Request, pk: str, name: str) -> HttpResponseBase:
         """The flow diagram, the table of characteristics, or missingness by centre and device."""
-        return dataset_downloads.summary_file(self.get_object(), name, by=self.user)
+        return summary_file(self.get_object(), name, by=self.user)
 
     @extend_schema(parameters=[OpenApiParameter("earlier", OpenApiTypes.UUID, "path")], responses=OpenApiTypes.OBJECT)
     @action(detail=True, url_path=f"changes/(?P<earlier>{UUID_PATTERN})")
@@ -245,7 +246,7 @@ class Exports(Resource):
         export = self.get_object()
         if not export.job.is_finished and not export_obstacle(self.user, export):
             return Response({"detail": "It is still being written."}, 503, headers={"Retry-After": str(RETRY_SECONDS)})
-        return dataset_downloads.export_file(export, by=self.user)
+        return export_file(export, by=self.user)
 
 
 class RulesSerializer(Strict):

@@ -13,13 +13,13 @@ from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
 from rest_framework.views import APIView
 
-from facedb import access, history_downloads
+from facedb import access
 from facedb.access.history import oversees
 from facedb.actions.history import request_check
 from facedb.actions.lock import MAX_REASON, set_lock
 from facedb.api.resources import AlwaysJson, file_of
 from facedb.api.studies import JobSerializer, StudySerializer
-from facedb.measurement_downloads import csv_response
+from facedb.downloads.history import history_file
 from facedb.models import Role, Study, User
 from facedb.queries.history import MAX_ID, Search, described
 from facedb.trail import chain, words
@@ -103,8 +103,7 @@ class EventsFile(HistoryView):
     def get(self, request: Request) -> HttpResponseBase:
         """As CSV. The whole history of a study comes with the digests by which anyone can check it."""
         study, asked = self.asked(SearchSerializer)
-        lines = history_downloads.export(study, Search(**asked), by=self.user)
-        return csv_response("history", lines, bool(study and study.is_simulated))
+        return history_file(study, Search(**asked), by=self.user)
 
 
 @extend_schema(tags=["history"])

@@ -12,7 +12,7 @@ from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from facedb import access, model_downloads
+from facedb import access
 from facedb.access import models as rules
 from facedb.access.datasets import visible_datasets
 from facedb.actions import briefs, promotions
@@ -23,6 +23,7 @@ from facedb.api.analyses import ParameterSerializer
 from facedb.api.outdated import Outdated
 from facedb.api.resources import Reference, Resource, file_of, id_filter
 from facedb.api.studies import JobSerializer, StudyFilter
+from facedb.downloads.models import model_file
 from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, Role, TrainingRun, User
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.model_versions import active_model
@@ -110,7 +111,7 @@ class ModelVersions(Resource):
     @action(detail=True)
     def file(self, request: Request, pk: str) -> HttpResponseBase:
         """The model as one safetensors file, with no subject's image or identifier in it."""
-        return model_downloads.model_file(pk, by=self.user)
+        return model_file(pk, by=self.user)
 
     @extend_schema(request=ModelFileSerializer, responses={202: JobSerializer})
     @action(detail=False, methods=["post"], url_path="import", url_name="import", parser_classes=[MultiPartParser])

@@ -17,10 +17,11 @@ from rest_framework.views import APIView
 from analytics.errors import NotEstimable
 from analytics.palsy import rows
 from analytics.palsy.expressions import EXPRESSIONS
-from facedb import access, audit, palsy_downloads
+from facedb import access, audit
 from facedb.access.palsy import visible_clips
 from facedb.actions import clips, palsy
 from facedb.api.resources import AlwaysJson, Reference, file_of
+from facedb.downloads.palsy import clip_file, sheet_picture, subject_file
 from facedb.errors import Refused
 from facedb.models import Purpose, Scan, ScanKind, User
 from facedb.models.subjects import Side
@@ -133,7 +134,7 @@ class SubjectPalsyFile(PalsyView):
         operation_id="subjects_palsy_file", parameters=[_named("measures or scores")], responses=file_of("text/csv")
     )
     def get(self, request: Request, subject_id: UUID, name: str) -> HttpResponseBase:
-        return palsy_downloads.of_subject(subject_id, name, by=self.user)
+        return subject_file(subject_id, name, by=self.user)
 
 
 class PhotographPalsy(PalsyView):
@@ -171,7 +172,7 @@ class PhotographSheet(PalsyView):
     @extend_schema(operation_id="scans_palsy_picture", responses=file_of("image/jpeg"))
     def get(self, request: Request, scan_id: UUID) -> HttpResponseBase:
         """The overlay and both asymmetry maps, side by side."""
-        return palsy_downloads.sheet(scan_id, by=self.user)
+        return sheet_picture(scan_id, by=self.user)
 
 
 class ClipMotion(PalsyView):
@@ -201,7 +202,7 @@ class ClipMotionFile(PalsyView):
         responses=file_of("text/csv"),
     )
     def get(self, request: Request, scan_id: UUID, name: str) -> HttpResponseBase:
-        return palsy_downloads.of_clip(scan_id, name, self.valid(RestSerializer)["rest"], by=self.user)
+        return clip_file(scan_id, name, self.valid(RestSerializer)["rest"], by=self.user)
 
 
 class ClipStills(PalsyView):

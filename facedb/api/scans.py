@@ -12,10 +12,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from facedb import access, downloads
+from facedb import access
 from facedb.actions import refiling, scans
 from facedb.api.resources import Reference, Resource, file_of, id_filter
 from facedb.api.studies import StudyFilter
+from facedb.downloads.scans import dense_fit_file, original_file, preview_file
 from facedb.models import Annotation, ScaleBasis, Scan, Source, SourceKind, User, Visit
 from facedb.models.annotations import STATUSES
 
@@ -100,19 +101,19 @@ class Scans(Resource):
 
         For coordinators who may export faces, where the subject consents to sharing.
         """
-        return downloads.original(pk, by=self.user)
+        return original_file(pk, by=self.user)
 
     @extend_schema(responses=file_of("application/octet-stream"))
     @action(detail=True)
     def preview(self, request: Request, pk: str) -> HttpResponseBase:
         """The mesh as GLB, or the upright image, without the original's metadata. Coordinators only."""
-        return downloads.preview(pk, by=self.user)
+        return preview_file(pk, by=self.user)
 
     @extend_schema(responses=file_of("application/octet-stream"))
     @action(detail=True, url_path="dense-fit")
     def dense_fit(self, request: Request, pk: str) -> HttpResponseBase:
         """The template fitted to this face, as PLY in the scan's own frame and unit. Allowed as the original is."""
-        return downloads.dense_fit(pk, by=self.user)
+        return dense_fit_file(pk, by=self.user)
 
     @extend_schema(request=ScaleSerializer)
     @action(detail=True, methods=["post"])

@@ -11,10 +11,11 @@ from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
 
-from facedb import access, erasure_downloads
+from facedb import access
 from facedb.access.withdrawals import visible_erasures
 from facedb.actions import withdrawals
 from facedb.api.resources import Reference, Resource, file_of, id_filter
+from facedb.downloads.erasures import LOG_TYPE, log_file
 from facedb.models import Erasure, Purpose, Role, Study, User, WithdrawalPolicy
 from facedb.queries.uses import uses_before
 
@@ -98,13 +99,13 @@ class Erasures(Resource):
     def rows(self, user: User) -> QuerySet[Erasure]:
         return visible_erasures(user)
 
-    @extend_schema(parameters=[LogSerializer], responses=file_of(erasure_downloads.MEDIA_TYPE))
+    @extend_schema(parameters=[LogSerializer], responses=file_of(LOG_TYPE))
     @action(detail=False, pagination_class=None, filter_backends=[])
     def log(self, request: Request) -> HttpResponseBase:
         """Ids and times, to apply again after a restore."""
         given = LogSerializer(data=request.query_params, context=self.get_serializer_context())
         given.is_valid(raise_exception=True)
-        return erasure_downloads.log(given.validated_data["study"], by=self.user)
+        return log_file(given.validated_data["study"], by=self.user)
 
 
 class PolicySerializer(serializers.Serializer):

@@ -19,7 +19,7 @@ urlpatterns: list[URLPattern | URLResolver] = [
     path(ONE, datasets.detail, name="dataset"),
     path(ONE + "successor/", datasets.successor, name="dataset-successor"),
     path(ONE + "changes/<uuid:other_id>/", datasets.changes, name="dataset-changes"),
-    path(ONE + "files/<str:name>", datasets.summary_file, name="dataset-file"),
-    path("exports/<uuid:export_id>/", datasets.export_file, name="export-file"),
+    path(ONE + "files/<str:name>", datasets.summary, name="dataset-file"),
+    path("exports/<uuid:export_id>/", datasets.download, name="export-file"),
     path("api/v1/", include(router.urls)),
 ]

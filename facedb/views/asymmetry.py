@@ -14,7 +14,8 @@ from django.views.decorators.http import require_GET
 
 from analytics.reports.html import Links, result_html
 from analytics.results import plain
-from facedb import asymmetry_downloads, audit
+from facedb import audit
+from facedb.downloads.asymmetry import asymmetry_file
 from facedb.errors import Refused
 from facedb.models import Scan, User
 from facedb.queries.asymmetry import Measured, comparable_scans, measure, scans_of
@@ -81,7 +82,7 @@ def download(request: Request, scan_id: UUID, name: str) -> HttpResponse:
         measured = OptionsForm(request.GET, request.user, scan).measured()
     except Refused as reason:
         raise Http404 from reason
-    return asymmetry_downloads.download(measured, name, by=request.user)
+    return asymmetry_file(measured, name, by=request.user)
 
 
 def _map_config(face_map: FaceMap) -> dict[str, Any]:

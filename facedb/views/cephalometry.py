@@ -13,7 +13,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from analytics.cephalometry.skeleton import CLASSES, ESTIMATE_NOTE
-from facedb import access, audit, cephalometry_downloads
+from facedb import access, audit
 from facedb.access.cephalometry import cephalometric_norms, readable_transfers
 from facedb.access.datasets import visible_datasets
 from facedb.access.models import trainable_datasets
@@ -23,6 +23,7 @@ from facedb.actions import norms
 from facedb.actions.briefs import brief
 from facedb.actions.cephalometric_norms import load_table
 from facedb.actions.transfers import CLASS_COVARIATE
+from facedb.downloads.cephalometry import cephalometry_file
 from facedb.models import Purpose, Role, Scan, ScanKind, SourceKind, Study, Track, User
 from facedb.queries.cephalometry import CLASSIC, KINDS, Analysed, analyse_scan
 from facedb.queries.model_versions import active_model
@@ -182,7 +183,7 @@ def _drawing(analysed: Analysed) -> Drawing | None:
 def download(request: Request, study_id: UUID) -> HttpResponseBase:
     study = study_or_404(request, study_id, Role.COORDINATOR, Role.STATISTICIAN)
     chosen = ChoiceForm(request.GET, study, request.user).chosen()
-    return cephalometry_downloads.analyses(study, **chosen, by=request.user)
+    return cephalometry_file(study, **chosen, by=request.user)
 
 
 @require_http_methods(["GET", "POST"])

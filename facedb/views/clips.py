@@ -12,9 +12,10 @@ from django.views.decorators.http import require_GET, require_POST
 from analytics.figures.palsy import through_a_clip
 from analytics.palsy import rows
 from analytics.palsy.face import CURVES, SIDES
-from facedb import access, audit, palsy_downloads
+from facedb import access, audit
 from facedb.access.palsy import blind_clips, visible_clips
 from facedb.actions import clips, corrections
+from facedb.downloads.palsy import clip_file
 from facedb.errors import Refused
 from facedb.models import Purpose, Scan
 from facedb.queries.clips import TrackedClip, tracked_clip, tracking_jobs
@@ -82,7 +83,7 @@ def _player(clip: Scan, tracked: TrackedClip) -> dict[str, Any]:
 @require_GET
 def download(request: Request, scan_id: UUID, name: str) -> HttpResponseBase:
     try:
-        return palsy_downloads.of_clip(scan_id, name, FramesForm(request.GET).number("rest"), by=request.user)
+        return clip_file(scan_id, name, FramesForm(request.GET).number("rest"), by=request.user)
     except Refused as reason:
         raise Http404 from reason
 

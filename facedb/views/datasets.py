@@ -11,7 +11,7 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.safestring import mark_safe
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from facedb import access, dataset_downloads
+from facedb import access
 from facedb.access.datasets import (
     export_obstacle,
     lapse,
@@ -24,6 +24,7 @@ from facedb.access.datasets import (
 from facedb.actions import exports
 from facedb.actions.briefs import brief
 from facedb.actions.datasets import request_successor
+from facedb.downloads.datasets import changes_file, export_file, summary_file
 from facedb.exports.flow_diagram import flow_svg, steps_of
 from facedb.exports.orders import FORMATS, FRAMES, TABLES, Order
 from facedb.models import Dataset, Job, Role, ScanKind
@@ -124,7 +125,7 @@ def changes(request: Request, study_id: UUID, dataset_id: UUID, other_id: UUID) 
     earlier, later = sorted(both, key=lambda dataset: dataset.created_at)
     with refusals_shown(request):
         if "csv" in request.GET:
-            return dataset_downloads.changes_file(earlier, later, by=request.user)
+            return changes_file(earlier, later, by=request.user)
         answer = brief("changes", later.study, earlier=str(earlier.pk), later=str(later.pk), by=request.user)
         page = Paginator(answer.content.get("changes", []), PAGE_SIZE).get_page(request.GET.get("page"))
         context = {"earlier": earlier, "later": later, "answer": answer, "found": answer.content, "page": page}
@@ -133,17 +134,17 @@ def changes(request: Request, study_id: UUID, dataset_id: UUID, other_id: UUID) 
 
 
 @require_GET
-def summary_file(request: Request, study_id: UUID, dataset_id: UUID, name: str) -> HttpResponse:
+def summary(request: Request, study_id: UUID, dataset_id: UUID, name: str) -> HttpResponse:
     with refusals_shown(request):
-        return dataset_downloads.summary_file(_dataset(request, study_id, dataset_id), name, by=request.user)
+        return summary_file(_dataset(request, study_id, dataset_id), name, by=request.user)
     return redirect("dataset", study_id, dataset_id)
 
 
 @require_GET
-def export_file(request: Request, export_id: UUID) -> HttpResponseBase:
+def download(request: Request, export_id: UUID) -> HttpResponseBase:
     export = get_object_or_404(visible_exports(request.user), pk=export_id)
     with refusals_shown(request):
-        return dataset_downloads.export_file(export, by=request.user)
+        return export_file(export, by=request.user)
     return redirect("dataset", export.study_id, export.dataset_id)
 
 

@@ -9,10 +9,9 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_GET, require_POST
 
-from facedb import history_downloads
 from facedb.access.history import is_blind, oversees
 from facedb.actions.history import CHECK, request_check
-from facedb.measurement_downloads import csv_response
+from facedb.downloads.history import history_file
 from facedb.models import Role, Study
 from facedb.queries.history import MAX_ID, Search, described
 from facedb.trail import chain, words
@@ -65,8 +64,7 @@ def export(request: Request, study_id: UUID | None = None) -> HttpResponseBase:
     study, form = _study(request, study_id), SearchForm(request.GET)
     if not form.is_valid():
         raise BadRequest
-    lines = history_downloads.export(study, form.search(), by=request.user)
-    return csv_response("history", lines, bool(study and study.is_simulated))
+    return history_file(study, form.search(), by=request.user)
 
 
 @require_POST

@@ -10,9 +10,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.utils.http import urlencode
 from django.views.decorators.http import require_GET
 
-from facedb import access, audit, measurement_downloads
+from facedb import access, audit
 from facedb.access.norms import usable_norms
 from facedb.access.sessions import blind_scans
+from facedb.downloads.measurements import measurements_file
 from facedb.models import NormSet, Purpose, Role, ScanKind, Source, Study, User
 from facedb.queries.cephalometry import KINDS
 from facedb.queries.measurements import measure_subject, readings_of
@@ -120,6 +121,4 @@ def download(request: Request, study_id: UUID) -> HttpResponseBase:
     form = DownloadForm(request.GET, study, request.user)
     source, norms, given = form.id_of("source"), form.id_of("norms"), form.cleaned_data
     centres = [given["centre"]] if given["centre"] else []
-    return measurement_downloads.measurements(
-        study, centres, subject=given["subject"], source=source, norms=norms, by=request.user
-    )
+    return measurements_file(study, centres, subject=given["subject"], source=source, norms=norms, by=request.user)

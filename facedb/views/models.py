@@ -9,12 +9,13 @@ from django.http import HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
-from facedb import access, model_downloads
+from facedb import access
 from facedb.access import models as rules
 from facedb.access.datasets import visible_datasets
 from facedb.actions import promotions
 from facedb.actions.evaluations import SPLITS, request_evaluation
 from facedb.actions.model_versions import import_model
+from facedb.downloads.models import model_file
 from facedb.errors import Refused
 from facedb.models import JobState, Role
 from facedb.models.jobs import UNFINISHED
@@ -145,7 +146,7 @@ def roll_back(request: Request, protocol_version_id: UUID) -> HttpResponse:
 def export(request: Request, study_id: UUID, version_id: UUID) -> HttpResponseBase:
     _card(request, study_id, version_id)
     with refusals_shown(request):
-        return model_downloads.model_file(version_id, by=request.user)
+        return model_file(version_id, by=request.user)
     return redirect("model", study_id, version_id)
 
 

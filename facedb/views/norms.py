@@ -15,9 +15,10 @@ from analytics import inference
 from analytics.figures.growth import growth_chart
 from analytics.measurements import naming
 from analytics.results import Figure, plain
-from facedb import access, measurement_downloads
+from facedb import access
 from facedb.access.norms import listed_norms, norm_keeping_studies, usable_norms
 from facedb.actions import norms
+from facedb.downloads.measurements import norms_file
 from facedb.errors import Refused
 from facedb.models import NormSet, ProtocolVersion, Purpose, Role, Study, User
 from facedb.queries.measurements import measure_scans
@@ -192,7 +193,7 @@ def detail(request: Request, norms_id: UUID) -> HttpResponse:
 
 @require_GET
 def download(request: Request, norms_id: UUID) -> HttpResponseBase:
-    return measurement_downloads.norms(norms_id, by=request.user)
+    return norms_file(norms_id, by=request.user)
 
 
 @require_POST

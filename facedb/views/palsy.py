@@ -18,10 +18,11 @@ from analytics.palsy import rows
 from analytics.palsy.expressions import EXPRESSIONS, SPELLINGS, expression_named
 from analytics.palsy.measures import ASSUMED_IRIS_MM, MEASURES
 from analytics.palsy.scores import SCORES
-from facedb import access, audit, palsy_downloads
+from facedb import access, audit
 from facedb.access.palsy import correctable_scans
 from facedb.access.sessions import blind_scans
 from facedb.actions import palsy
+from facedb.downloads.palsy import encoded, face_picture, subject_file
 from facedb.errors import Refused
 from facedb.models import Purpose, Role, ScanKind, Study, Subject, UploadOutcome, User
 from facedb.models.subjects import Side
@@ -202,7 +203,7 @@ def _map(photograph: Photograph) -> dict[str, Any]:
         return {"no_map": str(reason)}
     layers = {"heights": found.height_layer(), "mismatch": found.mismatch_layer()}
     return {
-        "map": {name: base64.b64encode(palsy_downloads.encoded(each, "PNG")).decode() for name, each in layers.items()},
+        "map": {name: base64.b64encode(encoded(each, "PNG")).decode() for name, each in layers.items()},
         "limit_mm": picture.MAP_LIMIT_MM,
         "regions": [rows.tidied(vars(each)) for each in found.regions],
         "correlation": rows.rounded([found.correlation])[0],
@@ -255,9 +256,9 @@ def set_expression(request: Request, scan_id: UUID) -> HttpResponse:
 
 @require_GET
 def download(request: Request, subject_id: UUID, name: str) -> HttpResponseBase:
-    return palsy_downloads.of_subject(subject_id, name, by=request.user)
+    return subject_file(subject_id, name, by=request.user)
 
 
 @require_GET
 def face(request: Request, scan_id: UUID) -> HttpResponse:
-    return palsy_downloads.face(scan_id, request.GET.get("window", ""), by=request.user)
+    return face_picture(scan_id, request.GET.get("window", ""), by=request.user)

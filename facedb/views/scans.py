@@ -13,13 +13,14 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_POST
 
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
-from facedb import access, downloads
+from facedb import access
 from facedb.access.cephalometry import readable_transfers, transfer_targets
 from facedb.access.datasets import face_obstacle
 from facedb.access.palsy import correctable_scans
 from facedb.access.sessions import blind_scans
 from facedb.actions import scans
 from facedb.actions.landmarking import queue_landmarking
+from facedb.downloads.scans import dense_fit_file, original_file, preview_file
 from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, Quality, Role, ScaleBasis, Scan, ScanKind, SourceKind, Study, User
 from facedb.queries.model_versions import active_first
@@ -144,17 +145,17 @@ def _point_rows(annotation: Annotation, scan: Scan) -> list[dict[str, Any]]:
 
 @require_GET
 def preview(request: Request, scan_id: UUID) -> HttpResponseBase:
-    return downloads.preview(scan_id, by=request.user)
+    return preview_file(scan_id, by=request.user)
 
 
 @require_GET
 def original(request: Request, scan_id: UUID) -> HttpResponseBase:
-    return downloads.original(scan_id, by=request.user)
+    return original_file(scan_id, by=request.user)
 
 
 @require_GET
 def dense_fit(request: Request, scan_id: UUID) -> HttpResponseBase:
-    return downloads.dense_fit(scan_id, by=request.user)
+    return dense_fit_file(scan_id, by=request.user)
 
 
 @require_POST

@@ -16,6 +16,7 @@ from facedb import audit
 from facedb.access import sessions as access
 from facedb.access.grades import current_ratings
 from facedb.actions import sessions, sessions_planning
+from facedb.downloads.responses import CSV, file_response
 from facedb.errors import Refused
 from facedb.models import Role
 from facedb.models.sessions import AnnotationSession, Case, CaseState, Turn
@@ -97,8 +98,7 @@ def progress_table(request: Request, session_id: UUID) -> HttpResponse:
     audit.record("download.progress", session, by=request.user)
     columns = list(progress["all"])
     rows = [[by, row["name"], *map(row.get, columns)] for by in ("annotator", "centre") for row in progress[f"{by}s"]]
-    headers = {"Content-Disposition": 'attachment; filename="progress.csv"'}
-    return HttpResponse(csv_bytes(["by", "name", *columns], rows), content_type="text/csv", headers=headers)
+    return file_response("progress.csv", csv_bytes(["by", "name", *columns], rows), CSV)
 
 
 @require_POST

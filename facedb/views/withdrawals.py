@@ -10,9 +10,10 @@ from django.shortcuts import get_object_or_404, redirect
 from django.views.decorators.http import require_GET, require_http_methods, require_POST
 
 from analytics.cohort import in_words
-from facedb import access, erasure_downloads
+from facedb import access
 from facedb.access.withdrawals import visible_erasures, withdrawn_subjects
 from facedb.actions import subjects, withdrawals
+from facedb.downloads.erasures import log_file
 from facedb.models import Purpose, Role, Study, Subject, WithdrawalPolicy
 from facedb.queries.holdings import Holdings
 from facedb.queries.subjects import with_consent
@@ -113,4 +114,4 @@ def erasure(request: Request, erasure_id: UUID) -> HttpResponse:
 
 @require_GET
 def log(request: Request, study_id: UUID) -> HttpResponse:
-    return erasure_downloads.log(study_or_404(request, study_id, Role.COORDINATOR), by=request.user)
+    return log_file(study_or_404(request, study_id, Role.COORDINATOR), by=request.user)

@@ -111,7 +111,8 @@ def searches(n_events, repeats):
 def rates(n=10_000):
     from django.db import transaction
 
-    from facedb import audit, history_downloads
+    from facedb import audit
+    from facedb.downloads.history import history_lines
     from facedb.models import Study, Subject, User
     from facedb.queries.history import Search
     from facedb.trail import chain
@@ -124,7 +125,7 @@ def rates(n=10_000):
             "record": lambda: audit.record_many("view.report", [subject] * n, by=by),
             "seal": chain.seal,
             "check": lambda: print(chain.verify_one(study.pk)),
-            "export": lambda: list(history_downloads.export(study, Search(), by=by)),
+            "export": lambda: list(history_lines(study, Search(), by=by)),
         }.items():
             print(f"{name}: {n / timed(work)[0]:,.0f} events a CPU second")
         transaction.set_rollback(True)

@@ -5,7 +5,7 @@ import pytest
 from django.core.exceptions import PermissionDenied
 from django.urls import reverse
 
-from facedb import access, cephalometry_downloads
+from facedb import access
 from facedb.access.datasets import lapse
 from facedb.access.grades import current_ratings
 from facedb.actions import transfers
@@ -13,6 +13,7 @@ from facedb.actions.grades import submit_grades
 from facedb.actions.refiling import refile
 from facedb.actions.scans import set_scale
 from facedb.actions.withdrawals import erase
+from facedb.downloads.cephalometry import cephalometry_file
 from facedb.errors import Refused
 from facedb.models import Annotation, AuditEvent, Scan, Still, Visit
 from facedb.queries.analyses import data_version
@@ -123,7 +124,7 @@ def test_an_outdated_transfer_is_flagged_in_files_and_one_between_two_subjects_i
 
     def flags(name):
         dataset = studies.frozen(cast, name, kind="lateral_photo", track="skeletal")
-        live = b"".join(cephalometry_downloads.analyses(cast.study, scan=pair.photograph.pk, by=by))
+        live = b"".join(cephalometry_file(cast.study, scan=pair.photograph.pk, by=by))
         return dataset, column(live, "transfer_outdated") | column(exported(by, dataset, "csv"), "transfer_outdated")
 
     first, flagged = flags("Before")

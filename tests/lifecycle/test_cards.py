@@ -11,8 +11,8 @@ from facedb.actions.evaluations import request_evaluation
 from facedb.actions.model_versions import import_model
 from facedb.actions.promotions import promote
 from facedb.actions.subjects import record_consent
+from facedb.downloads.models import model_file
 from facedb.errors import Refused
-from facedb.model_downloads import model_file
 from facedb.models import Annotation, Job, Scan, Subject
 from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.model_cards import Card

@@ -13,11 +13,11 @@ from facedb.actions import jobs
 from facedb.actions.promotions import promote
 from facedb.actions.subjects import record_consent
 from facedb.actions.training import start_training
+from facedb.downloads.models import model_file
 from facedb.errors import Refused
 from facedb.jobs.models import engine_of
 from facedb.jobs.queue import silence_limit
 from facedb.jobs.watcher import Watcher
-from facedb.model_downloads import model_file
 from facedb.models import Job, ModelVersion, Subject, TrainingRun
 from facedb.queries.lineage import seen_subjects
 from facedb.queries.model_cards import Card

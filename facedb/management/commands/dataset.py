@@ -7,9 +7,10 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from facedb import access, dataset_downloads
+from facedb import access
 from facedb.access.datasets import obstacle, visible_datasets
 from facedb.actions import datasets, exports
+from facedb.downloads.datasets import changes_file
 from facedb.exports.orders import FORMATS, FRAMES, TABLES, Order
 from facedb.management import studies
 from facedb.models import Dataset, Purpose, Role, ScanKind, SourceKind, Study, Track, User
@@ -195,7 +196,7 @@ class Command(studies.StudyCommand):
 
     def _compare(self, options: dict[str, Any]) -> None:
         earlier, later = self._dataset(options["name"]), self._dataset(options["later"])
-        self.stdout.write(dataset_downloads.changes_file(earlier, later, by=self.user).content.decode(), ending="")
+        self.stdout.write(changes_file(earlier, later, by=self.user).content.decode(), ending="")
 
     def _verify(self, options: dict[str, Any]) -> None:
         dataset = self._dataset(options["name"])

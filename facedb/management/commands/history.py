@@ -5,7 +5,7 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from facedb import history_downloads
+from facedb.downloads.history import history_lines
 from facedb.management.studies import StudyCommand
 from facedb.models import Study, User
 from facedb.queries.history import Search
@@ -32,5 +32,5 @@ class Command(StudyCommand):
         search = Search(**{name: options[name] for name in ("who", "what", "since", "until", "record")})
         # An earlier export is an auditor's evidence, so it is never overwritten.
         with options["file"].open("x", encoding="utf-8", newline="") as file:
-            file.writelines(history_downloads.export(study, search, by=user))
+            file.writelines(history_lines(study, search, by=user))
         self.stdout.write(f"Wrote {options['file']}.")

@@ -1,4 +1,4 @@
-"""A palsy's numbers and pictures as files, for pages and API alike. Each checks access, and is audited."""
+"""A palsy's numbers and pictures as files. Each checks access."""
 
 import io
 import math
@@ -7,15 +7,15 @@ from itertools import chain
 from uuid import UUID
 
 import numpy as np
-from django.http import Http404, HttpResponse, HttpResponseBase, StreamingHttpResponse
+from django.http import Http404, HttpResponse, HttpResponseBase
 from django.shortcuts import get_object_or_404
-from django.utils.http import content_disposition_header
 from PIL import Image
 
 from analytics.errors import NotEstimable
 from analytics.palsy import rows
 from facedb import access, audit, files
 from facedb.access.palsy import visible_clips
+from facedb.downloads.responses import BYTES, csv_response
 from facedb.models import ScanKind, Study, User
 from facedb.queries.clips import tracked_clip
 from facedb.queries.palsy import PalsyReport
@@ -33,12 +33,10 @@ def _csv(stem: str, found: Iterator[rows.Row], columns: tuple[str, ...], study: 
     first, more = next(found, None), {"simulated": 1} if study.is_simulated else {}
     every = chain([first], found) if first else ()
     lines = csv_lines([*(first or columns), *more], (rows.cells((row | more).values()) for row in every))
-    name = f"{stem}{'-simulated' * study.is_simulated}.csv"
-    headers = {"Content-Disposition": content_disposition_header(True, name)}
-    return StreamingHttpResponse(lines, content_type="text/csv; charset=utf-8", headers=headers)
+    return csv_response(stem, lines, study.is_simulated)
 
 
-def of_subject(subject_id: UUID, name: str, *, by: User) -> HttpResponseBase:
+def subject_file(subject_id: UUID, name: str, *, by: User) -> HttpResponseBase:
     subject = get_object_or_404(access.visible_subjects(by), pk=subject_id)
     if name not in SUBJECT_TABLES:
         raise Http404
@@ -47,7 +45,7 @@ def of_subject(subject_id: UUID, name: str, *, by: User) -> HttpResponseBase:
     return _csv(f"palsy-{name}", iter(found), columns, subject.centre.study)
 
 
-def of_clip(scan_id: UUID, name: str, rest_frame: int, *, by: User) -> HttpResponseBase:
+def clip_file(scan_id: UUID, name: str, rest_frame: int, *, by: User) -> HttpResponseBase:
     """name: frames.csv, events.csv, points.csv, or points.f32, which the player draws from. Raises Refused."""
     clip = get_object_or_404(visible_clips(by), pk=scan_id)
     if (tracked := tracked_clip(by, clip, rest_frame)) is None:
@@ -65,10 +63,10 @@ def of_clip(scan_id: UUID, name: str, rest_frame: int, *, by: User) -> HttpRespo
         return _csv(stem, tables[name], (*rows.EVENT_COLUMNS, "warnings"), clip.visit.subject.centre.study)
     track = tracked.track
     packed = np.column_stack([track.faces.reshape(len(track), -1), track.iris_radii]).astype("<f4")
-    return HttpResponse(packed.tobytes(), content_type="application/octet-stream")
+    return HttpResponse(packed.tobytes(), content_type=BYTES)
 
 
-def face(scan_id: UUID, window: str, *, by: User) -> HttpResponse:
+def face_picture(scan_id: UUID, window: str, *, by: User) -> HttpResponse:
     """The part of a photograph in a window, given as "x,y,height,angle", or else all of it made small."""
     scan = get_object_or_404(access.viewable_scans(by).filter(kind=ScanKind.FRONTAL_PHOTO), pk=scan_id)
     width, height = scan.width_px or 1, scan.height_px or 1
@@ -86,7 +84,7 @@ def face(scan_id: UUID, window: str, *, by: User) -> HttpResponse:
     return HttpResponse(encoded(cut, "JPEG"), content_type="image/jpeg")
 
 
-def sheet(scan_id: UUID, *, by: User) -> HttpResponse:
+def sheet_picture(scan_id: UUID, *, by: User) -> HttpResponse:
     """The overlay and both maps in one picture."""
     scan = get_object_or_404(access.viewable_scans(by).filter(kind=ScanKind.FRONTAL_PHOTO), pk=scan_id)
     photograph = PalsyReport(by, scan.visit.subject).photograph(scan)

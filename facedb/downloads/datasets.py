@@ -1,11 +1,11 @@
-"""A dataset's files as HTTP responses, for pages and API alike. Each checks access, and is audited."""
+"""A dataset's files. Each checks access."""
 
 from django.http import FileResponse, Http404, HttpResponse
-from django.utils.http import content_disposition_header
 
 from facedb import audit
 from facedb.access.datasets import withheld_names
 from facedb.actions.exports import open_export
+from facedb.downloads.responses import BYTES, CSV, file_response
 from facedb.exports.changes import Change, compare
 from facedb.exports.contents import Contents
 from facedb.exports.flow_diagram import flow_svg, steps_of
@@ -15,12 +15,11 @@ from facedb.queries.cohort_summary import characteristics, missingness
 from facedb.queries.datasets import open_records
 from landmarking.formats.tables import csv_bytes
 
-CSV = "text/csv; charset=utf-8"
 BLOCK_BYTES = 2**20
 
 
 def export_file(export: Export, *, by: User) -> FileResponse:
-    kind = CSV if export.format == "csv" else "application/octet-stream"
+    kind = CSV if export.format == "csv" else BYTES
     response = FileResponse(
         open_export(export, by=by), as_attachment=True, filename=export.file_name, content_type=kind
     )
@@ -52,7 +51,5 @@ def changes_file(earlier: Dataset, later: Dataset, *, by: User) -> HttpResponse:
 
 def _attachment(dataset: Dataset, name: str, content: bytes, kind: str, by: User) -> HttpResponse:
     audit.record("download.dataset", dataset, by=by, reason=name)
-    name = f"{'simulated-' * dataset.study.is_simulated}{slug(dataset.name) or 'dataset'}-{name}"
-    return HttpResponse(
-        content, content_type=kind, headers={"Content-Disposition": content_disposition_header(True, name)}
-    )
+    name = f"{slug(dataset.name) or 'dataset'}-{name}"
+    return file_response(name, content, kind, is_simulated=dataset.study.is_simulated)

@@ -1,26 +1,21 @@
-"""Measurements and norms as CSV, for pages and API alike. Each download is audited."""
+"""Measurements and norms as CSV."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from uuid import UUID
 
-from django.http import HttpResponseBase, StreamingHttpResponse
+from django.http import HttpResponseBase
 from django.shortcuts import get_object_or_404
-from django.utils.http import content_disposition_header
 
 from facedb import access, audit
 from facedb.access.norms import usable_norms
+from facedb.downloads.responses import csv_response
 from facedb.models import Centre, Study, User
 from facedb.queries.measurements import measure_scans, measurements_csv
 from facedb.queries.norms import chosen_norms, in_force, measurements_of
 from landmarking.formats.norms_table import norms_csv
 
 
-def csv_response(stem: str, pieces: Iterable[str | bytes], is_simulated: bool) -> HttpResponseBase:
-    headers = {"Content-Disposition": content_disposition_header(True, f"{stem}{'-simulated' * is_simulated}.csv")}
-    return StreamingHttpResponse(pieces, content_type="text/csv; charset=utf-8", headers=headers)
-
-
-def measurements(
+def measurements_file(
     study: Study,
     centres: Sequence[Centre] = (),
     *,
@@ -38,7 +33,7 @@ def measurements(
     return csv_response("measurements", measurements_csv(measured, str(norm_set or "")), study.is_simulated)
 
 
-def norms(norms_id: UUID | str, *, by: User) -> HttpResponseBase:
+def norms_file(norms_id: UUID | str, *, by: User) -> HttpResponseBase:
     """Under the protocol's names, as a table that another study can load."""
     norm_set = get_object_or_404(usable_norms(by), pk=norms_id)
     curves = [

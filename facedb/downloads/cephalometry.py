@@ -1,4 +1,4 @@
-"""Cephalometric analyses as CSV, for pages and API alike. Each download is audited."""
+"""Cephalometric analyses as CSV."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -7,12 +7,12 @@ from uuid import UUID
 from django.http import HttpResponseBase
 
 from facedb import access, audit
-from facedb.measurement_downloads import csv_response
+from facedb.downloads.responses import csv_response
 from facedb.models import Study, User
 from facedb.queries.cephalometry import KINDS, Analysed, chosen_norms
 
 
-def analyses(
+def cephalometry_file(
     study: Study, *, scan: UUID | None = None, source: UUID | None = None, norms: UUID | str | None = None, by: User
 ) -> HttpResponseBase:
     """Of one scan, or of every radiograph and lateral photograph that the user may analyse."""

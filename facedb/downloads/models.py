@@ -1,4 +1,4 @@
-"""A model version as one file, for pages and API alike. It checks access, and is audited."""
+"""A model version as one file. It checks access."""
 
 import io
 from typing import Any
@@ -8,7 +8,7 @@ from django.shortcuts import get_object_or_404
 
 from facedb import audit, files
 from facedb.access.models import exportable_models
-from facedb.downloads import BYTES
+from facedb.downloads.responses import BYTES
 from facedb.errors import Refused
 from facedb.models import User
 from facedb.queries.model_cards import Card

@@ -1,4 +1,4 @@
-"""Files as HTTP responses, for pages and API alike. Each is audited, and all but the preview check access."""
+"""A scan's files. All but `preview_response` check access."""
 
 import io
 import zipfile
@@ -10,13 +10,12 @@ from django.shortcuts import get_object_or_404
 
 from facedb import access, audit, files
 from facedb.access.datasets import face_obstacle
+from facedb.downloads.responses import BYTES
 from facedb.models import Scan, ScanKind, User
 from facedb.queries.model_versions import active_first
 from facedb.queries.scans import dense_arrays
 from landmarking.formats.ply import ply_bytes
 from landmarking.mesh import Mesh
-
-BYTES = "application/octet-stream"
 
 
 def preview_response(scan: Scan) -> FileResponse:
@@ -28,13 +27,13 @@ def preview_response(scan: Scan) -> FileResponse:
     return response
 
 
-def preview(scan_id: Any, *, by: User) -> FileResponse:
+def preview_file(scan_id: Any, *, by: User) -> FileResponse:
     scan = get_object_or_404(access.viewable_scans(by), pk=scan_id)
     audit.record("view.scan", scan, by=by)
     return preview_response(scan)
 
 
-def original(scan_id: Any, *, by: User) -> FileResponse:
+def original_file(scan_id: Any, *, by: User) -> FileResponse:
     """A mesh as it was uploaded; a zip where it has several files.
 
     A photograph's original is kept but never served, since its metadata may hold a name or a place.
@@ -52,7 +51,7 @@ def original(scan_id: Any, *, by: User) -> FileResponse:
     return FileResponse(archive, as_attachment=True, filename=f"{scan.main_name}.zip")
 
 
-def dense_fit(scan_id: Any, *, by: User) -> FileResponse:
+def dense_fit_file(scan_id: Any, *, by: User) -> FileResponse:
     """The active model's dense fit as PLY, in the scan's own frame and unit, with the template's vertex order."""
     fit = access.viewable_dense_fits(by).filter(scan=scan_id).order_by(*active_first("model_version")).first()
     if fit is None:

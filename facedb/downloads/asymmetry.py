@@ -1,12 +1,11 @@
-"""The numbers of a scan's asymmetry or change as files, for pages and API alike. Each is audited."""
+"""The numbers of a scan's asymmetry or change as files."""
 
 import numpy as np
 from django.http import Http404, HttpResponse
-from django.utils.http import content_disposition_header
 
 from analytics.results import Table, count, number, table, text
 from facedb import analyses_files, audit
-from facedb.analyses_downloads import XLSX
+from facedb.downloads.responses import CSV, XLSX, file_response
 from facedb.models import User
 from facedb.queries.asymmetry import Measured
 from landmarking.asymmetry.maps import FaceMap
@@ -14,19 +13,17 @@ from landmarking.asymmetry.report import LONG_HEADER, long_rows
 from landmarking.mask import REGIONS, load_mask
 
 
-def download(measured: Measured, name: str, *, by: User) -> HttpResponse:
+def asymmetry_file(measured: Measured, name: str, *, by: User) -> HttpResponse:
     """name: tables.xlsx, numbers.csv, map.csv, or a table's key and .csv."""
     result = measured.result
     if name == "tables.xlsx":
         content, kind = analyses_files.workbook(result), XLSX
     else:
         content = analyses_files.table_csv(_table(measured, name), is_simulated=result.is_simulated)
-        kind = "text/csv; charset=utf-8"
+        kind = CSV
     audit.record_many(f"download.{result.analysis}", measured.scans, by=by, reason=name)
-    file_name = f"{'simulated-' * result.is_simulated}{result.analysis}-{measured.scans[-1].pk}-{name}"
-    return HttpResponse(
-        content, content_type=kind, headers={"Content-Disposition": content_disposition_header(True, file_name)}
-    )
+    file_name = f"{result.analysis}-{measured.scans[-1].pk}-{name}"
+    return file_response(file_name, content, kind, is_simulated=result.is_simulated)
 
 
 def _table(measured: Measured, name: str) -> Table:

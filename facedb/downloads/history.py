@@ -1,13 +1,15 @@
-"""The audit trail as CSV, for page, API and command alike."""
+"""The audit trail as CSV."""
 
 from collections.abc import Iterator
 from typing import Any
 
 from django.db.models import QuerySet
+from django.http import HttpResponseBase
 from django.utils import timezone
 
 from facedb import audit
 from facedb.access.history import is_blind, oversees
+from facedb.downloads.responses import csv_response
 from facedb.models import AuditEvent, Study, User
 from facedb.queries.history import Search, batches, described
 from facedb.trail import chain, links
@@ -18,7 +20,11 @@ IDS = ("verb", "target_id", "subject_id")
 PROOF = ("entry", "event_id", "is_vouched", *links.FIELDS, "salt", "digest")
 
 
-def export(study: Study | None, search: Search, *, by: User) -> Iterator[str]:
+def history_file(study: Study | None, search: Search, *, by: User) -> HttpResponseBase:
+    return csv_response("history", history_lines(study, search, by=by), bool(study and study.is_simulated))
+
+
+def history_lines(study: Study | None, search: Search, *, by: User) -> Iterator[str]:
     """The whole trail comes oldest first, with all that is needed to check it. Any part of it comes newest first."""
     is_whole = search == Search() and oversees(by, study) and not is_blind(by, study)
     audit.record("download.history", study or by, by=by, reason="All of it" if is_whole else "A part")

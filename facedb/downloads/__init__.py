@@ -1,0 +1,1 @@
+"""Files as HTTP responses, for pages and API alike. Each download is audited."""
