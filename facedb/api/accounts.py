@@ -12,12 +12,11 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from facedb import access, limits
 from facedb.access.accounts import digest
 from facedb.actions import accounts, password_links, second_factor, studies
-from facedb.api.resources import Reference, Resource, id_filter
+from facedb.api.resources import Endpoint, Reference, Resource, id_filter
 from facedb.models import ApiToken, Membership, Role, User
 
 
@@ -111,15 +110,14 @@ class RuleSerializer(serializers.Serializer):
     is_required = serializers.BooleanField()
 
 
-class SecondFactorRule(APIView):
+class SecondFactorRule(Endpoint):
     @extend_schema(request=RuleSerializer, responses=RuleSerializer)
     def post(self, request: Request, study_id: UUID) -> Response:
         """Require two-factor sign-in of the study's members, or stop requiring it."""
-        by, given = cast(User, request.user), RuleSerializer(data=request.data)
-        study = get_object_or_404(access.led_studies(by), pk=study_id)
-        given.is_valid(raise_exception=True)
-        second_factor.set_rule(study, given.validated_data["is_required"], by=by)
-        return Response(given.data)
+        study = get_object_or_404(access.led_studies(self.user), pk=study_id)
+        given = self.valid(RuleSerializer)
+        second_factor.set_rule(study, given["is_required"], by=self.user)
+        return Response(given)
 
 
 class TokenSerializer(serializers.ModelSerializer):

@@ -1,6 +1,5 @@
 """Measurements and norms."""
 
-from typing import Any, cast
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -11,12 +10,11 @@ from rest_framework import serializers
 from rest_framework.decorators import action
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from facedb import access
 from facedb.access.norms import listed_norms, norm_keeping_studies, readable_norms
 from facedb.actions import norms
-from facedb.api.resources import AlwaysJson, Reference, Resource, file_of
+from facedb.api.resources import Endpoint, Reference, Resource, file_of
 from facedb.api.studies import StudyFilter
 from facedb.downloads.measurements import measurements_file, norms_file
 from facedb.models import NormSet, Role, ScanKind, User
@@ -60,17 +58,11 @@ class ScanMeasurementsSerializer(serializers.Serializer):
     measurements = ReadingSerializer(many=True)
 
 
-def _asked(request: Request, serializer: type[serializers.Serializer]) -> dict[str, Any]:
-    given = serializer(data=request.query_params, context={"request": request})
-    given.is_valid(raise_exception=True)
-    return dict(given.validated_data)
-
-
-class ScanMeasurements(APIView):
+class ScanMeasurements(Endpoint):
     @extend_schema(tags=["scans"], parameters=[MeasuringSerializer], responses=ScanMeasurementsSerializer)
     def get(self, request: Request, scan_id: UUID) -> Response:
         """The protocol's measurements with their z-scores. The list is empty where no points may be analysed."""
-        user, asked = cast(User, request.user), _asked(request, MeasuringSerializer)
+        user, asked = self.user, self.valid(MeasuringSerializer)
         scan = get_object_or_404(access.visible_scans(user).select_related("visit__subject__centre__study"), pk=scan_id)
         study = scan.visit.subject.centre.study
         norm_set = chosen_norms(user, study, asked["norms"]) if scan.kind == ScanKind.MESH else None
@@ -79,15 +71,13 @@ class ScanMeasurements(APIView):
         return Response(ScanMeasurementsSerializer(found | {"is_simulated": study.is_simulated}).data)
 
 
-class CohortMeasurements(APIView):
-    content_negotiation_class = AlwaysJson
-
+class CohortMeasurements(Endpoint):
     @extend_schema(tags=["studies"], parameters=[CohortMeasuringSerializer], responses=file_of("text/csv"))
     def get(self, request: Request, study_id: UUID) -> HttpResponseBase:
         """A row for each 3D scan that may be analysed, with its covariates, measurements and z-scores."""
-        user = cast(User, request.user)
+        user = self.user
         study = get_object_or_404(access.studies_where(user, Role.COORDINATOR, Role.STATISTICIAN), pk=study_id)
-        asked = _asked(request, CohortMeasuringSerializer)
+        asked = self.valid(CohortMeasuringSerializer)
         centres = asked.pop("centre", ())
         if any(centre.study_id != study.pk for centre in centres):
             raise serializers.ValidationError({"centre": "It belongs to another study."})

@@ -1,6 +1,6 @@
 """Cephalometric analyses, and the norms that they are read against."""
 
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from django.db.models import QuerySet
@@ -10,14 +10,13 @@ from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from facedb import access, audit
 from facedb.access.cephalometry import cephalometric_norms
 from facedb.actions import norms
 from facedb.actions.cephalometric_norms import load_table
 from facedb.api.anthropometry import NormsTableSerializer, ReadingSerializer
-from facedb.api.resources import UUID_PATTERN, AlwaysJson, Resource, file_of
+from facedb.api.resources import UUID_PATTERN, Endpoint, Resource, file_of
 from facedb.api.studies import StudyFilter
 from facedb.downloads.cephalometry import cephalometry_file
 from facedb.models import NormSet, Role, User
@@ -45,19 +44,13 @@ class CephalometrySerializer(serializers.Serializer):
     measurements = ReadingSerializer(many=True)
 
 
-def _chosen(request: Request) -> dict[str, Any]:
-    given = TracingChoiceSerializer(data=request.query_params)
-    given.is_valid(raise_exception=True)
-    return dict(given.validated_data)
-
-
-class ScanCephalometry(APIView):
+class ScanCephalometry(Endpoint):
     @extend_schema(tags=["scans"], parameters=[TracingChoiceSerializer], responses=CephalometrySerializer)
     def get(self, request: Request, scan_id: UUID) -> Response:
         """The analyses of a radiograph or lateral photograph. The list is empty where no points may be analysed."""
-        user = cast(User, request.user)
+        user = self.user
         scan = get_object_or_404(access.visible_scans(user).filter(kind__in=KINDS), pk=scan_id)
-        analysed = analyse_scan(user, scan, **_chosen(request))
+        analysed = analyse_scan(user, scan, **self.valid(TracingChoiceSerializer))
         found: dict[str, Any] = {"scan": scan.pk, "is_simulated": analysed.study.is_simulated, "measurements": []}
         found |= {"norms": analysed.norms.name, "norm_sources": analysed.norms.sources}
         for traced in analysed.rows:
@@ -72,15 +65,13 @@ class ScanCephalometry(APIView):
         return Response(CephalometrySerializer(found).data)
 
 
-class CohortCephalometry(APIView):
-    content_negotiation_class = AlwaysJson
-
+class CohortCephalometry(Endpoint):
     @extend_schema(tags=["studies"], parameters=[TracingChoiceSerializer], responses=file_of("text/csv"))
     def get(self, request: Request, study_id: UUID) -> HttpResponseBase:
         """A row for each measure of each radiograph and lateral photograph that may be analysed."""
-        user = cast(User, request.user)
+        user = self.user
         study = get_object_or_404(access.studies_where(user, Role.COORDINATOR, Role.STATISTICIAN), pk=study_id)
-        return cephalometry_file(study, **_chosen(request), by=user)
+        return cephalometry_file(study, **self.valid(TracingChoiceSerializer), by=user)
 
 
 class CephalometricNormsSerializer(serializers.ModelSerializer):

@@ -1,6 +1,6 @@
 """The audit trail, and the lock of a study."""
 
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from django.core.exceptions import PermissionDenied
@@ -11,16 +11,15 @@ from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.utils.urls import replace_query_param
-from rest_framework.views import APIView
 
 from facedb import access
 from facedb.access.history import oversees
 from facedb.actions.history import request_check
 from facedb.actions.lock import MAX_REASON, set_lock
-from facedb.api.resources import AlwaysJson, file_of
+from facedb.api.resources import Endpoint, file_of
 from facedb.api.studies import JobSerializer, StudySerializer
 from facedb.downloads.history import history_file
-from facedb.models import Role, Study, User
+from facedb.models import Role, Study
 from facedb.queries.history import MAX_ID, Search, described
 from facedb.trail import chain, words
 
@@ -63,17 +62,9 @@ class LockSerializer(serializers.Serializer):
     reason = serializers.CharField(max_length=MAX_REASON)
 
 
-class HistoryView(APIView):
-    content_negotiation_class = AlwaysJson
-
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
+class HistoryView(Endpoint):
     def asked(self, serializer: type[SearchSerializer]) -> tuple[Study | None, dict[str, Any]]:
-        given = serializer(data=self.request.query_params)
-        given.is_valid(raise_exception=True)
-        asked = dict(given.validated_data)
+        asked = self.valid(serializer)
         if study_id := asked.pop("study"):
             return get_object_or_404(access.studies_where(self.user, Role.COORDINATOR), pk=study_id), asked
         if not oversees(self.user, None):
@@ -107,7 +98,7 @@ class EventsFile(HistoryView):
 
 
 @extend_schema(tags=["history"])
-class Check(HistoryView):
+class Check(Endpoint):
     @extend_schema(request=None, responses={202: JobSerializer})
     def post(self, request: Request, study_id: UUID) -> Response:
         """Check the whole history for tampering. The job fails, and its message says where, if there was any."""
@@ -116,11 +107,9 @@ class Check(HistoryView):
 
 
 @extend_schema(tags=["studies"])
-class Lock(HistoryView):
+class Lock(Endpoint):
     @extend_schema(request=LockSerializer, responses=StudySerializer)
     def post(self, request: Request, study_id: UUID) -> Response:
         """Lock the study, so that its data cannot change, or unlock it."""
         study = get_object_or_404(access.led_studies(self.user), pk=study_id)
-        given = LockSerializer(data=request.data)
-        given.is_valid(raise_exception=True)
-        return Response(StudySerializer(set_lock(study, **given.validated_data, by=self.user)).data)
+        return Response(StudySerializer(set_lock(study, **self.valid(LockSerializer), by=self.user)).data)

@@ -21,7 +21,7 @@ from facedb.actions.model_versions import import_model
 from facedb.actions.training import MAX_MEMBERS, start_training
 from facedb.api.analyses import ParameterSerializer
 from facedb.api.outdated import Outdated
-from facedb.api.resources import Reference, Resource, file_of, id_filter
+from facedb.api.resources import Endpoint, Reference, Resource, file_of, id_filter
 from facedb.api.studies import JobSerializer, StudyFilter
 from facedb.downloads.models import model_file
 from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, Role, TrainingRun, User
@@ -264,9 +264,7 @@ class Promotions(Resource):
     @action(detail=False, url_path="in-use", pagination_class=None, filter_backends=[])
     def in_use(self, request: Request) -> Response:
         """The model in use under each protocol in force."""
-        query = StudyQuery(data=request.query_params, context=self.get_serializer_context())
-        query.is_valid(raise_exception=True)
-        return Response(InUseSerializer(protocols_in_force(query.validated_data["study"]), many=True).data)
+        return Response(InUseSerializer(protocols_in_force(self.valid(StudyQuery)["study"]), many=True).data)
 
 
 class SuggestionQuery(serializers.Serializer):
@@ -280,21 +278,19 @@ class SuggestionSerializer(serializers.Serializer):
     reasons = serializers.ListField(child=serializers.CharField())
 
 
-class WorthAnnotating(viewsets.GenericViewSet):
+class WorthAnnotating(Endpoint, viewsets.GenericViewSet):
     serializer_class = SuggestionSerializer
     filter_backends = ()
     pagination_class = None
 
     @extend_schema(parameters=[SuggestionQuery], responses={200: SuggestionSerializer(many=True), 202: JobSerializer})
-    def list(self, request: Any) -> Response:
+    def list(self, request: Request) -> Response:
         """The scans whose annotation would help a model most, the best first.
 
         In a large study a job finds them: after a 202, ask again until the answer is 200.
         """
-        query = SuggestionQuery(data=request.query_params, context=self.get_serializer_context())
-        query.is_valid(raise_exception=True)
-        asked = query.validated_data
-        found, answer = briefs.suggestions(asked["protocol_version"], asked["n"], by=request.user)
+        asked = self.valid(SuggestionQuery)
+        found, answer = briefs.suggestions(asked["protocol_version"], asked["n"], by=self.user)
         if answer.job:
             return Response(JobSerializer(answer.job).data, 202)
         return Response(self.get_serializer(found, many=True).data)

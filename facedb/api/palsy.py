@@ -1,7 +1,7 @@
 """Facial palsy: a subject's sets, one photograph, and one clip."""
 
 from contextlib import suppress
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from django.http import HttpResponseBase
@@ -12,7 +12,6 @@ from rest_framework import serializers
 from rest_framework.parsers import MultiPartParser
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from analytics.errors import NotEstimable
 from analytics.palsy import rows
@@ -20,10 +19,10 @@ from analytics.palsy.expressions import EXPRESSIONS
 from facedb import access, audit
 from facedb.access.palsy import visible_clips
 from facedb.actions import clips, palsy
-from facedb.api.resources import AlwaysJson, Reference, file_of
+from facedb.api.resources import Endpoint, Reference, file_of
 from facedb.downloads.palsy import clip_file, sheet_picture, subject_file
 from facedb.errors import Refused
-from facedb.models import Purpose, Scan, ScanKind, User
+from facedb.models import Purpose, Scan, ScanKind
 from facedb.models.subjects import Side
 from facedb.queries.clips import tracked_clip
 from facedb.queries.palsy import PalsyReport
@@ -69,19 +68,7 @@ def _named(description: str) -> OpenApiParameter:
 
 
 @extend_schema(tags=["palsy"])
-class PalsyView(APIView):
-    content_negotiation_class = AlwaysJson
-
-    @property
-    def user(self) -> User:
-        return cast(User, self.request.user)
-
-    def valid(self, serializer: type[serializers.Serializer]) -> dict[str, Any]:
-        data = self.request.query_params if self.request.method == "GET" else self.request.data
-        given = serializer(data=data, context={"request": self.request})
-        given.is_valid(raise_exception=True)
-        return dict(given.validated_data)
-
+class PalsyView(Endpoint):
     def managed_clip(self, scan_id: UUID) -> Scan:
         return get_object_or_404(visible_clips(self.user) & access.managed_scans(self.user), pk=scan_id)
 

@@ -1,6 +1,6 @@
 """Saving a new protocol version."""
 
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from django.shortcuts import get_object_or_404
@@ -8,12 +8,12 @@ from drf_spectacular.utils import extend_schema, inline_serializer
 from rest_framework import serializers
 from rest_framework.request import Request
 from rest_framework.response import Response
-from rest_framework.views import APIView
 
 from analytics.measurements.kinds import KINDS, MAX_POINTS
 from facedb import access
 from facedb.actions.protocol_editor import save_protocol
-from facedb.models import ScanKind, User
+from facedb.api.resources import Endpoint
+from facedb.models import ScanKind
 from landmarking.protocols import MAX_LANDMARKS, MAX_MEASUREMENTS
 
 
@@ -56,7 +56,7 @@ class NewProtocolSerializer(serializers.Serializer):
     drawing = _list(_list(_coordinates(2), 200), 100, default=list)
 
 
-class NewProtocolVersion(APIView):
+class NewProtocolVersion(Endpoint):
     @extend_schema(
         tags=["protocols"],
         request=NewProtocolSerializer,
@@ -68,11 +68,8 @@ class NewProtocolVersion(APIView):
     )
     def post(self, request: Request, study_id: UUID) -> Response:
         """Put a protocol in force, as the next version of its name. Earlier versions and their annotations stay."""
-        user = cast(User, request.user)
-        study = get_object_or_404(access.led_studies(user), pk=study_id)
-        form = NewProtocolSerializer(data=request.data)
-        form.is_valid(raise_exception=True)
-        data = dict(form.validated_data)
+        study = get_object_or_404(access.led_studies(self.user), pk=study_id)
+        data = self.valid(NewProtocolSerializer)
         replaces = study.protocol_versions.filter(pk=data["replaces"]).first()
-        version = save_protocol(study, data["scan_kind"], data, replaces, by=user)
+        version = save_protocol(study, data["scan_kind"], data, replaces, by=self.user)
         return Response({"id": version.pk, "version": version.version}, status=201)

@@ -10,8 +10,10 @@ from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema_field
 from rest_framework import serializers, viewsets
 from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.permissions import SAFE_METHODS
 from rest_framework.renderers import JSONRenderer
 from rest_framework.response import Response
+from rest_framework.views import APIView
 
 from facedb import access
 from facedb.api.paging import Walking
@@ -37,11 +39,26 @@ class AlwaysJson(DefaultContentNegotiation):
         return JSONRenderer(), JSONRenderer.media_type
 
 
-class Resource(viewsets.ReadOnlyModelViewSet):
+class Endpoint(APIView):
+    content_negotiation_class = AlwaysJson
+
+    @property
+    def user(self) -> User:
+        # The schema is generated without anyone signed in, who then sees no rows.
+        return cast(User, getattr(self.request, "user", None) or AnonymousUser())
+
+    def valid(self, serializer: type[serializers.Serializer], **options: Any) -> dict[str, Any]:
+        """What the request asks for: in its query string if it only reads, and otherwise in its body."""
+        data = self.request.query_params if self.request.method in SAFE_METHODS else self.request.data
+        given = serializer(data=data, context={"request": self.request}, **options)
+        given.is_valid(raise_exception=True)
+        return dict(given.validated_data)
+
+
+class Resource(Endpoint, viewsets.ReadOnlyModelViewSet):
     """Lists and shows the rows that `rows` allows the user."""
 
     lookup_value_regex = UUID_PATTERN
-    content_negotiation_class = AlwaysJson
     http_method_names = ["get", "post", "patch", "delete"]
     ordering = ("created_at", "pk")
     pagination_class: Any = Walking
@@ -50,22 +67,12 @@ class Resource(viewsets.ReadOnlyModelViewSet):
     def rows(self, user: User) -> QuerySet[Any]:
         raise NotImplementedError
 
-    @property
-    def user(self) -> User:
-        # The schema is generated without anyone signed in, who then sees no rows.
-        return cast(User, getattr(self.request, "user", None) or AnonymousUser())
-
     def get_queryset(self) -> QuerySet[Any]:
         rows = self.rows(self.user)
         if self.centre_path and self.action == "list":
             # This leaves nothing out. Without the ids, PostgreSQL seeks a small centre's rows among all the others.
             rows = rows.filter(**{f"{self.centre_path}__in": [each.pk for each in access.data_centres(self.user)]})
         return rows.order_by(*self.ordering)
-
-    def valid(self, serializer: type[serializers.Serializer], **options: Any) -> dict[str, Any]:
-        given = serializer(data=self.request.data, context=self.get_serializer_context(), **options)
-        given.is_valid(raise_exception=True)
-        return dict(given.validated_data)
 
     def shown(self, row: Any, status: int = 200) -> Response:
         return Response(self.get_serializer(self.rows(self.user).get(pk=row.pk)).data, status)

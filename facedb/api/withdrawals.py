@@ -103,9 +103,7 @@ class Erasures(Resource):
     @action(detail=False, pagination_class=None, filter_backends=[])
     def log(self, request: Request) -> HttpResponseBase:
         """Ids and times, to apply again after a restore."""
-        given = LogSerializer(data=request.query_params, context=self.get_serializer_context())
-        given.is_valid(raise_exception=True)
-        return log_file(given.validated_data["study"], by=self.user)
+        return log_file(self.valid(LogSerializer)["study"], by=self.user)
 
 
 class PolicySerializer(serializers.Serializer):
