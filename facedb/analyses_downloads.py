@@ -10,8 +10,9 @@ from django.utils.http import content_disposition_header
 
 from analytics.cohort import in_words
 from analytics.reports.html import EXPLORER
-from facedb import analyses_files, audit
+from facedb import audit
 from facedb.access.analyses import face_file_obstacle, may_see_faces, visible_runs
+from facedb.exports.results import attachment_file, report_html, table_csv, workbook
 from facedb.models import User
 from facedb.models.analyses import AnalysisRun
 
@@ -27,16 +28,16 @@ def download(run_id: Any, name: str, *, by: User) -> HttpResponse:
         centres = in_words([centre.name for centre in run.centres.all()], most=30)
         centres += f"; dataset {run.dataset}, SHA-256 {run.dataset.sha256}" if run.dataset else ""
         made_at = timezone.localtime(run.finished_at)
-        content = analyses_files.report_html(result, subject=f"{run.study.name} ({centres})", made_at=made_at)
+        content = report_html(result, subject=f"{run.study.name} ({centres})", made_at=made_at)
         kind = "text/html; charset=utf-8"
     elif name == "tables.xlsx":
-        content, kind = analyses_files.workbook(result), XLSX
+        content, kind = workbook(result), XLSX
     elif name.endswith(".csv") and (table := result.tables.get(name.removesuffix(".csv"))):
-        content, kind = analyses_files.table_csv(table, **result.marks), "text/csv; charset=utf-8"
+        content, kind = table_csv(table, **result.marks), "text/csv; charset=utf-8"
     elif attachment := result.attachment(name, with_faces=name != EXPLORER or may_see_faces(by, run)):
         if attachment.shows_faces and name != EXPLORER and (reason := face_file_obstacle(by, run)):
             raise PermissionDenied(reason)
-        content = analyses_files.attachment_file(attachment, **result.marks)
+        content = attachment_file(attachment, **result.marks)
         kind = "application/json" if name.endswith(".json") else "application/octet-stream"
     else:
         raise Http404

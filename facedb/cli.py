@@ -42,7 +42,7 @@ Work on a study
 
 Data lives in FACEDB_DATA_DIR. Django's own commands (migrate, check, shell) work too.
 """
-FILE_COMMANDS = {"analyse": "facedb.analyses_cli"} | {
+FILE_COMMANDS = {"analyse": "facedb.management.analyse"} | {
     name: f"landmarking.commands.{name}"
     for name in ("landmark", "asymmetry", "cephalometry", "train", "evaluate", "palsy", "convert")
 }

@@ -15,10 +15,10 @@ from django.db.models import QuerySet, Sum
 from django.utils import timezone
 from django.utils.crypto import salted_hmac
 
-from facedb import files
 from facedb.errors import Refused
 from facedb.jobs.queue import silence_limit
 from facedb.models import Machine
+from facedb.store import files
 
 log = logging.getLogger(__name__)
 

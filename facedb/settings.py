@@ -124,7 +124,7 @@ FILE_UPLOAD_DIRECTORY_PERMISSIONS = 0o700
 DATA_UPLOAD_MAX_NUMBER_FILES = 1000
 DATA_UPLOAD_MAX_NUMBER_FIELDS = limits.MAX_FILES
 STORAGES: dict[str, dict[str, object]] = {
-    "default": {"BACKEND": "facedb.files.AtomicFileStorage"},
+    "default": {"BACKEND": "facedb.store.files.AtomicFileStorage"},
     "staticfiles": {"BACKEND": "django.contrib.staticfiles.storage.StaticFilesStorage"},
 }
 # https://HOST/BUCKET, or https://HOST/BUCKET/PREFIX. Only FaceDB's own key is used, and no address is ever handed out.
@@ -138,7 +138,7 @@ if S3_URL.path or S3_URL.netloc:
         raise SystemExit("FACEDB_S3_URL needs the extra `s3`: pip install 'django-storages[s3]'")
     _where = {"endpoint_url": f"{S3_URL.scheme}://{S3_URL.netloc}", "bucket_name": _bucket, "location": _prefix}
     _where["region_name"] = env.str("FACEDB_S3_REGION", "us-east-1")
-    STORAGES["default"] = {"BACKEND": "facedb.bucket.BucketStorage", "OPTIONS": _where | _key}
+    STORAGES["default"] = {"BACKEND": "facedb.store.bucket.BucketStorage", "OPTIONS": _where | _key}
 STATIC_URL = "/static/"
 _plotly = find_spec("plotly")
 assert _plotly and _plotly.origin

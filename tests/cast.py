@@ -5,7 +5,6 @@ from uuid import uuid4
 
 import numpy as np
 
-from facedb import files
 from facedb.actions import annotations
 from facedb.models import (
     Centre,
@@ -21,6 +20,7 @@ from facedb.models import (
     User,
     Visit,
 )
+from facedb.store import files
 from landmarking.formats.ply import ply_bytes
 from landmarking.formats.preview import preview_glb
 from landmarking.protocols import load_protocol

@@ -6,7 +6,7 @@ import numpy as np
 from django.db import transaction
 from PIL import Image
 
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.access.palsy import visible_clips
 from facedb.actions import annotations, predictions
 from facedb.actions.protocols import adopt_usual_protocol
@@ -17,6 +17,7 @@ from facedb.models.jobs import UNFINISHED
 from facedb.queries.clips import current_tracking, stored_track, tracking_jobs
 from facedb.queries.model_versions import active_model, findable
 from facedb.queries.protocols import current_protocol
+from facedb.store import files
 from landmarking.errors import UnreadableFile
 from landmarking.formats.image import preview_image
 from landmarking.formats.video import frame_image

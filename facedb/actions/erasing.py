@@ -7,7 +7,7 @@ from django.db import connection, transaction
 from django.db.models import Q, QuerySet
 from django.utils import timezone
 
-from facedb import audit, files, loose_files
+from facedb import audit
 from facedb.actions import erasing_text
 from facedb.actions.uploads import clear_staging
 from facedb.intake.naming import stem
@@ -15,6 +15,7 @@ from facedb.jobs import queue
 from facedb.models import Annotation, Dataset, Erasure, Job, JobState, NormSet, Subject, UploadOutcome, User, Visit
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.holdings import Holdings, word_pattern
+from facedb.store import files, loose_files
 
 STOPPED = "It was stopped by the erasure of a subject whom it may have held."
 # These read scans as they go, and can start again at no loss.

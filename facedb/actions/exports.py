@@ -5,7 +5,7 @@ from typing import IO
 from django.core.exceptions import PermissionDenied
 from django.db import transaction
 
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.access.datasets import (
     export_obstacle,
     may_export_faces,
@@ -19,6 +19,7 @@ from facedb.exports.orders import Order
 from facedb.jobs import queue, runner
 from facedb.models import Consent, Covariate, Dataset, Export, JobState, Membership, Purpose, Role, User
 from facedb.models.jobs import UNFINISHED
+from facedb.store import files
 
 MAX_WAITING = 10
 # An export of up to this many points takes a second or two, and is not worth a place in the queue.

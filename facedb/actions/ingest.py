@@ -5,7 +5,7 @@ from dataclasses import replace
 from django.db import transaction
 from django.db.models import Q
 
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.actions.scans import record_scale
 from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
@@ -28,6 +28,7 @@ from facedb.models import (
 )
 from facedb.models.scans import UNITS
 from facedb.models.uploads import Outcome
+from facedb.store import files
 
 
 @transaction.atomic

@@ -6,12 +6,13 @@ from typing import Any
 from django.core.files import File
 from django.db import transaction
 
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.errors import Refused
 from facedb.jobs.queue import enqueue
 from facedb.models import Centre, Dataset, Job, ModelVersion, ProtocolVersion, Study, User
 from facedb.queries.model_versions import LEAST_LANDMARKS
 from facedb.queries.protocols import current_protocol, track_of
+from facedb.store import files
 from landmarking.engines.model_file import MAX_MODEL_BYTES, About, read_about, with_notes
 from landmarking.errors import UnreadableFile
 from landmarking.isolation import isolated

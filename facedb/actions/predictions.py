@@ -6,11 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.arrays import FloatArray
-from facedb import audit, files
+from facedb import audit
 from facedb.actions import annotations
 from facedb.actions.scans import record_quality, record_scale, scale_by_hand_placed_points
 from facedb.models import DenseFit, ModelVersion, ProtocolVersion, Quality, ScaleBasis, Scan, ScanKind, Source, Verdict
 from facedb.queries.model_versions import models_in_use
+from facedb.store import files
 from landmarking.engines.base import MeshPrediction, Prediction
 from landmarking.mask import load_mask
 from landmarking.protocols import Protocol

@@ -7,9 +7,10 @@ from django.core.files.storage import default_storage
 from django.db import OperationalError, connection, transaction
 from django.utils import timezone
 
-from facedb import files, loose_files, stored
 from facedb.jobs import checkpoints
 from facedb.models import Erasure, UploadFile
+from facedb.store import files, loose_files
+from facedb.store.columns import is_named
 
 # Exports and staged files are written before their transaction begins.
 GRACE = timedelta(hours=1)
@@ -42,7 +43,7 @@ def discard(name: str) -> None:
     """Delete the file of this storage name, unless a row names it or is about to."""
     loose_files.lock(name, alone=True)
     folder, _, key = name.partition("/")
-    if not (UploadFile.objects.filter(pk=UUID(key)).exists() if folder == STAGED else stored.is_named(key)):
+    if not (UploadFile.objects.filter(pk=UUID(key)).exists() if folder == STAGED else is_named(key)):
         default_storage.delete(name)
 
 

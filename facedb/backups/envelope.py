@@ -15,8 +15,8 @@ from typing import IO, Any
 from cryptography.cobblestone import Cobblestone256Decryptor, Cobblestone256Encryptor
 from cryptography.exceptions import InvalidTag
 
-from facedb import files
 from facedb.errors import Refused
+from facedb.store import files
 
 MAGIC, FORMAT = b"FaceDB backup\n", 1
 # Magic, format, log2 of scrypt's cost, salt, proof of the passphrase, and the file's length. A CRC-32 follows.

@@ -24,12 +24,13 @@ from django.db import connection, transaction
 from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
-from facedb import files, locations, machines, schema
+from facedb import locations, machines, schema
 from facedb.actions import erasure_log
 from facedb.backups import envelope, rows, stored_files
 from facedb.backups.writing import FILES, MANIFEST, ROWS, Manifest, note_in_histories
 from facedb.errors import Refused
 from facedb.models import Machine, Study, User, triggers
+from facedb.store import files
 
 ELSEWHERE = "Restore into a new FACEDB_DATA_DIR, with an empty database and an empty bucket where you use them."
 

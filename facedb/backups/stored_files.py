@@ -7,8 +7,9 @@ from typing import IO, Any
 
 from django.core.files.storage import default_storage
 
-from facedb import files, stored
 from facedb.models import UploadFile
+from facedb.store import files
+from facedb.store.columns import named_files
 
 STAGED = "staged/"
 
@@ -16,7 +17,7 @@ STAGED = "staged/"
 def named() -> set[str]:
     """The storage name of every file that a row names."""
     staged = {file.storage_name for file in UploadFile.objects.only("pk").iterator()}
-    return staged | set(map(files.name_of, stored.named_files()))
+    return staged | set(map(files.name_of, named_files()))
 
 
 def walk(folder: str = "") -> Iterator[str]:

@@ -4,8 +4,9 @@ import numpy as np
 from django.http import Http404, HttpResponse
 
 from analytics.results import Table, count, number, table, text
-from facedb import analyses_files, audit
+from facedb import audit
 from facedb.downloads.responses import CSV, XLSX, file_response
+from facedb.exports.results import table_csv, workbook
 from facedb.models import User
 from facedb.queries.asymmetry import Measured
 from landmarking.asymmetry.maps import FaceMap
@@ -17,9 +18,9 @@ def asymmetry_file(measured: Measured, name: str, *, by: User) -> HttpResponse:
     """name: tables.xlsx, numbers.csv, map.csv, or a table's key and .csv."""
     result = measured.result
     if name == "tables.xlsx":
-        content, kind = analyses_files.workbook(result), XLSX
+        content, kind = workbook(result), XLSX
     else:
-        content = analyses_files.table_csv(_table(measured, name), is_simulated=result.is_simulated)
+        content = table_csv(_table(measured, name), is_simulated=result.is_simulated)
         kind = CSV
     audit.record_many(f"download.{result.analysis}", measured.scans, by=by, reason=name)
     file_name = f"{result.analysis}-{measured.scans[-1].pk}-{name}"

@@ -6,12 +6,13 @@ from typing import Any
 from django.http import FileResponse
 from django.shortcuts import get_object_or_404
 
-from facedb import audit, files
+from facedb import audit
 from facedb.access.models import exportable_models
 from facedb.downloads.responses import BYTES
 from facedb.errors import Refused
 from facedb.models import User
 from facedb.queries.model_cards import Card
+from facedb.store import files
 from landmarking.engines.model_file import SUFFIX, with_notes
 
 

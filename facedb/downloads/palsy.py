@@ -13,12 +13,13 @@ from PIL import Image
 
 from analytics.errors import NotEstimable
 from analytics.palsy import rows
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.access.palsy import visible_clips
 from facedb.downloads.responses import BYTES, csv_response
 from facedb.models import ScanKind, Study, User
 from facedb.queries.clips import tracked_clip
 from facedb.queries.palsy import PalsyReport
+from facedb.store import files
 from landmarking.engines.image.regions import Region
 from landmarking.formats.image import read_image
 from landmarking.formats.tables import csv_lines

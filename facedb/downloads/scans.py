@@ -8,12 +8,13 @@ from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, Http404
 from django.shortcuts import get_object_or_404
 
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.access.datasets import face_obstacle
 from facedb.downloads.responses import BYTES
 from facedb.models import Scan, ScanKind, User
 from facedb.queries.model_versions import active_first
 from facedb.queries.scans import dense_arrays
+from facedb.store import files
 from landmarking.formats.ply import ply_bytes
 from landmarking.mesh import Mesh
 

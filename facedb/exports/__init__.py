@@ -1,1 +1,1 @@
-"""What leaves with a dataset, and the files that it leaves in."""
+"""What may leave with a dataset, and the files that datasets and results leave in."""

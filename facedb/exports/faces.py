@@ -10,7 +10,7 @@ from uuid import UUID
 import numpy as np
 
 from analytics.cohort import plural
-from facedb import access, files
+from facedb import access
 from facedb.errors import Refused
 from facedb.exports import zips
 from facedb.exports.allow_list import COLUMNS, Column
@@ -20,6 +20,7 @@ from facedb.exports.tables import Listed
 from facedb.models import Purpose, Scan
 from facedb.queries.datasets import frozen_fits
 from facedb.queries.scans import open_fit, stored_mesh
+from facedb.store import files
 from landmarking.formats.ply import ply_bytes
 from landmarking.mesh import Mesh
 

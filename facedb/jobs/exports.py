@@ -1,6 +1,6 @@
 """Write an export's file a block at a time, and store it."""
 
-from facedb import audit, files
+from facedb import audit
 from facedb.access.datasets import export_obstacle
 from facedb.actions import sweep
 from facedb.errors import Refused
@@ -11,6 +11,7 @@ from facedb.jobs.runner import Attempt
 from facedb.models import Export
 from facedb.queries.datasets import open_records
 from facedb.queries.records import BLOBS
+from facedb.store import files
 
 STEPS = 100
 

@@ -1,6 +1,6 @@
 """Add an uploaded model to a study, once its weights have loaded. That takes torch, so no page does it."""
 
-from facedb import access, audit, files
+from facedb import access, audit
 from facedb.actions import sweep
 from facedb.actions.model_versions import add_version, suited_protocol, unsuited
 from facedb.actions.protocol_editor import save_protocol
@@ -8,6 +8,7 @@ from facedb.errors import Refused
 from facedb.jobs.runner import Attempt
 from facedb.models import Centre
 from facedb.queries.protocols import current_protocol, track_of
+from facedb.store import files
 from landmarking.engines.model_file import tried_about
 from landmarking.errors import UnreadableFile
 from landmarking.isolation import isolated

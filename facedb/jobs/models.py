@@ -3,12 +3,13 @@
 import logging
 from functools import lru_cache
 
-from facedb import files, outages
+from facedb import outages
 from facedb.actions.predictions import Failure
 from facedb.errors import Refused
 from facedb.models import ModelVersion, Scan
 from facedb.queries.model_versions import findable, is_installed
 from facedb.queries.scans import stored_scan
+from facedb.store import files
 from landmarking import engines
 from landmarking.engines.base import Engine, Prediction
 from landmarking.engines.learning import builtin_model

@@ -1,12 +1,13 @@
 """Track one clip with the study's model for frontal photographs."""
 
-from facedb import audit, files
+from facedb import audit
 from facedb.actions.clips import NO_MODEL, is_owed, tracker
 from facedb.actions.scans import record_quality
 from facedb.errors import Refused
 from facedb.jobs.models import engine_of
 from facedb.jobs.runner import Attempt
 from facedb.models import Quality, Scan, Tracking, Verdict
+from facedb.store import files
 from landmarking.errors import NoFace, UnreadableFile
 from landmarking.palsy.tracking import Track, track
 

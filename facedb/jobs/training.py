@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from django.db import InterfaceError, OperationalError
 
-from facedb import audit, files
+from facedb import audit
 from facedb.access.models import trainable_datasets
 from facedb.actions.evaluations import request_evaluation
 from facedb.actions.model_versions import add_version
@@ -22,6 +22,7 @@ from facedb.queries.datasets import digest
 from facedb.queries.lineage import training_subjects, withdrawal_notice
 from facedb.queries.scans import stored_scan
 from facedb.queries.training_data import Lessons, lessons, placed_records, scans_of
+from facedb.store import files
 from landmarking.engines.base import Example, Progress, Training
 from landmarking.engines.learning import train_model
 from landmarking.engines.model_file import Model, model_bytes

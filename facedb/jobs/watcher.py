@@ -21,7 +21,7 @@ from django.conf import settings
 from django.db import DatabaseError, InterfaceError, connection
 from django.utils import timezone
 
-from facedb import files, machines, outages
+from facedb import machines, outages
 from facedb.actions import erasure_log, sweep
 from facedb.actions.analyses import refresh_results
 from facedb.actions.uploads import clear_abandoned
@@ -29,6 +29,7 @@ from facedb.jobs import checkpoints, queue
 from facedb.jobs.runner import MACHINE
 from facedb.models import JobState, Machine
 from facedb.models.jobs import UNFINISHED
+from facedb.store import files
 from facedb.trail import chain
 
 log = logging.getLogger(__name__)

@@ -11,13 +11,14 @@ from analytics.errors import NotEstimable
 from analytics.palsy import rows
 from analytics.palsy.face import NAMES
 from analytics.palsy.motion import Motion, motion
-from facedb import access, files
+from facedb import access
 from facedb.access.palsy import usable_trackings
 from facedb.errors import Refused
 from facedb.models import Job, Quality, Scan, SourceKind, Tracking, User
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.model_versions import active_first
 from facedb.queries.palsy_sets import IRIS_COVARIATE, live_photographs
+from facedb.store import files
 from landmarking.palsy.tracking import Track
 
 

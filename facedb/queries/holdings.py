@@ -8,7 +8,6 @@ from uuid import UUID
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
-from facedb import stored
 from facedb.models import (
     AnalysisRun,
     Annotation,
@@ -31,6 +30,7 @@ from facedb.models import (
 )
 from facedb.models.uploads import Contents
 from facedb.queries.lineage import ancestor_sha256s, has_seen_any
+from facedb.store.columns import FILE_COLUMNS
 from facedb.trail.words import verbs_of
 
 TRAITS = ("ancestry", "diagnosis", "family")
@@ -95,7 +95,7 @@ class Holdings:
         """The SHA-256 of each original, preview, dense fit and tracking."""
         return {
             sha256
-            for column in stored.FILE_COLUMNS
+            for column in FILE_COLUMNS
             if column.scan
             for sha256 in column.rows().filter(**{f"{column.scan}__in": self.scan_ids}).values_list("stored", flat=True)
         }

@@ -7,9 +7,10 @@ from uuid import UUID
 from django.db.models import Count, Exists, OuterRef, QuerySet
 
 from analytics.cohort import plural
-from facedb import access, files
+from facedb import access
 from facedb.access.withdrawals import left_in_finished_work
 from facedb.models import DatasetScan, Erasure, ModelVersion, Purpose, Refiling, Scan, SeenSubject, Subject, TrainingRun
+from facedb.store import files
 from landmarking.engines.model_file import About, read_about
 from landmarking.errors import UnreadableFile
 

@@ -15,13 +15,14 @@ from analytics.palsy.expressions import EXPRESSIONS, SLOT, expression_named
 from analytics.palsy.face import IRISES, NAMES
 from analytics.palsy.sets import Sets
 from analytics.results import Figure
-from facedb import access, files
+from facedb import access
 from facedb.models import Quality, Scan, ScanKind, Subject, User, Visit
 from facedb.queries.annotate_drafts import Placement
 from facedb.queries.current_points import current_annotations
 from facedb.queries.palsy_sets import Photographs, live_photographs
 from facedb.queries.protocols import current_protocol
 from facedb.queries.visits import in_order_of_time
+from facedb.store import files
 from landmarking.formats.image import read_image
 from landmarking.palsy.picture import PhotoAsymmetry, photo_asymmetry
 

@@ -7,10 +7,11 @@ import numpy as np
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery
 
 from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray
-from facedb import access, files
+from facedb import access
 from facedb.models import DenseFit, Quality, Scan, ScanKind, Study, UploadOutcome, User, Verdict
 from facedb.queries.model_versions import active_first, models_in_use
 from facedb.queries.subjects import consent_is
+from facedb.store import files
 from landmarking.formats import read_mesh_files
 from landmarking.formats.image import read_image
 from landmarking.isolation import isolated

@@ -9,7 +9,7 @@ from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from analytics.arrays import FloatArray
 from analytics.palsy.expressions import SPELLINGS
-from facedb import access, files
+from facedb import access
 from facedb.access.cephalometry import transfer_targets, transferable_tracings
 from facedb.errors import Refused
 from facedb.models import (
@@ -27,6 +27,7 @@ from facedb.models import (
 )
 from facedb.queries.current_points import current_annotations
 from facedb.queries.protocols import current_protocol
+from facedb.store import files
 from landmarking.cephalometry.superimposition import Pair
 from landmarking.formats.image import read_image
 

@@ -12,8 +12,8 @@ import time
 import numpy as np
 import trimesh
 
-from facedb import files
 from facedb.models import Scan
+from facedb.store import files
 from landmarking.formats import read_mesh
 from landmarking.formats.preview import preview_glb
 from landmarking.mesh import Mesh, Texture

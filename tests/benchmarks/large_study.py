@@ -159,8 +159,8 @@ def _fill(cast, n):
 
 
 def _subjects(cast, n, kinds):
-    from facedb import files
     from facedb import models as m
+    from facedb.store import files
 
     m.Covariate.objects.create(study=cast.study, name="height_cm", type="number")
     m.Covariate.objects.create(study=cast.study, name="site", type="text", is_released=True)

@@ -48,12 +48,12 @@ def maps(n_faces, n_centres):
     from django.core.management import call_command
     from django.db import transaction
 
-    from facedb import files
     from facedb.actions.analyses import request_run
     from facedb.jobs import runner
     from facedb.models import Centre, DenseFit
     from facedb.queries.analyses import Question
     from facedb.queries.model_versions import builtin_model_version
+    from facedb.store import files
     from landmarking.mask import load_mask
     from tests.cast import Cast
 

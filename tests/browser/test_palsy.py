@@ -3,8 +3,8 @@
 import numpy as np
 from playwright.sync_api import expect
 
-from facedb import files
 from facedb.models import Scan
+from facedb.store import files
 from landmarking.formats.video import preview_clip
 from tests.palsy import planted
 

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from facedb import files
 from facedb.demo.cephalograms import MM_PER_PIXEL, SIZE, drawn_pair
 from facedb.models import ModelVersion, ProtocolVersion, ScanFile
 from facedb.queries.protocols import current_protocol, track_of
+from facedb.store import files
 from landmarking.protocols import load_protocol
 
 drawn = cache(drawn_pair)

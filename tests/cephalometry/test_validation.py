@@ -8,7 +8,7 @@ from scipy import stats
 from analytics.analyses import analyses
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from analytics.cohort import Cohort, Scans, Source
-from facedb.analyses_files import table_csv
+from facedb.exports.results import table_csv
 from landmarking.cohorts import template_of
 from tests.cephalometry.example import CEPH31, posed
 

@@ -18,7 +18,6 @@ from python_calamine import CalamineWorkbook
 from scipy.spatial.distance import pdist
 
 from analytics.analyses import analyses
-from facedb import files
 from facedb.actions import annotations, predictions
 from facedb.actions.datasets import freeze
 from facedb.actions.exports import open_export, permit_faces, release_covariate, request_export
@@ -36,6 +35,7 @@ from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.datasets import open_records
 from facedb.queries.model_versions import builtin_model_version
 from facedb.queries.records import BLOBS
+from facedb.store import files
 from landmarking.formats.landmarks import read_landmarks
 from landmarking.protocols import load_protocol
 from tests.datasets.studies import exported, fill, withdraw

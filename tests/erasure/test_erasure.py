@@ -12,7 +12,6 @@ from django.urls import reverse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facedb import files, stored
 from facedb.access.datasets import lapse
 from facedb.actions import erasing, erasure_log, exports, lock, refiling, sweep
 from facedb.actions.datasets import freeze_successor
@@ -25,6 +24,8 @@ from facedb.queries.holdings import Holdings
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.scans import stored_mesh
 from facedb.queries.uses import uses_before, uses_of
+from facedb.store import files
+from facedb.store.columns import named_files
 from facedb.trail import chain
 from tests.erasure.test_registry import OWN
 from tests.erasure.world import PSEUDONYM, in_files, in_raw_database, in_tables, traces
@@ -50,7 +51,7 @@ def test_after_an_erasure_nothing_of_the_subject_is_found_and_the_rest_stands(tr
     assert erasure.cleaned_at
     assert [name for name, n in counts().items() if n >= before[name]] == []
     assert Subject.objects.count() == 8
-    assert all(files.read(sha256) for sha256 in stored.named_files())
+    assert all(files.read(sha256) for sha256 in named_files())
     assert len(stored_mesh(Scan.objects.get(pk=cast.stray.pk)).vertices) == 3
     assert chain.verify().faults == []
     # What never held the subject is as it was, byte for byte.

@@ -3,9 +3,9 @@
 from django.apps import apps
 from django.db.models import CASCADE
 
-from facedb import stored
 from facedb.actions.erasing_text import NOTES
 from facedb.models import Subject
+from facedb.store.columns import FILE_COLUMNS
 
 # Rows that go with their subject. The world of `test_erasure` must have one of each.
 OWN = {
@@ -49,4 +49,4 @@ def test_every_column_of_checksums_is_classified():
         for field in model._meta.concrete_fields
         if "sha256" in field.name
     }
-    assert columns - set(map(str, stored.FILE_COLUMNS)) == NO_STORED_FILE
+    assert columns - set(map(str, FILE_COLUMNS)) == NO_STORED_FILE

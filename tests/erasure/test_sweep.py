@@ -6,10 +6,10 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import default_storage
 from django.db import connection, transaction
 
-from facedb import files
 from facedb.actions import erasing, sweep
 from facedb.models import Erasure, Scan
 from facedb.queries.holdings import Holdings
+from facedb.store import files
 
 
 def is_stored(sha256):

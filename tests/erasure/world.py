@@ -18,7 +18,7 @@ from django.core.files.base import ContentFile
 from django.db import connection
 from django.utils import timezone
 
-from facedb import audit, files
+from facedb import audit
 from facedb.actions import exports, sessions, subject_import, uploads
 from facedb.actions.promotions import promote
 from facedb.actions.refiling import refile
@@ -48,6 +48,7 @@ from facedb.models import (
     Visit,
 )
 from facedb.queries.cohort_criteria import Criteria
+from facedb.store import files
 from tests.cephalometry.pairs import in_force
 from tests.lifecycle import studies
 from tests.sessions import work

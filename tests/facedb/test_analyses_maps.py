@@ -5,11 +5,11 @@ import pytest
 from django.urls import reverse
 
 from analytics.analyses import analyses
-from facedb import files
 from facedb.actions.analyses import request_run
 from facedb.models import DenseFit, Verdict
 from facedb.queries.analyses import Question
 from facedb.queries.model_versions import builtin_model_version
+from facedb.store import files
 from landmarking.mask import load_mask
 from tests.analytics.populations import fitted_mask, mapped
 

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from facedb import access, files, limits
+from facedb import access, limits
 from facedb.actions import scans, studies, subjects, uploads
 from facedb.errors import Refused
 from facedb.intake.naming import file_names
@@ -17,6 +17,7 @@ from facedb.intake.paths import clean_path
 from facedb.models import Scan, Subject, Upload
 from facedb.queries.scans import stored_mesh
 from facedb.queries.uploads import outcomes
+from facedb.store import files
 from landmarking.isolation import isolated
 from tests.faces import triangle_obj, upload, zipped
 from tests.landmarking.misbehaving import fragile_preview

@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from facedb import files
 from facedb.actions.datasets import freeze
 from facedb.actions.training import start_training
 from facedb.jobs.runner import run_queued
 from facedb.models import ProtocolVersion
 from facedb.queries.cohort_criteria import Criteria, Splitting
 from facedb.queries.protocols import track_of
+from facedb.store import files
 from landmarking.engines import ENGINES, IMAGE_KINDS, EngineInfo
 from landmarking.engines.base import Learner, Prediction, Progress, State, positions
 from landmarking.errors import NoFace

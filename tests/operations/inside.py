@@ -14,7 +14,8 @@ django.setup()
 from django.apps import apps  # noqa: E402
 from django.conf import settings  # noqa: E402
 
-from facedb import files, models, schema  # noqa: E402
+from facedb import models, schema  # noqa: E402
+from facedb.store import files
 
 
 def _cast():

@@ -15,13 +15,13 @@ from django.db import connection
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from facedb import files
 from facedb.actions import uploads
 from facedb.actions.datasets import freeze
 from facedb.backups import envelope, restoring, rows, writing
 from facedb.backups.verifying import verify
 from facedb.errors import Refused
 from facedb.models import Annotation, triggers
+from facedb.store import files
 from tests.operations.installation import PASSPHRASE
 from tests.sessions.work import TRIANGLE
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from facedb.files import RESERVE_BYTES
 from facedb.outages import DISK_FULL
+from facedb.store.files import RESERVE_BYTES
 from tests.conftest import skip_outside_ci
 from tests.faces import face_ply
 from tests.operations import servers

@@ -11,13 +11,14 @@ from django.test import Client
 from django.utils import timezone
 from django_q.models import OrmQ
 
-from facedb import files, machines, outages
+from facedb import machines, outages
 from facedb.actions import jobs, uploads
 from facedb.actions.landmarking import queue_landmarking
 from facedb.errors import Refused
 from facedb.jobs import ingest, landmarking, queue, runner
 from facedb.models import Annotation, Job, Machine, Scan, Verdict
 from facedb.queries.analyses_cohort import load_cohort
+from facedb.store import files
 from facedb.views import health
 from tests.faces import face, triangle_obj
 from tests.sessions.work import TRIANGLE

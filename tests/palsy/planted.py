@@ -10,8 +10,8 @@ from PIL import Image
 
 from analytics.palsy.expressions import EXPRESSIONS
 from analytics.palsy.sets import Sets
-from facedb import files
 from facedb.models import ModelVersion, Promotion, ProtocolVersion, ScanFile, Tracking
+from facedb.store import files
 from landmarking.engines.base import Engine, Prediction
 from landmarking.errors import NoFace
 from landmarking.palsy.tracking import Track

@@ -10,7 +10,7 @@ from django.db import IntegrityError, models, transaction
 from django.db.models.functions import Concat, Left
 
 from analytics.analyses import analyses
-from facedb import audit, files
+from facedb import audit
 from facedb.actions import annotations, predictions, subjects, transfers, uploads
 from facedb.actions.analyses import request_run
 from facedb.actions.datasets import freeze
@@ -24,6 +24,7 @@ from facedb.models.paths import path_to
 from facedb.queries.analyses import Question
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.transfers import Pairing
+from facedb.store import files
 from landmarking.cephalometry.superimposition import Superimposition
 from tests.cephalometry.pairs import stored_pair
 from tests.faces import PlantedEngine, face

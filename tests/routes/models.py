@@ -3,7 +3,6 @@ from dataclasses import replace
 import numpy as np
 from django.core.files.uploadedfile import SimpleUploadedFile
 
-from facedb import files
 from facedb.actions.datasets import freeze
 from facedb.actions.evaluations import request_evaluation
 from facedb.actions.model_versions import add_version
@@ -11,6 +10,7 @@ from facedb.actions.promotions import promote
 from facedb.jobs.queue import enqueue
 from facedb.models import TrainingRun
 from facedb.queries.cohort_criteria import Criteria, Splitting
+from facedb.store import files
 from landmarking.engines.base import State
 from landmarking.engines.model_file import About, model_bytes
 from tests.lifecycle.studies import MeanShape

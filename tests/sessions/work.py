@@ -9,11 +9,11 @@ from PIL import Image
 from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
-from facedb import files
 from facedb.access import sessions as access
 from facedb.actions import annotate
 from facedb.actions.sessions_planning import Selection, open_session
 from facedb.models import Membership, ModelVersion, ProtocolVersion, Scan
+from facedb.store import files
 from landmarking.formats.image import preview_image
 from landmarking.mask import load_mask
 from landmarking.mesh import Mesh

@@ -176,7 +176,7 @@ class Command(studies.StudyCommand):
         from analytics.analyses import analyses
         from analytics.errors import BadParameter
         from facedb.actions.analyses import request_run
-        from facedb.analyses_cli import printed
+        from facedb.management.analyse import printed
         from facedb.queries.analyses import on_dataset
 
         if not (analysis := analyses().get(options["analysis"])):

@@ -16,7 +16,7 @@ from django.core.files.base import ContentFile
 from django.core.files.storage import FileSystemStorage, default_storage
 from django.db import connection, transaction
 
-from facedb import loose_files
+from facedb.store import loose_files
 
 # Files never take the last of a disk, so that the database beside them can still save drafts and say what went wrong.
 RESERVE_BYTES = 64 * 2**20

@@ -10,7 +10,7 @@ from pathlib import Path
 from analytics.analysis import TOPICS, Analysis
 from analytics.reports.text import result_text
 from analytics.results import Result
-from facedb import analyses_files
+from facedb.exports.results import attachment_file, report_html, table_csv, workbook
 from landmarking.analysing import analyse, table_analyses
 from landmarking.cohorts import UNITS, read_pairs
 from landmarking.commands import command_parser, run, say
@@ -115,13 +115,13 @@ def _json(result: Result) -> str:
 
 def _write(result: Result, folder: Path, subject: str) -> None:
     (folder / "tables").mkdir(parents=True, exist_ok=True)
-    (folder / "report.html").write_bytes(analyses_files.report_html(result, subject=subject, made_at=datetime.now(UTC)))
-    (folder / "tables.xlsx").write_bytes(analyses_files.workbook(result))
+    (folder / "report.html").write_bytes(report_html(result, subject=subject, made_at=datetime.now(UTC)))
+    (folder / "tables.xlsx").write_bytes(workbook(result))
     (folder / "result.json").write_text(_json(result), encoding="utf-8")
     for key, table in result.tables.items():
-        (folder / "tables" / f"{key}.csv").write_bytes(analyses_files.table_csv(table, **result.marks))
+        (folder / "tables" / f"{key}.csv").write_bytes(table_csv(table, **result.marks))
     for attachment in result.attachments:
         if attachment.title:
             path = folder / "tables" if attachment.name.endswith(".csv") else folder
-            (path / attachment.name).write_bytes(analyses_files.attachment_file(attachment, **result.marks))
+            (path / attachment.name).write_bytes(attachment_file(attachment, **result.marks))
     say(f"Wrote {folder / 'report.html'}, and the tables beside it.")
