@@ -15,7 +15,7 @@ from django.apps import apps  # noqa: E402
 from django.conf import settings  # noqa: E402
 
 from facedb import models, schema  # noqa: E402
-from facedb.store import files
+from facedb.store import files  # noqa: E402
 
 
 def _cast():
