@@ -21,7 +21,7 @@ def enlarge(site, n_annotations, n_bytes):
     with closing(sqlite3.connect(site.data / "facedb.sqlite3")) as database, database:
         columns = [f'"{row[1]}"' for row in database.execute("PRAGMA table_info(facedb_annotation)")]
         own = {'"id"': "lower(hex(randomblob(16)))", '"points"': "randomblob(68 * 12)"}
-        own |= {'"repeat"': "10 + n % 1000", '"frame"': "n / 1000"}
+        own |= {'"repeat"': "10 + n % 1000", '"frame"': "n / 1000", '"statuses"': "zeroblob(68)", '"radii95"': "NULL"}
         database.execute(
             "WITH RECURSIVE numbers(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < ?) "
             f"INSERT INTO facedb_annotation ({', '.join(columns)}) SELECT {', '.join(own.get(c, c) for c in columns)} "

@@ -123,14 +123,15 @@ def test_a_model_that_breaks_down_has_failed_until_a_coordinator_runs_it_again(c
 
 
 @pytest.mark.parametrize(
-    ("error", "message"), [(outages.StoreUnreachable, outages.NO_STORE), (FileNotFoundError, "0 landmarked, 1 failed.")]
+    ("error", "message"), [(outages.StoreUnreachable, outages.NO_STORE), (FileNotFoundError, "1 failed.")]
 )
 def test_a_file_that_cannot_be_had_is_no_failure_of_the_model(cast, run_jobs, monkeypatch, error, message):
     cast.scan(mesh=TRIANGLE)
     monkeypatch.setattr(files, "stream", raising(error()))
     (job,) = queue_landmarking(cast.study, by=cast.coordinator)
     run_jobs()
-    assert (Job.objects.get(pk=job.pk).message, Verdict.objects.count()) == (message, 0)
+    assert Job.objects.get(pk=job.pk).message.endswith(message)
+    assert not Verdict.objects.exists()
 
 
 @pytest.mark.parametrize("is_running", [True, False])

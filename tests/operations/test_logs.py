@@ -39,8 +39,9 @@ def test_a_job_whose_errors_quote_a_subject_and_a_file(cast, logged, monkeypatch
     upload = uploads.upload_scans(cast.a, [(f"{MARKER}.obj", ContentFile(triangle_obj(1)))], by=cast.coordinator)
     runner.run(str(upload.job_id))
 
-    for useful in (str(upload.job_id), "in file_scan", "IntegrityError [", "FileNotFoundError [No such file"):
+    for useful in (str(upload.job_id), "in file_scan", "IntegrityError", "FileNotFoundError [No such file"):
         assert useful in logged()
+    assert "[SQLITE_CONSTRAINT_UNIQUE]" in logged() or "[23505]" in logged()
 
 
 def test_a_request_that_fails(cast, client_of, logged, monkeypatch):
