@@ -34,7 +34,7 @@ class Parameter:
     """The default's type is the parameter's: a number, a text, or a tuple for several of either.
 
     choices: fixed (value, label) pairs. offers: the name of a list that depends on the data; see `selection.offers`.
-    is_prominent: a page keeps it in view.
+    is_prominent: a page keeps it in view. blank: what a form shows while it is empty.
     """
 
     name: str
@@ -45,10 +45,18 @@ class Parameter:
     offers: str = ""
     bounds: tuple[float, float] = (0, 1e6)
     is_prominent: bool = False
+    blank: str = ""
+
+    @property
+    def is_typed_list(self) -> bool:
+        """Whether it takes several texts that no form can offer."""
+        return self.default == () and not (self.choices or self.offers)
 
     def parse(self, given: Any) -> Any:
-        values = [str(each).strip() for each in _several(given)]
-        values = [value for value in values if value]
+        values = [str(each) for each in _several(given)]
+        if self.is_typed_list:
+            values = ",".join(values).split(",")
+        values = [value.strip() for value in values if value.strip()]
         if len(values) > MAX_VALUES or any(len(value) > MAX_TEXT or not value.isprintable() for value in values):
             raise BadParameter(f"{self.name} takes at most {MAX_VALUES} values of {MAX_TEXT} printable characters.")
         if not values or given is None:
@@ -101,6 +109,8 @@ FILTERS = (
     Parameter("visit", "Visit", "Use only this visit.", offers="visits"),
     Parameter("subgroup", "Subgroup", "Use only this subgroup, such as sex=female.", offers="subgroups"),
     Parameter("without", "Leave out landmarks", "Leave these landmarks out altogether.", (), offers="landmarks"),
+    Parameter("omit", "Leave out subjects", "Their pseudonyms, with commas between them.", ()),
+    Parameter("by", "Only their placements by", "The omitted subjects' other placements stay.", offers="annotators"),
     Parameter(
         "fit",
         "Superimposition",
@@ -174,9 +184,10 @@ class Analysis:
     @property
     def parameters(self) -> list[Parameter]:
         own = [parameter for each in self.parts for parameter in each.parameters]
-        only = {"surfaces": ("visit", "subgroup"), "shapes": ("visit", "subgroup", "annotator", "without")}
-        only |= {"expression_sets": only["surfaces"], "grades": ("visit", "subgroup", "annotator")}
-        filters = [each for each in FILTERS if each.name in only.get(self.takes, each.name)]
+        of_scans, of_raters = ("visit", "subgroup", "omit"), ("annotator", "by")
+        only: dict[str, tuple[str, ...]] = {"surfaces": of_scans, "expression_sets": of_scans}
+        only |= {"shapes": (*of_scans, *of_raters, "without"), "grades": (*of_scans, *of_raters)}
+        filters = [each for each in FILTERS if each.name in only.get(self.takes, [each.name])]
         return list(dict.fromkeys([*own, *(() if self.takes == "nothing" else filters)]))
 
     def options(self, given: Mapping[str, Any]) -> dict[str, Any]:

@@ -29,6 +29,8 @@ def select(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
     """Return the placements that the filters choose."""
     if not len(cohort):
         raise NotEstimable("There are no annotations to analyse yet.")
+    if options.get("omit"):
+        cohort = _omit(cohort, options["omit"], options.get("by", ""))
     if options.get("annotator"):
         chosen = [cohort.find_source(key) for key in options["annotator"]]
         cohort = cohort.select(~cohort.is_person | np.isin(cohort.source, chosen), because="by other annotators")
@@ -42,6 +44,28 @@ def select(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
                 raise NotEstimable(f"No scan in the selection has {name} '{wanted}'.")
             cohort = cohort.select(keep, because=f"whose {name} is not {wanted}")
     return cohort
+
+
+def _omit(cohort: Cohort, names: Sequence[str], by: str) -> Cohort:
+    """A name is a pseudonym or, as in the tables of outliers, one scan's label."""
+    scans = cohort.scans
+    labels, pseudonyms = np.array(scans.labels), np.array(scans.pseudonyms or scans.labels)
+    named = np.zeros(len(labels), dtype=bool)
+    for name in names:
+        found = (labels == name) | (pseudonyms == name)
+        if not found.any():
+            raise NotEstimable(f"There is no subject '{name}' to leave out.")
+        if groups.n_distinct(scans.subject[found]) > 1:
+            choices = in_words([f"'{label}'" for label in labels[found]], joint="or")
+            raise NotEstimable(f"'{name}' is a pseudonym at several centres. Write {choices}.")
+        named |= found
+    omitted, whose = named[cohort.scan], ""
+    if by:
+        source = cohort.find_source(by)
+        omitted, whose = omitted & (cohort.source == source), f"by {cohort.sources[source].label} "
+    if omitted.all():
+        raise NotEstimable("That leaves out every subject.")
+    return cohort.select(~omitted, because=f"{whose}on {in_words(list(names), most=40)}, on request")
 
 
 def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:

@@ -21,17 +21,8 @@ from analytics.geometry.anatomy import mirror
 from analytics.inference import Interval
 from analytics.selection import levels, varying
 
-AGE_LIMITS, AGE_GROUPS = (18, 25, 65), ("0 to 17", "18 to 24", "25 to 64", "65 and over")
 ALPHA, PAPER_ALPHA = 0.05, 0.01
 FEW_SUBJECTS = 5
-
-
-def with_age_groups(cohort: Cohort) -> Cohort:
-    """A correlation with age would miss a model that is worse on both the young and the old."""
-    if (ages := cohort.scans.numbers.get("age")) is None:
-        return cohort
-    bands = np.where(np.isnan(ages), "", np.array(AGE_GROUPS)[np.digitize(np.nan_to_num(ages), AGE_LIMITS)])
-    return replace(cohort, scans=replace(cohort.scans, factors={**cohort.scans.factors, "age group": bands}))
 
 
 def _findings(cohort: Cohort, options: Options) -> r.Section:

@@ -11,8 +11,9 @@ import numpy as np
 
 from analytics import groups, inference
 from analytics import results as r
-from analytics.accuracy.audit import audit, audit_both, paired_subgroups, with_age_groups
+from analytics.accuracy.audit import audit, audit_both, paired_subgroups
 from analytics.accuracy.choice import PARAMETERS, choose
+from analytics.accuracy.covariates import with_age_groups
 from analytics.accuracy.errors import errors
 from analytics.analyses import accuracy, cephalometry, comparison
 from analytics.analysis import Analysis, Options, Part, part

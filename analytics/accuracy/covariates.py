@@ -1,5 +1,7 @@
 """Does error depend on who or what was scanned? The section of the error dashboard that answers this."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from analytics import groups, inference
@@ -15,6 +17,7 @@ from analytics.figures import charts
 from analytics.inference import NO_INTERVAL, Interval
 from analytics.selection import varying
 
+AGE_LIMITS, AGE_GROUPS = (18, 25, 65), ("0 to 17", "18 to 24", "25 to 64", "65 and over")
 AGAINST = Parameter(
     "against",
     "Error against",
@@ -80,6 +83,14 @@ def covariates(cohort: Cohort, options: Options) -> r.Section:
         methods="Subjects' mean errors were compared between subgroups by the Kruskal-Wallis test, with epsilon "
         "squared as the effect size, and related to numeric covariates by Spearman's correlation.",
     )
+
+
+def with_age_groups(cohort: Cohort) -> Cohort:
+    """A correlation with age would miss a model that is worse on both the young and the old."""
+    if (ages := cohort.scans.numbers.get("age")) is None:
+        return cohort
+    bands = np.where(np.isnan(ages), "", np.array(AGE_GROUPS)[np.digitize(np.nan_to_num(ages), AGE_LIMITS)])
+    return replace(cohort, scans=replace(cohort.scans, factors={**cohort.scans.factors, "age group": bands}))
 
 
 def subgroup_table(

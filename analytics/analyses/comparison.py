@@ -8,7 +8,7 @@ from analytics import groups, inference
 from analytics import results as r
 from analytics.accuracy.choice import ABSENT, PARAMETERS, SOURCE, choose
 from analytics.accuracy.comparisons import contest, paired, wilcoxon
-from analytics.accuracy.covariates import subgroup_table
+from analytics.accuracy.covariates import subgroup_table, with_age_groups
 from analytics.analyses.accuracy import THRESHOLDS
 from analytics.analyses.cephalometry import beside_baseline
 from analytics.analysis import Analysis, Options, Parameter, part
@@ -149,8 +149,8 @@ def sources(cohort: Cohort, options: Options) -> r.Section:
                 f"{better} is more accurate than {worse}. Their mean errors differ by {abs(row['difference']):.2f} "
                 f"{unit}."
             )
-        if factors := varying(cohort):
-            tables.append(subgroup_table("sources_by_subgroup", cohort, named, factors))
+        if factors := varying(banded := with_age_groups(cohort)):
+            tables.append(subgroup_table("sources_by_subgroup", banded, named, factors))
         reach = max(*(errors.reach() for _, errors in named), *options["thresholds"])
         x = np.linspace(0, reach, 101)
         series = {name: errors.share_within(x) for name, errors in named}

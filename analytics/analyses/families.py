@@ -77,7 +77,10 @@ def _answer(basis: str, names: list[str], h2: Interval) -> str:
         raise NotEstimable("No trait varies among three families.")
     top = int(np.nanargmax(h2.estimate))
     among = f" It is the highest of {plural(len(names), 'trait')}, whose median is {np.nanmedian(h2.estimate):z.2f}."
-    return f"{basis}, the heritability of {names[top]} is {r.phrase(h2[top], '')}.{among * (len(names) > 1)}"
+    answer = f"{basis}, the heritability of {names[top]} is {r.phrase(h2[top], '')}.{among * (len(names) > 1)}"
+    return answer + " An estimate above 1 owes the excess to chance or a shared environment." * bool(
+        h2.estimate[top] > 1
+    )
 
 
 ANALYSIS = Analysis(

@@ -23,6 +23,7 @@ SCORER = Parameter(
     "An earlier run, whose networks score the scans on the same scale as before. Without one, new ones are trained.",
     offers="scorer",
     is_prominent=True,
+    blank="None: train new ones",
 )
 
 

@@ -90,9 +90,7 @@ def outliers(cohort: Cohort, options: Options) -> r.Section:
     oddness = np.maximum(far / FAR_SDS, times.max(axis=1) / SLIP_TIMES)
     rows = np.argsort(-oddness, kind="stable")[: max(N_LISTED, n_odd := int((oddness > 1).sum()))]
     labels = [cohort.scans.labels[scan] for scan in shapes.scans[rows[:n_odd]]]
-    alert = (
-        f"Check the landmarks of {in_words(labels)}. An outlier is still analysed until it is corrected or rejected."
-    )
+    alert = f"Check the landmarks of {in_words(labels)}. An outlier is analysed until it is corrected or left out."
     return o.section(
         f"Of {plural(len(shapes), 'scan')}, {n_odd or 'none'} {'lie' if n_odd > 1 else 'lies'} far from the rest.",
         None,

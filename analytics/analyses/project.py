@@ -22,6 +22,7 @@ SPACE = Parameter(
     f"An earlier run, or on the command line the {FILE} that it wrote.",
     offers="space",
     is_prominent=True,
+    blank="Choose an earlier run",
 )
 FAR_SDS = 4
 

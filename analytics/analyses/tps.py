@@ -16,8 +16,14 @@ from analytics.morphometrics.features import describe
 from analytics.morphometrics.loading import landmarks
 from analytics.morphometrics.shapes import USUAL_GROUPS, Shapes, grouped
 
-START = Parameter("start", "From", "A group or a subject. By default the controls, else the first.", is_prominent=True)
-END = Parameter("end", "To", "Another group or subject.", is_prominent=True)
+START = Parameter(
+    "start",
+    "From",
+    "A group or a subject. By default the controls, else the first.",
+    is_prominent=True,
+    blank="The controls",
+)
+END = Parameter("end", "To", "Another group or subject.", is_prominent=True, blank="Group or subject")
 ENLARGE = Parameter(
     "enlarge", "Enlarge", "How many times the grid exaggerates; 0 for enough to see.", 0.0, bounds=(0, 50)
 )

@@ -56,7 +56,9 @@ def _section(section: Section, result: Result, links: Links | None) -> str:
     parts.append(_paragraph(section.statement, "muted" if section.not_estimable else "answer"))
     parts += [_paragraph(alert, "alert alert-warning") for alert in section.alerts]
     figures = [_figure(figure, result) for figure in section.figures]
-    tables = [_table(table, links) for table in section.tables]
+    # A section with nothing else to show opens its first table.
+    is_bare = not (figures or section.attachments) and all(table.detail for table in section.tables)
+    tables = [_table(table, links, is_bare and not index) for index, table in enumerate(section.tables)]
     if links and any(each.name == EXPLORER for each in section.attachments):
         simulated = " data-simulated" * result.is_simulated
         source, scan = escape(links.file(EXPLORER)), escape(links.scan(ANY_SCAN, "").replace(ANY_SCAN, "SCAN"))
@@ -86,7 +88,7 @@ def _figure(figure: Figure, result: Result) -> str:
     )
 
 
-def _table(table: Table, links: Links | None) -> str:
+def _table(table: Table, links: Links | None, is_open: bool) -> str:
     columns = shown_columns(table)
     kinds = [' class="number"' * is_numeric(column) for column in columns]
     head = "".join(f'<th scope="col"{k}>{_heading(c)}</th>' for c, k in zip(columns, kinds, strict=True))
@@ -99,7 +101,7 @@ def _table(table: Table, links: Links | None) -> str:
     grid = f'<div class="scroll" tabindex="0"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
     download = f'<a class="download" href="{escape(links.table(table.key))}">CSV</a>' if links else ""
     return (
-        f'<details id="table-{table.key}"{" open" * (not table.detail or not links)}>'
+        f'<details id="table-{table.key}"{" open" * (is_open or not table.detail or not links)}>'
         f"<summary><h3>{escape(table.title)}</h3></summary>{download}{grid}{note}</details>"
     )
 

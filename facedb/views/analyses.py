@@ -108,7 +108,8 @@ def rendered(run_id: UUID) -> dict[str, Any]:
         file=lambda name: reverse("analysis-download", args=[run_id, name]),
         scan=lambda key, landmark: f"{reverse('scan', args=[key])}?{urlencode({'landmark': landmark})}",
     )
-    return {"body": mark_safe(result_html(result, links)), "used": result.used, "has_tables": bool(result.tables)}
+    body = mark_safe(result_html(result, links))
+    return {"body": body, "used": result.used, "has_dropped": bool(result.dropped), "has_tables": bool(result.tables)}
 
 
 @require_GET

@@ -22,16 +22,27 @@ PROMINENT = (
 SHARED = ("dataset", "centre", "kind", "track", "unit", *(parameter.name for parameter in FILTERS))
 
 
+class ListInput(forms.TextInput):
+    """The address holds each value by itself."""
+
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> str:
+        return ", ".join(data.getlist(name))
+
+
 class ParameterField(forms.Field):
     """Checked by its parameter, not against the choices on offer: those come from an earlier run, if there is one."""
 
     def __init__(self, parameter: Parameter, *, is_prominent: bool) -> None:
-        widget: forms.Widget = forms.TextInput({"size": 10})
-        if parameter.default == ():
+        widget: forms.Widget = forms.TextInput({"size": max(10, len(parameter.blank))})
+        if parameter.is_typed_list:
+            widget = ListInput()
+        elif parameter.default == ():
             widget = forms.CheckboxSelectMultiple()
         elif parameter.choices or parameter.offers:
             widget = forms.Select(choices=parameter.choices)
         super().__init__(required=False, label=parameter.label, widget=widget)
+        if parameter.blank and not parameter.offers:
+            self.widget.attrs["placeholder"] = parameter.blank
         if is_prominent:
             self.widget.attrs["title"] = parameter.help
         else:
@@ -84,6 +95,8 @@ class AnalysisForm(forms.Form):
         if analysis.takes in ("expression_sets", "grades"):  # these settle their own kind of scan, and their unit
             self.fields = {name: field for name, field in self.fields.items() if name not in ("kind", "unit")}
         later = {each.name for each in analysis.parameters if each not in (*analysis.parts[0].parameters, *FILTERS)}
+        if len(self.centres) == 1:  # there is nothing to choose
+            later.add("centre")
         own = [each.name for each in analysis.parameters if each.is_prominent]
         self.in_view = list(dict.fromkeys([*own, *(name for name in PROMINENT if name not in later)]))
         for parameter in analysis.parameters:
@@ -123,7 +136,8 @@ class AnalysisForm(forms.Form):
             if parameter.offers:
                 asked = {value: value for value in self.query.getlist(parameter.name) if value}
                 choices = asked | dict(offers.get(parameter.offers, []))
-                blank = {} if parameter.default == () else {"": "All" if parameter in FILTERS else "Default"}
+                words = parameter.blank or ("All" if parameter in FILTERS else "Default")
+                blank = {} if parameter.default == () else {"": words}
                 self.fields[parameter.name].widget.choices = list((blank | choices).items())
                 if not choices:
                     del self.fields[parameter.name]

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -173,3 +174,26 @@ def test_filters_say_what_they_dropped():
         "out on request: gn.",
     ]
     assert "of 20 subjects" in result.used
+
+
+def test_subjects_are_left_out_altogether_or_of_one_annotators_work():
+    cohort, icc = simulate(n_subjects=20, per_scan=3, repeat_share=0, models=()), analyses()["icc"]
+    names = cohort.scans.labels[:10]
+    by_hand = icc.run(cohort.select((cohort.scan >= 10) | (cohort.source != 1)))
+
+    result = icc.run(cohort, omit=", ".join(names), by="R1")
+
+    assert result.used == "50 placements on 20 scans of 20 subjects"
+    assert result.tables == by_hand.tables
+    assert result.dropped[0].startswith("10 placements by R1 on ")
+    assert icc.run(cohort, omit=names).used == "30 placements on 10 scans of 10 subjects"
+    assert "no subject 'nobody'" in icc.run(cohort, omit="nobody").sections[0].not_estimable
+
+
+def test_a_pseudonym_that_two_centres_use_is_not_guessed():
+    cohort = simulate(n_subjects=6, n_annotators=2, repeat_share=0, models=())
+    scans = replace(cohort.scans, pseudonyms=[*"112345"], labels=["1 (A)", "1 (B)", *"2345"])
+    run = partial(analyses()["icc"].run, replace(cohort, scans=scans))
+
+    assert "Write '1 (A)' or '1 (B)'" in run(omit="1").sections[0].not_estimable
+    assert run(omit="1 (B), 2").used == "8 placements on 4 scans of 4 subjects"
