@@ -29,7 +29,7 @@ TABLES = {
 FRAMES = {"raw": "Each scan's own", "head": "Head frame, as on the dashboards", "procrustes": "Procrustes"}
 WIDE_FIRST = ("wide", "long", "measurements", "asymmetry")
 FORMATS = {
-    "archive": Format("Archive with dictionary and scripts", ".zip"),
+    "archive": Format("Archive for R and Python, with a dictionary", ".zip"),
     "csv": Format("CSV", ".csv", tuple(TABLES)),
     "xlsx": Format("Excel", ".xlsx", WIDE_FIRST),
     "parquet": Format("Parquet", ".parquet", tuple(TABLES), "pyarrow"),
@@ -37,7 +37,7 @@ FORMATS = {
     "stata": Format("Stata", ".dta", WIDE_FIRST),
     "tps": Format("TPS (geomorph, MorphoJ)", ".tps"),
     "nts": Format("NTS (geomorph, MorphoJ)", ".nts"),
-    "morphologika": Format("Morphologika", ".txt"),
+    "morphologika": Format("Morphologika (geomorph, MorphoJ)", ".txt"),
     "slicer": Format("3D Slicer", ".slicer.zip"),
     "plink": Format("PLINK phenotypes and covariates", ".plink.zip", ("measurements", "asymmetry", "wide")),
 }

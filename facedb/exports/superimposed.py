@@ -32,7 +32,7 @@ class Superimposed:
         is_fitted = np.isfinite(self._motion.shift[records.scan, 0])
         self._placed = (records.is_placed & is_fitted[:, None])[shown]
         self.landmarks: BoolArray = np.any(self._placed, axis=0)
-        notes += [*(f"Without coordinates: {each}" for each in cohort.dropped), *self._motion.cautions]
+        notes += [*(f"Left out of the superimposition. {each}" for each in cohort.dropped), *self._motion.cautions]
         if n_lost := int((~is_fitted & records.is_placed.any(axis=1))[shown].sum()):
             notes.append(f"Without coordinates: {plural(n_lost, 'placement')} with too few landmarks to superimpose.")
 

@@ -131,7 +131,7 @@ def missingness(records: Records) -> Summary:
                 "; ".join(f"{in_words_of(name)}: {_share(n, len(own))}" for name, n in unknown.items() if n),
             ]
         )
-    header = ["Centre", "Device", "Scans", "Unit and scale", "Points missing", "Most often", "Unknown, of scans"]
+    header = ["Centre", "Device", "Scans", "Unit and scale", "Points missing", "Most often missing", "Details unknown"]
     return Summary(header, rows)
 
 

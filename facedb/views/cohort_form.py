@@ -37,6 +37,12 @@ class Ticks(forms.MultipleChoiceField):
         return True
 
 
+class SourceTicks(forms.ModelMultipleChoiceField):
+    def label_from_instance(self, source: Any) -> str:
+        kinds = {"model": "a model", "tool": "a tool", "consensus": "the adjudicated set"}
+        return f"{source.name}: {kinds[source.kind]}" if source.kind in kinds else source.name
+
+
 class CohortForm(forms.Form):
     def __init__(self, query: QueryDict, study: Study, user: User) -> None:
         versions = protocols_in_force(study)
@@ -51,7 +57,7 @@ class CohortForm(forms.Form):
         centres = access.data_centres(user).filter(study=study)
         self.fields["centre"] = forms.ModelMultipleChoiceField(centres, label="Centres", **ticks)
         sources = access.visible_sources(user).filter(study=study)
-        self.fields["source"] = forms.ModelMultipleChoiceField(sources, label="Points by", **ticks)
+        self.fields["source"] = SourceTicks(sources, label="Points by", **ticks)
         if "source_kind" in query:
             self.fields["source_kind"] = Ticks("Points by any", SourceKind.choices)
         for name, label in SWITCHES.items():
@@ -107,7 +113,7 @@ class CohortForm(forms.Form):
 
     @property
     def main(self) -> list[forms.BoundField]:
-        return [self[name] for name in self.fixed[1:]]
+        return [self[name] for name in self.fixed[1:] if name != "source" or len(self[name])]
 
     @property
     def categories(self) -> list[forms.BoundField]:

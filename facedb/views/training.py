@@ -52,6 +52,7 @@ class TrainingForm(forms.Form):
             self.fields["members"] = forms.ModelMultipleChoiceField(
                 known.filter(pk__in=members),
                 label="Versions to stack",
+                help_text="Tick two or more, or none to have the quick engines trained first.",
                 required=False,
                 widget=forms.CheckboxSelectMultiple,
             )
