@@ -12,6 +12,7 @@ from analytics.geometry.procrustes import mean_shape
 from facedb.models import PointStatus, Scan
 from facedb.models.annotations import unpack
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Turn
+from facedb.queries.annotate_directions import along_head, axes_of
 from facedb.queries.annotate_drafts import Placement, current_draft
 from landmarking.protocols import Protocol
 from landmarking.protocols.plausibility import onto_template
@@ -100,10 +101,9 @@ def own_results(session: AnnotationSession, own: QuerySet[Assignment]) -> dict[s
             firsts.append(first)
             others.append(mean_shape(np.stack(found["other first"])))
     if firsts:
-        offsets += list(np.subtract(firsts, others) @ onto_template(np.stack(firsts), protocol)[0].rotation)
+        offsets += list(along_head(np.subtract(firsts, others), np.stack(firsts), protocol))
 
-    is_mesh = protocol.template.shape[1] == 3
-    offset, repeat = np.stack(offsets) * (1 if is_mesh else np.array([1, -1])), np.stack(repeats)
+    offset, repeat = np.stack(offsets), np.stack(repeats)
     columns = (mean_shape(offset), np.isfinite(offset[..., 0]).sum(0), mean_shape(repeat), np.isfinite(repeat).sum(0))
     rows = [
         {"landmark": landmark.name, "label": landmark.label}
@@ -111,6 +111,4 @@ def own_results(session: AnnotationSession, own: QuerySet[Assignment]) -> dict[s
         | {"repeat_mm": float(again) if n_repeats else None, "n_repeats": int(n_repeats)}
         for landmark, bias, n_scans, again, n_repeats in zip(protocol.landmarks, *columns, strict=True)
     ]
-    is_frontal = session.protocol_version.scan_kind == "frontal_photo"
-    axes = ["left", "up", "forward"] if is_mesh else ["left" if is_frontal else "forward", "up"]
-    return {"axes": axes, "landmarks": rows}
+    return {"axes": axes_of(session.protocol_version), "landmarks": rows}

@@ -1,5 +1,7 @@
 """The annotator's pages."""
 
+import math
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -17,6 +19,7 @@ from facedb.access import sessions as access
 from facedb.models import Role, Study
 from facedb.queries import annotate_tasks as tasks
 from facedb.queries import sessions_progress
+from facedb.queries.annotate_directions import along_head, axes_of, direction
 from facedb.queries.annotate_guide import template_glb
 from facedb.queries.sessions_agreement import Practice, own_results
 from facedb.views.pages import Request, study_or_404, study_page
@@ -80,10 +83,14 @@ def feedback(request: Request, assignment_id: UUID) -> HttpResponse:
     session, scan, practice = assignment.case.session, assignment.case.scan, Practice.of(assignment)
     protocol = session.protocol_version.protocol
     measured = np.isfinite(practice.error_mm)
+    answers, axes = practice.reference.points, axes_of(session.protocol_version)
+    has_pose = np.isfinite(answers + protocol.template).all(axis=1).sum() >= 3
+    offsets = along_head(practice.own.points - answers, answers, protocol) if has_pose else answers * np.nan
     rows = [
         {"landmark": landmark, "error_mm": error_mm if is_measured else None, "has_answer": np.isfinite(answer).all()}
-        for landmark, error_mm, is_measured, answer in zip(
-            protocol.landmarks, practice.error_mm.tolist(), measured, practice.reference.points, strict=True
+        | {"direction": direction(offset, axes) if round(error_mm, 2) > 0 else ""}
+        for landmark, error_mm, is_measured, answer, offset in zip(
+            protocol.landmarks, practice.error_mm.tolist(), measured, answers, offsets, strict=True
         )
     ]
     viewer = {
@@ -115,6 +122,16 @@ def results(request: Request, session_id: UUID) -> HttpResponse:
     if not (one := own.first()):
         raise Http404
     session = one.case.session
-    return study_page(
-        request, session.study, "annotate/results.html", {"session": session, **own_results(session, own)}
-    )
+    found = own_results(session, own)
+    biased = [
+        row | {"distance_mm": math.hypot(*row["bias_mm"]), "direction": direction(row["bias_mm"], found["axes"])}
+        for row in found["landmarks"]
+        if row["n_scans"]
+    ]
+    repeated = [row for row in found["landmarks"] if row["n_repeats"]]
+    context = found | {
+        "session": session,
+        "most_biased": max(biased, key=itemgetter("distance_mm"), default=None),
+        "least_steady": max(repeated, key=itemgetter("repeat_mm"), default=None),
+    }
+    return study_page(request, session.study, "annotate/results.html", context)

@@ -38,8 +38,9 @@ export function drawWork(context, pane, tool) {
     if (radius) marks.ring(context, at, colour, radius / pane.unitsPerPixel);
     if (isFocus) marks.sight(context, at, colour);
     context.globalAlpha = 1;
-    if (isFocus) named.unshift({ at: [at[0] + 2, at[1] - 2], name, colour });
-    else if (isMain && tool.showsNames) named.push({ at, name });
+    const clear = (radius ?? 0) / pane.unitsPerPixel; // a name within a circle would hide its edge
+    if (isFocus) named.unshift({ at: [at[0] + 2, at[1] - 2 - clear], name, colour });
+    else if (isMain && tool.showsNames) named.push({ at: [at[0], at[1] - clear], name });
   }
   marks.labels(context, named);
   if (isMain) drawPending(context, pane, tool);

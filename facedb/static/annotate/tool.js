@@ -137,6 +137,8 @@ export class Tool {
       if (place) views.inspect(place, this.landmarks.get(name));
     }
     if (inspectsLast) approach();
+    // The last landmark may suit a view from which the others cannot be checked.
+    if (moved && !current && this.turnsView) views.turnTo({ view: [0, 0] });
     Object.assign(this.#last, { current, point });
     for (const pane of views.panes) pane.redrawOverlay();
     this.panel.update();

@@ -38,7 +38,9 @@ export function readPreview(buffer) {
       }
     }
     const [uv, colours] = [array(attributes.TEXCOORD_0), array(attributes.COLOR_0)];
-    return { positions, indices: array(indices), uv, colours, image: material };
+    // Some scanners paint every vertex white. Shown as colour, that would wash out the shape.
+    const varies = colours?.some((value, k) => value !== colours[k % 4]);
+    return { positions, indices: array(indices), uv, colours: varies ? colours : undefined, image: material };
   });
   const images = (tree.images ?? []).map(({ bufferView, mimeType }) => {
     const bytes = new Uint8Array(buffer, start(bufferView), tree.bufferViews[bufferView].byteLength);
