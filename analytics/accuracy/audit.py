@@ -11,9 +11,10 @@ from analytics import results as r
 from analytics.accuracy.choice import PARAMETERS, choose
 from analytics.accuracy.comparisons import kruskal_wallis, paired
 from analytics.accuracy.covariates import covariates, subject_groups
+from analytics.accuracy.errors import outer_eye_width
 from analytics.analyses.comparison import paired_table
 from analytics.analysis import Options, part
-from analytics.arrays import lengths, outer_eye_width
+from analytics.arrays import lengths
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
