@@ -4,7 +4,7 @@ from django.db.models import QuerySet
 
 from facedb.access.roles import led_studies, managed_centres
 from facedb.access.sessions import blind_scans
-from facedb.models import AuditEvent, Study, User
+from facedb.models import AuditEvent, Refiling, Study, User
 
 
 def oversees(user: User, study: Study | None) -> bool:
@@ -25,5 +25,6 @@ def visible_events(user: User, study: Study | None) -> QuerySet[AuditEvent]:
         events = events.filter(centre_id__in=[each.pk for each in managed_centres(user).filter(study=study)])
     # A subject's events would tell which of their scans is a repeat, and where its annotators differ.
     if is_blind(user, study):
-        events = events.exclude(subject_id__in=blind_scans(user).values("visit__subject"))
+        former = Refiling.objects.filter(scan__in=blind_scans(user)).values("from_subject_id")
+        events = events.exclude(subject_id__in=blind_scans(user).values("visit__subject").union(former))
     return events

@@ -2,7 +2,8 @@
 
 An action only inserts its event, so no writer waits for another. Events are sealed afterwards, in the order in which
 they are found committed. The chain needs no key: it moves with a backup, and an auditor can work it out again. Its
-newest link is also kept in the file store, where someone who rewrites or shortens the table cannot follow.
+newest link is also kept in the file store, where someone who rewrites or shortens the table cannot follow. Anyone could
+work out further links, so those past that anchor must bear the sealer's mark, and it moves over no others.
 """
 
 from collections.abc import Callable, Iterator
@@ -79,14 +80,14 @@ def _seal(events: QuerySet[AuditEvent]) -> set[UUID | None]:
         is_vouched = any(voucher == links.voucher(part) for part in (fields[: len(links.ACT)], fields))
         position = last.position + 1
         heads[study_id] = Link(position, links.digest(last.digest, position, event_id, is_vouched, fields))
-        values += [event_id, *heads[study_id], is_vouched]
+        values += [event_id, *heads[study_id], is_vouched, links.voucher([heads[study_id].digest])]
     if values:
         with connection.cursor() as cursor:
-            # The voucher goes, so that it cannot be copied to another row.
+            # The event's voucher gives way to the link's, which is of no use on another row.
+            rows = ", ".join(["(%s, %s, %s, %s, %s)"] * (len(values) // 5))
             cursor.execute(
-                "UPDATE facedb_auditevent SET position = link.column2, digest = link.column3, voucher = '', "
-                f"is_vouched = link.column4 FROM (VALUES {', '.join(['(%s, %s, %s, %s)'] * (len(values) // 4))}) link "
-                "WHERE id = link.column1",
+                "UPDATE facedb_auditevent SET position = link.column2, digest = link.column3, "
+                f"is_vouched = link.column4, voucher = link.column5 FROM (VALUES {rows}) link WHERE id = link.column1",
                 values,
             )
     return set(heads)
@@ -144,22 +145,29 @@ def in_order(rows: QuerySet[AuditEvent, Any]) -> Iterator[list[Any]]:
 
 
 def anchor_faults(study_id: UUID | None) -> Iterator[str]:
-    """Whether the chain still holds the link that the file store has. It is quick, however long the chain is."""
+    """Whether the chain still holds the file store's link, and FaceDB sealed all since. It is quick at any length."""
     try:
         with default_storage.open(_anchor_name(study_id)) as file:
             position, _, digest = file.read().decode(errors="replace").partition(":")
     except FileNotFoundError:
-        return
+        position, digest = "0", ""
     if not position.isdecimal():
         yield "The file store's copy of its fingerprint is damaged."
-    elif not sealed(study_id).filter(position=int(position), digest=digest).exists():
+    elif int(position) and not sealed(study_id).filter(position=int(position), digest=digest).exists():
         yield f"It no longer holds its entry {int(position):,}: its end was cut off, or it was rewritten."
+    else:
+        since = sealed(study_id).filter(position__gt=int(position))
+        for row in chain.from_iterable(in_order(since.values_list("position", "digest", "voucher", named=True))):
+            if row.voucher != links.voucher([row.digest]):
+                yield f"Entry {row.position:,} was not sealed by FaceDB under this installation's secret key."
+                return
 
 
 def _advance_anchor(study_id: UUID | None) -> None:
+    newest = head(study_id)  # read first, so that the check covers it
     # One that no longer fits is the evidence, and stays.
     if not any(anchor_faults(study_id)):
-        default_storage.save(_anchor_name(study_id), ContentFile(str(head(study_id)).encode()))
+        default_storage.save(_anchor_name(study_id), ContentFile(str(newest).encode()))
 
 
 def _anchor_name(study_id: UUID | None) -> str:

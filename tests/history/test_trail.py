@@ -19,6 +19,7 @@ from django.utils import timezone
 
 from facedb import audit
 from facedb.actions import subject_import
+from facedb.actions.refiling import refile
 from facedb.intake.subject_plan import SubjectChoices
 from facedb.models import AuditEvent, Erasure, Job, Subject, triggers
 from facedb.queries.history import Search
@@ -108,6 +109,20 @@ def test_each_tampering_shows_here_and_in_an_export_even_after_more_work(
             assert check_history.check(exported(client, trail.study), [noted])[1], name
             transaction.set_rollback(True)
     assert check_history.check(exported(client, trail.study), [noted])[1] == []
+
+
+def test_an_entry_that_is_added_at_the_end_with_a_correct_digest_shows_for_good(
+    trail, django_capture_on_commit_callbacks
+):
+    forged = AuditEvent.objects.create(**at(5).values().get() | {"id": None, "position": None, "verb": "study.locked"})
+    fields = links.texts([getattr(forged, name) for name in links.FIELDS])
+    digest = links.digest(at(5).get().digest, 6, forged.pk, True, fields)
+    AuditEvent.objects.filter(pk=forged.pk).update(position=6, digest=digest)
+    with django_capture_on_commit_callbacks(execute=True):
+        audit.record("view.scan", trail.scan_a, by=trail.coordinator)
+        chain.seal()
+    (fault,) = chain.verify().faults
+    assert "Entry 6 was not sealed by FaceDB" in fault
 
 
 def test_an_event_that_is_changed_before_it_is_sealed_shows(cast):
@@ -255,6 +270,9 @@ def test_a_centres_coordinator_reads_only_its_events_and_a_blind_one_none_of_the
     scan = trail.scan("P-19", sha256="0" * 64, preview_sha256="0" * 64)
     audit.record("view.scan", scan, by=trail.coordinator_a)
     session_of(trail, [scan], [also_annotator(trail, trail.coordinator)])
+    assert {row["subject"] for row in exported(client_of(trail.coordinator), trail.study)} == {"", "P-17", "P-18"}
+    # Its earlier events stay with the subject whom it leaves.
+    refile(scan, trail.scan("P-20").visit, "Wrong folder", by=trail.coordinator_a)
     assert {row["subject"] for row in exported(client_of(trail.coordinator), trail.study)} == {"", "P-17", "P-18"}
 
 
