@@ -37,8 +37,8 @@ PARTLY_OPEN = {
     "Consent": {"INSERT": "NEW.granted"},
     "Membership": {"INSERT": "TRUE"},
     "Covariate": {"INSERT": "TRUE", "UPDATE": changed("per_visit"), "DELETE": "TRUE"},  # which leaves `is_released`
-    # Staged files are still cleared away.
-    "Upload": {"INSERT": "TRUE", "UPDATE": "TRUE"},
+    # Staged files, and the table of their subjects, are still cleared away.
+    "Upload": {"INSERT": "TRUE", "UPDATE": changed("job_id")},
     "UploadFile": {"INSERT": "TRUE", "UPDATE": "TRUE"},
 }
 OPEN_SETTINGS = ("locked_at", "requires_second_factor")

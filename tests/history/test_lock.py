@@ -73,7 +73,8 @@ def test_a_command_says_that_the_study_is_locked(cast, tmp_path):
 
 def test_queued_jobs_fail_with_the_reason_and_their_staged_files_are_still_cleared(cast, run_jobs, engine):
     by, scan = cast.coordinator, ply_bytes(face(0))
-    uploads.upload_scans(cast.a, [("1.ply", ContentFile(scan))], by=by)
+    table = ContentFile(b"file,subject\n1.ply,P-1\n", name="files.csv")
+    uploads.upload_scans(cast.a, [("1.ply", ContentFile(scan))], table=table, by=by)
     abandoned = Upload.objects.create(centre=cast.a, created_at=timezone.now() - 2 * uploads.ABANDONED_AFTER)
     lock(cast)
     before = snapshot()
@@ -84,6 +85,7 @@ def test_queued_jobs_fail_with_the_reason_and_their_staged_files_are_still_clear
     Job.objects.update(finished_at=abandoned.created_at)
     uploads.clear_abandoned()
     assert not Scan.objects.exists() and not UploadFile.objects.exists() and abandoned not in Upload.objects.all()
+    assert "P-1" not in str(Upload.objects.get().options)
 
 
 @pytest.mark.skipif(connection.vendor == "sqlite", reason="SQLite has one writer.")
