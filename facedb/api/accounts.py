@@ -1,6 +1,6 @@
 """Members, a study's two-factor rule, and one's own tokens."""
 
-from typing import Any, cast
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -10,6 +10,7 @@ from django_filters import FilterSet
 from drf_spectacular.utils import extend_schema
 from rest_framework import serializers
 from rest_framework.decorators import action
+from rest_framework.exceptions import PermissionDenied
 from rest_framework.request import Request
 from rest_framework.response import Response
 
@@ -146,7 +147,9 @@ class Tokens(Resource):
 
     @extend_schema(responses={201: NewTokenSerializer})
     def create(self, request: Request) -> Response:
-        made_with = cast(ApiToken | None, request.auth)
+        """It takes another token. The first comes from the account page, which asks for the password."""
+        if not isinstance(made_with := request.auth, ApiToken):
+            raise PermissionDenied("Being signed in is not enough. Make a token on your account page.")
         secret = accounts.create_token(**self.valid(TokenSerializer), by=self.user, made_with=made_with)
         token = ApiToken.objects.get(sha256=digest(secret))
         return Response(dict(self.get_serializer(token).data) | {"token": secret}, 201)

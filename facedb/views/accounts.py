@@ -52,17 +52,18 @@ class EnrolmentForm(Confirmed, CodeForm):
     field_order = ["code"]
 
 
-class TokenForm(forms.Form):
+class TokenForm(Confirmed):
     name = forms.CharField(max_length=100, label="What it is for")
     n_days = forms.IntegerField(min_value=1, max_value=limits.MAX_TOKEN_DAYS, initial=90, label="Days until it expires")
+    field_order = ["name", "n_days"]
 
 
 @require_http_methods(["GET", "POST"])
 def account(request: Request) -> HttpResponse:
     user, secret = request.user, None
-    token_form = TokenForm(request.POST if "name" in request.POST else None)
-    if token_form.is_valid():
-        secret, token_form = accounts.create_token(**token_form.cleaned_data, by=user), TokenForm()
+    if (token_form := TokenForm(request, "token")).is_valid():
+        secret = accounts.create_token(token_form.cleaned_data["name"], token_form.cleaned_data["n_days"], by=user)
+        token_form = TokenForm(request, "next-token")  # blank, since no button has that name
     parts: dict[str, forms.BaseForm] = {}
     if user.has_usable_password():
         parts["password"] = plain(PasswordForm(request, "password", user=user))

@@ -134,6 +134,15 @@ def test_a_token_is_stored_hashed_and_works_until_it_expires_or_is_revoked(cast)
     assert (status(first), status(second)) == (401, 401)
 
 
+def test_whoever_finds_a_computer_signed_in_cannot_make_a_token(cast, client_of):
+    client, asked = client_of(cast.statistician), {"part": "token", "name": "mine", "n_days": 9}
+    assert "not your password" in client.post("/account/", asked | {"password": "a guess"}).text
+    assert client.post("/api/v1/tokens/", asked).status_code == 403
+    assert not ApiToken.objects.exists()
+    secret = client.post("/account/", asked | {"password": PASSWORD}).context["secret"]
+    assert bearer(secret).get("/api/v1/studies/").status_code == 200
+
+
 def test_a_token_made_with_another_neither_outlives_nor_survives_it(cast):
     first = bearer(accounts.create_token("first", 1, by=cast.statistician))
     made = first.post("/api/v1/tokens/", {"name": "second", "n_days": 300}).json()

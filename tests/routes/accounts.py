@@ -41,6 +41,6 @@ ROUTES = {
     ),
     "api-member-password-link": Route(post(COORDINATORS_OF_A), member),
     "api-member-reset-second-factor": Route(post(COORDINATORS_OF_A), member),
-    "api-token-list": Route(both(SIGNED_IN), data=lambda world: {"name": "scripts"}),
+    "api-token-list": Route(get(SIGNED_IN) | {"POST": frozenset()}),  # only a token may
     "api-token-detail": Route(get(LEAD) | {"DELETE": LEAD}, token),
 }
