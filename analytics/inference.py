@@ -99,10 +99,18 @@ def sd(values: FloatArray) -> FloatArray:
     return np.sqrt(ratio(np.nansum((values - mean(values)) ** 2, axis=0), np.maximum(count(values) - 1, 0)))
 
 
-def mean_test(values: FloatArray) -> TTest:
-    """Student's one-sample t-test of each column."""
+def mean_test(values: FloatArray, blocks: IntArray | None = None) -> TTest:
+    """Student's one-sample t-test of each column.
+
+    blocks: codes from 0 for rows that are not independent. The standard error is then CR2 (Bell & McCaffrey 2002).
+    """
     n = count(values)
-    return TTest(mean(values), ratio(sd(values), np.sqrt(n)), np.where(n > 1, n - 1, np.nan), n)
+    if blocks is None or groups.n_distinct(blocks) == len(values):
+        return TTest(mean(values), ratio(sd(values), np.sqrt(n)), np.where(n > 1, n - 1, np.nan), n)
+    sums, sizes = groups.sums_and_counts(values - mean(values), blocks)
+    variance = ratio(ratio(sums**2, n - sizes).sum(axis=0), n)
+    n_effective = ratio(n**2, (sizes**2).sum(axis=0))
+    return TTest(mean(values), np.sqrt(variance), np.where(n_effective > 1, np.maximum(n_effective - 1, 1), np.nan), n)
 
 
 def welch_test(first: FloatArray, second: FloatArray) -> TTest:

@@ -23,6 +23,7 @@ from analytics.population import design as d
 from analytics.population.dense import Faces, left_half, read_faces
 from analytics.population.linear import FlipTest, Model
 from analytics.population.sample import dropped_words
+from analytics.selection import unrelated
 
 FEWEST_FOR_OWN_FACE = 30
 ALONG = {"normal": "across the skin", "x": "sideways", "y": "up and down", "z": "forward and back"}
@@ -110,8 +111,9 @@ def mean_asymmetry(cohort: Cohort, options: Options) -> r.Section:
     mean_amount, rms = inference.mean(amount), np.sqrt(study.by_region(np.square(amount, out=amount)))
     del amount
     values = study.values("asymmetry", chosen, everyone)
-    test, mean, significant = _test(Model.of_mean(len(values)), values, options)
-    regional, share = inference.mean_test(study.by_region(values)), study.by_region(significant)
+    family = unrelated(cohort, chosen.scans)
+    test, mean, significant = _test(Model.of_mean(len(values), family), values, options)
+    regional, share = inference.mean_test(study.by_region(values), family), study.by_region(significant)
     meaning = {
         "normal": "Red skin is fuller than its mirror image",
         "x": f"Red skin and its twin sit towards the {left} side",
@@ -164,7 +166,7 @@ def mean_asymmetry(cohort: Cohort, options: Options) -> r.Section:
         f"{', with scaling' if options['size'] == 'removed' else ' without scaling'}. Displacements were taken "
         f"{along}, where the scan showed both sides. Mean asymmetry was tested by {options['permutations']:,} random "
         f"reflections of subjects (seed {options['seed']}). All maps control the family-wise error rate at 5% by the "
-        f"largest statistic over the vertices.{chosen.methods}",
+        f"largest statistic over the vertices.{d.kin_methods(family)}{chosen.methods}",
     )
 
 

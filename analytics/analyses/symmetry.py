@@ -16,6 +16,7 @@ from analytics.geometry.procrustes import centroid_size
 from analytics.population import design as d
 from analytics.population.sample import pool
 from analytics.population.scores import scores
+from analytics.selection import unrelated
 
 NORM = Parameter(
     "norm",
@@ -38,10 +39,13 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
     asymmetry = np.where(np.abs(anova.asymmetric) < 1e-10, 0, anova.asymmetric) * centroid_size(sample.points).mean()
     individual, shown = sample.scan, sample.shown
     subjects = groups.means(asymmetry, individual)
-    p = anova.permutation_p(n_permutations=options["permutations"], seed=options["seed"], rater=sample.source)
+    family = unrelated(cohort, chosen.scans)
+    p = anova.permutation_p(
+        n_permutations=options["permutations"], seed=options["seed"], rater=sample.source, family=family
+    )
     p_side = p[1]
 
-    directional = inference.mean_test(np.where(sample.can_be_asymmetric, subjects[:, shown], np.nan))
+    directional = inference.mean_test(np.where(sample.can_be_asymmetric, subjects[:, shown], np.nan), family)
     corrected = inference.bonferroni(directional.p)
     shift = subjects.mean(axis=0)
     sizes = np.linalg.norm(shift, axis=1)
@@ -118,7 +122,7 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
         f"Each test used {options['permutations']:,} permutations (seed {options['seed']}): reflections of subjects "
         "for directional asymmetry"
         f"{', and exchanges of replicates between subjects for fluctuating asymmetry' * has_error}. "
-        f"Displacements are given at the mean centroid size.{chosen.methods}",
+        f"Displacements are given at the mean centroid size.{d.kin_methods(family)}{chosen.methods}",
     )
 
 

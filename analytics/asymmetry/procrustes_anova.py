@@ -37,14 +37,17 @@ class SymmetryAnova:
     def ms(self) -> FloatArray:
         return groups.ratio(self.ss, np.where(self.df > 0, self.df, np.nan))
 
-    def permutation_p(self, *, n_permutations: int, seed: int, rater: IntArray | None = None) -> FloatArray:
+    def permutation_p(
+        self, *, n_permutations: int, seed: int, rater: IntArray | None = None, family: IntArray | None = None
+    ) -> FloatArray:
         """Return a p-value for each effect. Unlike Goodall's F, these let landmarks vary unequally and together.
 
         rater: who placed each configuration. Their own lean then does not pass for fluctuating asymmetry, or hide it.
+        family: codes from 0 for the individuals. Relatives are reflected together.
         """
         asymmetric = np.where(np.abs(self.asymmetric) < 1e-10, 0, self.asymmetric)
         own = [groups.means(part, self.individual) for part in (self.symmetric, asymmetric)]
-        mean = Model.of_mean(len(own[0]))
+        mean = Model.of_mean(len(own[0]), family)
         side = mean.test(own[1], n_flips=n_permutations, seed=seed).p
         # Individuals: each adds to the two mean squares, and the null is that neither of its shares tends to be larger.
         symmetric_share, asymmetric_share = (

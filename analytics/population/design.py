@@ -110,6 +110,12 @@ class Design:
         )
 
 
+def kin_methods(family: IntArray) -> str:
+    """For the mean of a population, given each subject's family."""
+    words = " Relatives were taken together in the permutations, and in cluster-robust (CR2) intervals."
+    return words * (groups.n_distinct(family) < len(family))
+
+
 def at_rest(cohort: Cohort, scans: IntArray) -> Chosen:
     """A smile is not comparable with a face at rest. It is used only where nobody is at rest."""
     expression = cohort.scans.factors.get("expression")

@@ -65,8 +65,8 @@ class Model:
         self.weights: FloatArray = self._terms @ self._to_terms.T  # of each row in each term's estimate
 
     @classmethod
-    def of_mean(cls, n_subjects: int) -> "Model":
-        return cls(np.ones((n_subjects, 1)), np.zeros((n_subjects, 0)))
+    def of_mean(cls, n_subjects: int, blocks: IntArray | None = None) -> "Model":
+        return cls(np.ones((n_subjects, 1)), np.zeros((n_subjects, 0)), blocks=blocks)
 
     @property
     def n_effective(self) -> FloatArray:

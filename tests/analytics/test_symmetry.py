@@ -1,4 +1,5 @@
 from dataclasses import replace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -34,6 +35,21 @@ def test_a_deviated_nose_is_found_on_its_side_and_on_the_other_in_a_mirror():
     assert 2.2 < landmark(result, "prn")["directional_x"] < 3.2
     assert landmark(reversed_result, "prn")["directional_x"] == pytest.approx(-landmark(result, "prn")["directional_x"])
     assert "has directional asymmetry" in result.sections[0].answer and "largest at prn" in result.sections[0].answer
+
+
+def test_a_perfect_twin_of_everyone_adds_no_certainty():
+    alone = simulate(n_subjects=12, n_annotators=1, per_scan=1, repeat_share=0, models=())
+    twins = simulate(n_subjects=24, n_annotators=1, per_scan=1, repeat_share=0, models=())
+    family = {"family": (np.arange(24) // 2).astype(str)}
+    points = alone.points[np.argsort(alone.scan)][twins.scan // 2]
+    twins = replace(twins, points=points, scans=replace(twins.scans, factors=twins.scans.factors | family))
+
+    once, twice = symmetry.run(alone), symmetry.run(twins)
+
+    assert landmark(twice, "ch_l") == pytest.approx(landmark(once, "ch_l") | {"n_subjects": 24, "fluctuating": ANY})
+    p_once, p_twice = (each.tables["procrustes_anova"].rows[1]["p_permutation"] for each in (once, twice))
+    assert p_twice == pytest.approx(p_once, abs=0.07)
+    assert "Relatives were taken together" in twice.sections[0].methods
 
 
 def test_an_annotators_own_reading_does_not_pass_for_fluctuating_asymmetry():
