@@ -5,19 +5,20 @@ import hashlib
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from facedb.access.datasets import face_centres
-from facedb.access.records import consenting, usable_annotations
+from facedb.access.records import consenting, consents, usable_annotations
 from facedb.access.roles import managed_centres, studies_where, within_reach
 from facedb.access.sessions import blind_scans
-from facedb.models import Consent, DenseFit, Erasure, Purpose, Role, Study, Subject, User
+from facedb.access.withdrawals import left_in_finished_work
+from facedb.models import Consent, DenseFit, Erasure, Purpose, Refiling, Role, Study, Subject, User
 from facedb.models.analyses import AnalysisRun
 
 
 def clearance(user: User, study: Study) -> str:
     """A digest of what a result must have left out for this user to see it now.
 
-    That is the scans that they have still to annotate blind, every subject who withdrew or was erased, and the
-    covariates that a coordinator has withheld. A result lists its worst scans by name, so one from before a withdrawal
-    is not merely stale: it is never shown again.
+    That is the scans that they have still to annotate blind, every subject who withdrew or was erased, the scans that
+    were refiled to someone without consent, and the covariates that a coordinator has withheld. A result lists its
+    worst scans by name, so one from before a withdrawal is not merely stale: it is never shown again.
     """
     blind = blind_scans(user).filter(visit__subject__centre__study=study).order_by("pk").values_list("pk", flat=True)
     # As a join, this would visit every subject of the study to find the few withdrawals.
@@ -26,7 +27,14 @@ def clearance(user: User, study: Study) -> str:
     erasures = Erasure.objects.filter(centre__study=study)
     # Those that are withheld by default have been in no result.
     withheld = sorted(study.covariates.filter(is_released=False).values_list("name", flat=True))
-    left_out = f"{withdrawals.count()} {erasures.count()} {[pk.hex for pk in blind]} {withheld}"
+    n_withdrawals = withdrawals.count()
+    left_out = f"{n_withdrawals} {erasures.count()} {[pk.hex for pk in blind]} {withheld}"
+    # A dataset's results may hold those whom the policy leaves in it, until the policy changes.
+    if n_withdrawals and (n_kept := left_in_finished_work(Purpose.ANALYSIS).filter(centre__study=study).count()):
+        left_out += f" {n_kept}"
+    refiled = Refiling.objects.filter(scan__visit__subject__centre__study=study)
+    strays = refiled.filter(~consents("scan__visit__subject", Purpose.ANALYSIS)).order_by("pk")
+    left_out += "".join(f" {pk.hex}" for pk in strays.values_list("pk", flat=True))
     return hashlib.sha256(left_out.encode()).hexdigest()
 
 
@@ -46,7 +54,9 @@ def face_file_obstacle(user: User, run: AnalysisRun) -> str:
     if run.centres.exclude(pk__in=face_centres(user)).exists():
         return "A face could be rebuilt from this file, so it needs a permission of its own. A coordinator can give it."
     if run.dataset:
-        subjects = Subject.objects.filter(pk__in=run.dataset.scans.values("subject"))
+        # A scan that was refiled is the face of its subject today.
+        scans = run.dataset.scans
+        subjects = Subject.objects.filter(pk__in=scans.values("subject").union(scans.values("scan__visit__subject")))
     else:
         fitted = Exists(DenseFit.objects.filter(scan__visit__subject=OuterRef("pk")))
         subjects = consenting(Purpose.ANALYSIS).filter(fitted, centre__in=run.centres.all())

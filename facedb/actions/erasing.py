@@ -10,6 +10,7 @@ from django.utils import timezone
 from facedb import audit
 from facedb.actions import erasing_text
 from facedb.actions.uploads import clear_staging
+from facedb.intake.erased import mark_of
 from facedb.intake.naming import stem
 from facedb.jobs import queue
 from facedb.models import Annotation, Dataset, Erasure, Job, JobState, NormSet, Subject, UploadOutcome, User, Visit
@@ -133,6 +134,8 @@ def carry_out(held: Holdings, *, by: User | None, **tombstone: object) -> Erasur
     list(Visit.objects.filter(subject=held.subject_id).select_for_update())
     list(held.scans.select_for_update())
     scan_ids = sorted({str(pk) for pk in (*held.scan_ids, *held.other_scans)})
+    if held.subject:
+        tombstone.setdefault("pseudonym_mark", mark_of(held.centre.pk, held.subject.pseudonym))
     erasure = Erasure.objects.create(
         centre=held.centre, subject_id=held.subject_id, scan_ids=scan_ids, created_by=by, **tombstone
     )

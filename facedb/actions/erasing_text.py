@@ -97,11 +97,7 @@ def rename_refiled(held: Holdings) -> None:
     """A scan that was taken for this subject's may still be named after them."""
     names, left = word_pattern(held.names), held.refiled_away
     for scan in left:
-        old = scan.main_name
-        scan.file_name, scan.label = (names.sub(_stand_in(held), each)[-500:] for each in (scan.file_name, scan.label))
-        scan.save(update_fields=["file_name", "label"])
-        # Its materials and textures keep their names, which stand in the original's own bytes.
-        scan.files.filter(name=old).update(name=scan.main_name)
+        scan.rename(*(names.sub(_stand_in(held), each)[-500:] for each in (scan.file_name, scan.label)))
     _redact(held, UploadOutcome.objects.filter(scan__in=left), "name", names)
 
 

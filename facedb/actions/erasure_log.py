@@ -1,4 +1,4 @@
-"""The log of erasures, kept outside the database to outlive a restore. Each is a line of JSON: ids and a time."""
+"""The log of erasures, kept outside the database to outlive a restore. Each is a line of JSON that names nobody."""
 
 import json
 import os
@@ -24,6 +24,7 @@ class Entry:
     centre: UUID
     scans: list[UUID]
     erased_at: datetime
+    mark: str
 
     def line(self) -> bytes:
         fields = vars(self) | {"erased_at": self.erased_at.astimezone(UTC).isoformat()}
@@ -36,7 +37,10 @@ def path() -> Path:
 
 def lines_of(erasures: Iterable[Erasure]) -> list[bytes]:
     in_order = sorted(erasures, key=lambda each: each.created_at)
-    return [Entry(each.subject_id, each.centre_id, each.scan_ids, each.created_at).line() for each in in_order]
+    return [
+        Entry(each.subject_id, each.centre_id, each.scan_ids, each.created_at, each.pseudonym_mark).line()
+        for each in in_order
+    ]
 
 
 def keep(more: Iterable[bytes] = ()) -> None:
@@ -64,7 +68,8 @@ def read(data: bytes) -> list[Entry]:
             if line.strip():
                 given = json.loads(line)
                 ids = UUID(given["subject"]), UUID(given["centre"]), [UUID(each) for each in given["scans"]]
-                entries.append(Entry(*ids, datetime.fromisoformat(given["erased_at"]).astimezone(UTC)))
+                erased_at = datetime.fromisoformat(given["erased_at"]).astimezone(UTC)
+                entries.append(Entry(*ids, erased_at, bytes.fromhex(given.get("mark", ""))[:32].hex()))
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise Refused(f"Line {number} is not from a log of erasures, so none of it was applied.") from error
     return entries
@@ -81,7 +86,7 @@ def apply(data: bytes) -> int:
         centre = centre or Centre.objects.filter(subjects__visits__scans__in=entry.scans).first()
         if centre and entry.subject not in known:
             held = Holdings(centre, entry.subject, entry.scans)
-            erasing.carry_out(held, by=None, created_at=entry.erased_at)
+            erasing.carry_out(held, by=None, created_at=entry.erased_at, pseudonym_mark=entry.mark)
             known.add(entry.subject)
             n_held += bool(held.subject or held.scan_ids)
     transaction.on_commit(sweep.tidy)

@@ -11,6 +11,7 @@ from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
 from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
 from facedb.intake.details import fill_in
+from facedb.intake.erased import Erased
 from facedb.intake.naming import Filing, label_by_date, only_visit
 from facedb.intake.reading import ReadScan
 from facedb.models import (
@@ -91,7 +92,9 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
 
 def _visit(upload: Upload, filing: Filing, by: User) -> Visit:
     key = {"centre": upload.centre, "pseudonym": filing.subject}
-    subject = Subject.objects.filter(**key).first() or Subject(**key, created_by=by)
+    if (subject := Subject.objects.filter(**key).first()) is None:
+        Erased(upload.centre).refuse(filing.subject)
+        subject = Subject(**key, created_by=by)
     _update(subject, filing, by)
     grant_where_unrecorded([subject], upload.options["consent"], by=by)
     visit = subject.visits.filter(label=filing.visit).first() or Visit(

@@ -1,5 +1,7 @@
 """Move a scan that was filed under the wrong subject or visit."""
 
+from pathlib import PurePosixPath
+
 from django.db import transaction
 from django.db.models import Q
 
@@ -47,6 +49,9 @@ def refile(scan: Scan, visit: Visit, reason: str, *, by: User) -> Scan:
     if centre != former.subject.centre:
         # The old centre's upload would show whose the scan is now.
         UploadOutcome.objects.filter(scan__in=moved).delete()
+        # And its name would show the new centre whose it was taken for.
+        name = f"scan-{scan.pk.hex[:8]}"
+        scan.rename(scan.file_name and name + PurePosixPath(scan.file_name).suffix, scan.label and name)
         sessions.leave_centre(moved, centre)
         if scan.quality == Quality.UNCHECKED:
             queue_at([centre], by=by, kind=scan.kind)

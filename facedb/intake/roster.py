@@ -14,6 +14,7 @@ from django.utils import timezone
 from facedb import access
 from facedb.errors import Refused
 from facedb.intake.details import FIELDS, news
+from facedb.intake.erased import Erased, plain
 from facedb.intake.naming import label_by_date
 from facedb.intake.visit_labels import date_named
 from facedb.models import AuditEvent, Centre, Scan, Subject, User, Visit
@@ -72,6 +73,7 @@ class Roster:
         self._named = {"": default_centre}
         self._subjects: dict[Centre, dict[str, SubjectRow]] = {}
         self._spellings: dict[Centre, dict[str, str]] = {}
+        self._erased: dict[Centre, Erased] = {}
         self.stored_scans: dict[Centre, list[ScanRow]] = defaultdict(list)  # those with files
 
     def centre(self, name: str) -> Centre:
@@ -94,7 +96,8 @@ class Roster:
             given = {name: value for name, value in zip(SUBJECT_FIELDS, values, strict=True) if value}
             subjects[pk.hex] = SubjectRow(centre, pseudonym, pk.hex, covariates | given)
         self._subjects[centre] = {subject.pseudonym: subject for subject in subjects.values()}
-        self._spellings[centre] = {_plain(pseudonym): pseudonym for pseudonym in self._subjects[centre]}
+        self._spellings[centre] = {plain(pseudonym): pseudonym for pseudonym in self._subjects[centre]}
+        self._erased[centre] = Erased(centre)
         at_centre = Visit.objects.filter(subject__centre=centre)
         columns = ("pk", "subject", "label", "date", "age_years", "covariates")
         # The queries do not see one moment, so a row may have a parent that came after the query for those.
@@ -122,11 +125,12 @@ class Roster:
         subjects = self._subjects[centre]
         if pseudonym not in subjects:
             _check_text("subject", pseudonym, 100)
-            if known := self._spellings[centre].get(_plain(pseudonym)):
+            if known := self._spellings[centre].get(plain(pseudonym)):
                 raise Refused(
                     f"There is no subject {pseudonym}, but there is {known}. Spell it the same, or, if this is "
                     "someone else, add them under Subjects first."
                 )
+            self._erased[centre].refuse(pseudonym)
             subjects[pseudonym] = SubjectRow(centre, pseudonym)
             self.new_subjects.append(subjects[pseudonym])
         return subjects[pseudonym]
@@ -166,11 +170,6 @@ class Roster:
         if found and row.id:
             self.changed[row] = None
         return n_replaced
-
-
-def _plain(pseudonym: str) -> str:
-    """What is left after a spreadsheet has dropped the zeros of 007, or someone has typed it in another case."""
-    return pseudonym.casefold().lstrip("0")
 
 
 def _spoken(label: str) -> str:

@@ -19,6 +19,8 @@ class Erasure(Entity):
     subject_id = models.UUIDField(unique=True)
     # A backup may have one of them under another subject, from before it was refiled.
     scan_ids = models.JSONField(default=list)
+    # See facedb.intake.erased.
+    pseudonym_mark = models.CharField(max_length=64, blank=True)
     # What used the subject.
     datasets = models.ManyToManyField("Dataset", related_name="+")
     model_versions = models.ManyToManyField("ModelVersion", related_name="+")

@@ -1,3 +1,4 @@
+from dataclasses import replace
 from uuid import UUID
 
 from django.db import models
@@ -39,11 +40,19 @@ class Quality(models.TextChoices):
     REJECTED = "rejected", "Rejected"
 
 
+def _unless_moved(scan: str, guard: Guard) -> Guard:
+    """A file's name may be a subject's, so a refiling may change it, as may an erasure."""
+    when = f"{guard.when} AND NOT EXISTS (SELECT 1 FROM facedb_refiling WHERE scan_id = OLD.{scan})"
+    return unless_erasing(replace(guard, when=when))
+
+
 class Scan(Entity):
     guards = (
         fixed("kind"),
         Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('sha256')}", "the original cannot change"),
-        unless_erasing(Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('file_name')}", "the original cannot change")),
+        _unless_moved(
+            "id", Guard("UPDATE", f"OLD.sha256 <> '' AND {changed('file_name')}", "the original cannot change")
+        ),
         ONLY_ERASED,
     )
 
@@ -86,6 +95,12 @@ class Scan(Entity):
     def main_name(self) -> str:
         return self.file_name.rpartition("/")[2]
 
+    def rename(self, file_name: str, label: str) -> None:
+        """Its materials and textures keep their names, which stand in the original's own bytes."""
+        old, self.file_name, self.label = self.main_name, file_name, label
+        self.save(update_fields=["file_name", "label"])
+        self.files.filter(name=old).update(name=self.main_name)
+
     @property
     def n_dimensions(self) -> int:
         return 3 if self.kind == ScanKind.MESH else 2
@@ -94,7 +109,7 @@ class Scan(Entity):
 class ScanFile(Entity):
     """An original, byte for byte, named by its path from the folder of the scan's main file."""
 
-    guards = (unless_erasing(NEVER_UPDATED), ONLY_ERASED)
+    guards = (fixed("scan_id", "sha256", "n_bytes"), _unless_moved("scan_id", NEVER_UPDATED), ONLY_ERASED)
 
     scan = models.ForeignKey(Scan, models.CASCADE, related_name="files")
     name = models.CharField(max_length=500)

@@ -24,7 +24,9 @@ class RefilingForm(forms.Form):
     subject = forms.CharField(max_length=100, help_text="The pseudonym of a subject who is on record.")
     visit = forms.CharField(max_length=50)
     is_new = forms.BooleanField(required=False, label="Add this visit, if the subject has none of that name")
-    reason = forms.CharField(max_length=refiling.MAX_REASON, help_text="It is kept in the study's history.")
+    reason = forms.CharField(
+        max_length=refiling.MAX_REASON, help_text="It goes into the history of the centre that gets the scan."
+    )
 
     def __init__(self, data: Any, scan: Scan, user: User) -> None:
         subject = scan.visit.subject

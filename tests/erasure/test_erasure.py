@@ -6,6 +6,7 @@ from uuid import UUID
 import pytest
 from django.apps import apps
 from django.core.exceptions import PermissionDenied
+from django.core.files.base import ContentFile
 from django.core.management import CommandError, call_command
 from django.db import connection, transaction
 from django.urls import reverse
@@ -13,10 +14,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from facedb.access.datasets import lapse
-from facedb.actions import erasing, erasure_log, exports, lock, refiling, sweep
+from facedb.actions import erasing, erasure_log, exports, lock, refiling, subject_import, sweep, uploads
 from facedb.actions.datasets import freeze_successor
+from facedb.actions.subjects import save_subject
 from facedb.actions.withdrawals import erase
 from facedb.errors import Refused
+from facedb.intake.subject_plan import SubjectChoices
 from facedb.jobs.queue import enqueue
 from facedb.jobs.runner import Superseded, claim
 from facedb.models import Erasure, Scan, Subject
@@ -27,8 +30,10 @@ from facedb.queries.uses import uses_before, uses_of
 from facedb.store import files
 from facedb.store.columns import named_files
 from facedb.trail import chain
+from landmarking.formats.ply import ply_bytes
 from tests.erasure.test_registry import OWN
 from tests.erasure.world import PSEUDONYM, in_files, in_raw_database, in_tables, traces
+from tests.faces import face
 from tests.lifecycle import studies
 
 
@@ -110,6 +115,32 @@ def test_it_takes_the_pseudonym_and_a_coordinator_of_the_centre_and_works_in_a_l
 
     assert first.url == second.url == reverse("erasure", args=[Erasure.objects.get().pk])
     assert not Subject.objects.exists()
+
+
+def test_the_old_table_and_the_old_files_do_not_bring_the_subject_back_until_they_are_added_by_hand(
+    cast, run_jobs, engine
+):
+    by = cast.coordinator
+    with transaction.atomic():
+        erase(cast.subject("007"), "007", by=by)
+        erasure_log.keep()
+        transaction.set_rollback(True)  # a restore, from before they were enrolled
+    erasure_log.apply(erasure_log.path().read_bytes())
+
+    def check_table(centre):
+        table = ContentFile(b"subject,consent_analysis\n8,yes\n7,yes\n", name="t.csv")
+        subject_import.plan_file(centre, table, None, SubjectChoices(), by=by).check()
+
+    with pytest.raises(Refused, match=r"3.*This subject was erased"):
+        check_table(cast.a)
+    check_table(cast.b)
+    upload = uploads.upload_scans(cast.a, [("007.ply", ContentFile(ply_bytes(face(0))))], by=by)
+    run_jobs()
+    assert "was erased" in upload.outcomes.get().message
+    assert not Subject.objects.exists()
+
+    save_subject(Subject(centre=cast.a), pseudonym="7", by=by)
+    check_table(cast.a)
 
 
 def test_the_command_previews_unless_it_is_given_the_pseudonym_again(cast, capsys, monkeypatch):

@@ -3,12 +3,16 @@ import io
 
 import pytest
 from django.core.exceptions import PermissionDenied
+from django.db import IntegrityError, transaction
 from django.urls import reverse
 
+from analytics.analyses import analyses
 from facedb import access
+from facedb.access.analyses import face_file_obstacle, visible_runs
 from facedb.access.datasets import lapse
 from facedb.access.grades import current_ratings
 from facedb.actions import transfers
+from facedb.actions.analyses import request_run
 from facedb.actions.grades import submit_grades
 from facedb.actions.refiling import refile
 from facedb.actions.scans import set_scale
@@ -16,9 +20,10 @@ from facedb.actions.withdrawals import erase
 from facedb.downloads.cephalometry import cephalometry_file
 from facedb.errors import Refused
 from facedb.models import Annotation, AuditEvent, Scan, Still, Visit
-from facedb.queries.analyses import data_version
+from facedb.queries.analyses import data_version, on_dataset
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.outdated import why_outdated
+from facedb.queries.scans import stored_mesh
 from facedb.queries.transfers import Pairing
 from tests.cephalometry.pairs import stored_pair
 from tests.datasets.studies import exported
@@ -74,6 +79,29 @@ def test_a_dataset_and_model_close_if_the_true_subject_has_not_consented_and_ope
     assert withdrawal_notice(model)
     refile(scan, home, "It was right after all", by=by)
     assert lapse(dataset) == withdrawal_notice(model) == why_outdated(dataset, by) == why_outdated(model, by) == ""
+
+
+def test_results_follow_the_consent_of_the_true_subject(cast):
+    by, (scan,) = cast.coordinator, studies.enrol(cast, [1])
+    cast.release_face(scan.visit.subject)
+    run = request_run(on_dataset(studies.frozen(cast), analyses()["reliability"], "", {}), by=by)
+    assert not face_file_obstacle(by, run)
+    refile(scan, visit_of(cast, "Does not share"), "Wrong folder", by=by)
+    assert "consent to sharing" in face_file_obstacle(by, run)
+    assert run in visible_runs(by)
+    refile(scan, visit_of(cast, "Never asked", consent=()), "Wrong folder", by=by)
+    assert run not in visible_runs(by)
+
+
+def test_another_centre_does_not_learn_whose_the_scan_was_taken_for(cast, client_of):
+    scan = cast.scan("Zq-4711", mesh=work.TRIANGLE, file_name="Zq-4711/scan.ply", label="Zq-4711 at rest")
+    with pytest.raises(IntegrityError), transaction.atomic():
+        scan.rename("other.ply", "")
+    refile(scan, visit_of(cast, "P", cast.b), "Wrong centre", by=cast.coordinator)
+    for route in ("scan", "api-scan-detail"):
+        shown = client_of(cast.coordinator_b).get(reverse(route, args=[scan.pk])).text
+        assert f"scan-{scan.pk.hex[:8]}.ply" in shown and "Zq-4711" not in shown
+    assert len(stored_mesh(Scan.objects.get(pk=scan.pk)).vertices) == 3
 
 
 def test_what_cannot_be_refiled(cast):

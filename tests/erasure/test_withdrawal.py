@@ -1,11 +1,15 @@
 import pytest
 from django.urls import reverse
 
+from analytics.analyses import analyses
 from facedb import access
+from facedb.access.analyses import visible_runs
 from facedb.access.datasets import lapse
+from facedb.actions.analyses import request_run
 from facedb.actions.datasets import freeze_successor
 from facedb.actions.withdrawals import erase, set_policy
 from facedb.models import Subject
+from facedb.queries.analyses import on_dataset
 from facedb.queries.lineage import withdrawal_notice
 from tests.datasets.studies import exported, withdraw
 from tests.lifecycle import studies
@@ -50,6 +54,16 @@ def test_under_keep_finished_work_stands_byte_for_byte_and_nothing_new_has_the_s
     assert closed(study) == (True, True)
     erase(Subject.objects.get(pseudonym="S1"), "S1", by=by)
     assert freeze_successor(study.dataset, by=by).n_subjects == 4
+
+
+def test_a_result_that_holds_a_kept_subject_goes_when_the_policy_closes_its_dataset(study):
+    by = study.coordinator
+    set_policy(study.study, "keep", by=by)
+    withdraw(study.leaver)
+    run = request_run(on_dataset(study.dataset, analyses()["reliability"], "", {}), by=by)
+    assert run in visible_runs(by)
+    set_policy(study.study, "close", by=by)
+    assert run not in visible_runs(by)
 
 
 def test_under_erase_a_withdrawal_leads_to_the_confirmation_and_erases_nothing_by_itself(cast, client_of):
