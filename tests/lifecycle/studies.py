@@ -1,6 +1,7 @@
 """Annotated images whose truth is planted, and a stand-in engine whose error on them can be worked out by hand."""
 
 import io
+import operator
 from contextlib import contextmanager
 
 import numpy as np
@@ -74,6 +75,8 @@ def mean_engine():
     info = EngineInfo("mean", "Mean shape", "", IMAGE_KINDS, f"{__name__}:MeanShape", (), True, ("mean",), False, 5)
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(ENGINES, "mean", info)
+        for module in ("actions.model_versions", "jobs.model_import"):  # a helper would not know this engine
+            patch.setattr(f"facedb.{module}.isolated", operator.call)
         patch.setattr(MeanShape, "lessons", [])
         patch.setattr("facedb.jobs.training.REPORT_SECONDS", 0)
         yield MeanShape
