@@ -17,12 +17,13 @@ from rest_framework.response import Response
 
 from analytics.analyses import analyses
 from analytics.errors import BadParameter
-from facedb import access, analyses_downloads
+from facedb import access
 from facedb.access.analyses import visible_runs
 from facedb.access.datasets import visible_datasets
 from facedb.actions.analyses import request_run
 from facedb.api.outdated import Outdated
 from facedb.api.resources import Resource, file_of, id_filter
+from facedb.downloads.analyses import run_file
 from facedb.models import Role, ScanKind, Study, Track, User
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.analyses import Question, data_version, default_kind, is_stale, on_dataset
@@ -149,7 +150,7 @@ class AnalysisRunViewSet(Resource):
     @action(detail=True, url_path=r"files/(?P<name>[\w.]+)")
     def file(self, request: Request, pk: str, name: str) -> HttpResponse:
         """The printable report, all the tables as xlsx, or one table as CSV."""
-        return analyses_downloads.download(pk, name, by=self.user)
+        return run_file(pk, name, by=self.user)
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     @action(detail=True)

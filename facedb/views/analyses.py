@@ -17,9 +17,9 @@ from django_htmx.http import HttpResponseClientRefresh
 from analytics.analyses import analyses
 from analytics.attachments import LEARNED
 from analytics.reports.html import Links, result_html
-from facedb import analyses_downloads
 from facedb.access.datasets import obstacle
 from facedb.actions.analyses import request_run
+from facedb.downloads.analyses import run_file
 from facedb.errors import Refused
 from facedb.models import Role, Study
 from facedb.models.analyses import AnalysisRun
@@ -114,4 +114,4 @@ def rendered(run_id: UUID) -> dict[str, Any]:
 
 @require_GET
 def download(request: Request, run_id: UUID, name: str) -> HttpResponse:
-    return analyses_downloads.download(run_id, name, by=request.user)
+    return run_file(run_id, name, by=request.user)

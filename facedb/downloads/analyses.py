@@ -1,4 +1,4 @@
-"""A run's report and tables as HTTP responses, for pages and API alike. Each checks access, and is audited."""
+"""A run's report and tables. Each checks access."""
 
 from typing import Any
 
@@ -6,20 +6,18 @@ from django.core.exceptions import PermissionDenied
 from django.http import Http404, HttpResponse
 from django.shortcuts import get_object_or_404
 from django.utils import timezone
-from django.utils.http import content_disposition_header
 
 from analytics.cohort import in_words
 from analytics.reports.html import EXPLORER
 from facedb import audit
 from facedb.access.analyses import face_file_obstacle, may_see_faces, visible_runs
+from facedb.downloads.responses import BYTES, CSV, XLSX, file_response
 from facedb.exports.results import attachment_file, report_html, table_csv, workbook
 from facedb.models import User
 from facedb.models.analyses import AnalysisRun
 
-XLSX = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
 
-
-def download(run_id: Any, name: str, *, by: User) -> HttpResponse:
+def run_file(run_id: Any, name: str, *, by: User) -> HttpResponse:
     """name: report.html, tables.xlsx, a table's key and .csv, or an attachment's name."""
     run: AnalysisRun = get_object_or_404(visible_runs(by), pk=run_id)
     if (result := run.result) is None:
@@ -33,14 +31,13 @@ def download(run_id: Any, name: str, *, by: User) -> HttpResponse:
     elif name == "tables.xlsx":
         content, kind = workbook(result), XLSX
     elif name.endswith(".csv") and (table := result.tables.get(name.removesuffix(".csv"))):
-        content, kind = table_csv(table, **result.marks), "text/csv; charset=utf-8"
+        content, kind = table_csv(table, **result.marks), CSV
     elif attachment := result.attachment(name, with_faces=name != EXPLORER or may_see_faces(by, run)):
         if attachment.shows_faces and name != EXPLORER and (reason := face_file_obstacle(by, run)):
             raise PermissionDenied(reason)
         content = attachment_file(attachment, **result.marks)
-        kind = "application/json" if name.endswith(".json") else "application/octet-stream"
+        kind = "application/json" if name.endswith(".json") else BYTES
     else:
         raise Http404
     audit.record("download.analysis", run, by=by, reason=name)
-    disposition = content_disposition_header(True, f"{'simulated-' * result.is_simulated}{run.analysis}-{name}")
-    return HttpResponse(content, content_type=kind, headers={"Content-Disposition": disposition})
+    return file_response(f"{run.analysis}-{name}", content, kind, is_simulated=result.is_simulated)
