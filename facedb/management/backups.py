@@ -19,7 +19,7 @@ class BackupCommand(PlainCommand):
     def execute(self, *args: Any, **options: Any) -> str | None:
         try:
             return super().execute(*args, **options)
-        except (Refused, OSError, OperationalError) as error:
+        except (OSError, OperationalError) as error:
             raise CommandError(str(error)) from error
 
     def passphrase(self, *, twice: bool = False) -> str:

@@ -1,6 +1,9 @@
 from typing import Any
 
-from django.core.management import BaseCommand
+from django.core.exceptions import PermissionDenied
+from django.core.management import BaseCommand, CommandError
+
+from facedb.errors import Refused
 
 
 class PlainCommand(BaseCommand):
@@ -13,3 +16,9 @@ class PlainCommand(BaseCommand):
 
     def create_parser(self, prog_name: str, subcommand: str, **kwargs: Any) -> Any:
         return super().create_parser(prog_name, subcommand.replace("_", "-"), **kwargs)
+
+    def execute(self, *args: Any, **options: Any) -> str | None:
+        try:
+            return super().execute(*args, **options)
+        except (Refused, PermissionDenied) as refusal:
+            raise CommandError(str(refusal)) from refusal

@@ -11,7 +11,6 @@ from django.conf import settings
 from django.core.management import CommandError
 
 from facedb import limits, machines, schema
-from facedb.errors import Refused
 
 
 def add_address(parser: ArgumentParser) -> None:
@@ -21,13 +20,10 @@ def add_address(parser: ArgumentParser) -> None:
 
 def migrate() -> None:
     """Make ready to run, beside other machines that may be starting or at work."""
-    try:
-        machines.check_store()
-        with schema.one_at_a_time():
-            schema.bring_up_to_date()
-        machines.check_fellows()
-    except Refused as refusal:
-        raise CommandError(str(refusal)) from refusal
+    machines.check_store()
+    with schema.one_at_a_time():
+        schema.bring_up_to_date()
+    machines.check_fellows()
 
 
 def listen(host: str, port: int) -> tuple[Any, str]:

@@ -5,13 +5,11 @@ import uuid
 from argparse import ArgumentParser, ArgumentTypeError
 from typing import Any, TypeVar
 
-from django.core.exceptions import PermissionDenied
 from django.core.management import BaseCommand, CommandError
 from django.db.models import Model, QuerySet
 
 from facedb import access
 from facedb.access.roles import unended
-from facedb.errors import Refused
 from facedb.jobs import queue, runner
 from facedb.management.base import PlainCommand
 from facedb.management.serving import migrate
@@ -44,8 +42,6 @@ class StudyCommand(PlainCommand):
             raise CommandError(f"This study requires two-factor sign-in, which {user} has not turned on.")
         try:
             self.run(study, user, options)
-        except (Refused, PermissionDenied) as refusal:
-            raise CommandError(str(refusal)) from refusal
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}.") from error
         chain.seal(at_most=5000)  # no server may be running to do it

@@ -6,7 +6,6 @@ from django.core.management import CommandError
 
 from analytics.cohort import plural
 from facedb.actions import erasure_log
-from facedb.errors import Refused
 from facedb.management.base import PlainCommand
 from facedb.management.serving import migrate
 
@@ -23,8 +22,6 @@ class Command(PlainCommand):
         migrate()
         try:
             n_subjects = erasure_log.apply((options["log"] or erasure_log.path()).read_bytes())
-        except Refused as refusal:
-            raise CommandError(str(refusal)) from refusal
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}.") from error
         self.stdout.write(f"{plural(n_subjects, 'subject')} erased again.")

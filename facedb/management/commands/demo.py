@@ -6,7 +6,6 @@ from django.core.management import CommandError
 from django.urls import get_resolver
 
 from facedb.demo import palsy, study, twins
-from facedb.errors import Refused
 from facedb.jobs.watcher import Watcher
 from facedb.management.base import PlainCommand
 from facedb.management.serving import add_address, listen, migrate, until_stopped
@@ -25,23 +24,20 @@ class Command(PlainCommand):
         with until_stopped():
             server, url = listen(host, port)
             migrate()
-            try:
-                demo, accounts = study.open_study()
-                with Watcher():
-                    study.fill(demo, accounts, faces, report=lambda line: print(line, flush=True))
-                    passwords = study.new_passwords(accounts)
-                    get_resolver().check()  # loads the pages now, so that the first one is quick
-                    print(
-                        "\nEvery face and annotator in this study is simulated.",
-                        f"Data: {settings.DATA_DIR}\n",
-                        f"  {'User name':<14}Password (new at each start)",
-                        *(f"  {name:<14}{password}" for name, password in passwords.items()),
-                        f"\nFaceDB is ready at {url}/  (Ctrl-C stops it)",
-                        sep="\n",
-                        flush=True,
-                    )
-                    palsy.start(accounts, faces)
-                    twins.start(accounts, faces)
-                    server.run()
-            except Refused as refusal:
-                raise CommandError(str(refusal)) from refusal
+            demo, accounts = study.open_study()
+            with Watcher():
+                study.fill(demo, accounts, faces, report=lambda line: print(line, flush=True))
+                passwords = study.new_passwords(accounts)
+                get_resolver().check()  # loads the pages now, so that the first one is quick
+                print(
+                    "\nEvery face and annotator in this study is simulated.",
+                    f"Data: {settings.DATA_DIR}\n",
+                    f"  {'User name':<14}Password (new at each start)",
+                    *(f"  {name:<14}{password}" for name, password in passwords.items()),
+                    f"\nFaceDB is ready at {url}/  (Ctrl-C stops it)",
+                    sep="\n",
+                    flush=True,
+                )
+                palsy.start(accounts, faces)
+                twins.start(accounts, faces)
+                server.run()

@@ -4,7 +4,6 @@ from typing import Any
 from django.core.management import CommandError
 
 from facedb.actions import second_factor
-from facedb.errors import Refused
 from facedb.management.base import PlainCommand
 from facedb.models import User
 
@@ -20,6 +19,4 @@ class Command(PlainCommand):
             second_factor.turn_off(User.objects.get(username__iexact=username), by=None)
         except User.DoesNotExist as error:
             raise CommandError(f"There is no account named {username}.") from error
-        except Refused as refusal:
-            raise CommandError(str(refusal)) from refusal
         self.stdout.write(f"{username} can now sign in without a code, and set up a new phone.")
