@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from landmarking.errors import UnreadableFile
 from landmarking.formats.polygons import check_count
+from landmarking.isolation import isolated
 
 if TYPE_CHECKING:
     from pydicom import Dataset
@@ -51,7 +52,11 @@ def read_dicom(data: bytes, max_pixels: int) -> Radiograph:
         sides, spacing = _spacing(dataset)
         stretch = sides[1] / min(sides), sides[0] / min(sides)
         check_count(int(dataset.Rows * dataset.Columns * max(stretch)), max_pixels, "pixels")
-        return Radiograph(_pixels(dataset), stretch, spacing)
+        if not dataset.file_meta.TransferSyntaxUID.is_compressed:
+            return Radiograph(_pixels(dataset), stretch, spacing)
+        # One wrong byte can crash GDCM, and a frame may claim to be larger than the tags say.
+        memory = 500_000_000 + 40 * dataset.Rows * dataset.Columns
+        return Radiograph(isolated(_decompressed, data, memory=memory), stretch, spacing)
     except UnreadableFile:
         raise
     # pydicom and its decoders raise errors of many kinds, whose words may quote the file's tags.
@@ -93,6 +98,12 @@ def _check(dataset: "Dataset", max_pixels: int) -> None:
     if not is_known or (syntax.keyword == "JPEGExtended12Bit" and dataset.BitsAllocated > 8):
         name = syntax.name if syntax.keyword else "a maker's own method"
         raise UnreadableFile(f"Its compression, {name}, cannot be read. Export it uncompressed.")
+
+
+def _decompressed(data: bytes) -> NDArray[Any]:
+    import pydicom
+
+    return _pixels(pydicom.dcmread(io.BytesIO(data)))
 
 
 def _pixels(dataset: "Dataset") -> NDArray[Any]:

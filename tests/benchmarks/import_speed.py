@@ -18,6 +18,8 @@ from pathlib import Path
 
 import numpy as np
 
+from landmarking.isolation import stop_helpers
+
 
 def protocol():
     from landmarking.mask import simulate_face
@@ -83,9 +85,12 @@ def measure(way, table, n):
         with Path(os.devnull).open("w") as quiet:
             call_command("import_landmarks", table, "--consent=analysis", stdout=quiet)
     assert Annotation.objects.count() == n
-    used = resource.getrusage(resource.RUSAGE_SELF)
-    cpu, peak_mb = used.ru_utime + used.ru_stime, used.ru_maxrss / 1024
-    print(f"{cpu:6.1f} s CPU{peak_mb:5.0f} MB, write lock {locked[0]:.1f} s ({locked[1]:.1f} s CPU), ", end="")
+    stop_helpers()  # the one that read the table is counted once it has ended
+    used, helper = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    print(
+        f"{sum(os.times()[:4]):6.1f} s CPU{used.ru_maxrss >> 10:5} MB (the reader {helper.ru_maxrss >> 10} MB),", end=""
+    )
+    print(f" write lock {locked[0]:.1f} s ({locked[1]:.1f} s CPU), ", end="")
 
 
 def main():

@@ -42,6 +42,13 @@ def test_lossless_compression_changes_no_pixel(syntax):
     np.testing.assert_array_equal(read_image(data), read_image(dicom()))
 
 
+def test_a_frame_that_crashes_its_decoder_is_refused():
+    data = bytearray(compressed("JPEGLosslessProcess14_1"))
+    data[data.index(b"\xff\xc3") + 4] = 17  # bits a sample
+    with pytest.raises(UnreadableFile, match="damaged"):
+        read_image(bytes(data))
+
+
 def encapsulated(syntax, frame):
     made = dataset(np.rint(SHOWN).astype(np.uint8))
     made.PixelData, made.file_meta.TransferSyntaxUID = encaps.encapsulate([frame]), syntax

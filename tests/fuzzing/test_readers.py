@@ -60,6 +60,16 @@ def test_a_strange_landmark_file_is_refused(text):
         read_landmarks("a.txt", text.encode())
 
 
+def test_a_strange_request_is_refused(cast, client_of):
+    client, url = client_of(cast.coordinator), f"/api/v1/studies/{cast.study.pk}/"
+    bodies = {"nested": "[" * LONG, "not text": '{"a": "\\u0000"}', "not finite": '{"a": 1e999}', "object": "[]"}
+    for cause, body in bodies.items():
+        response = client.patch(url, body, "application/json")
+        assert response.status_code == 400 and cause in response.json()["detail"]
+    assert client.patch(url, {"unknown": " " * 3_000_000}, "application/json").status_code in (400, 413)
+    assert client.get("/", {"q": "a\0"}).status_code == 400
+
+
 def test_a_long_name_of_an_event_is_read():
     table = read_table("a", b"record_id,redcap_event_name\n1,a" + b" " * LONG + b"b (Arm 1: x)\n")
     assert redcap.visit_labels(table, [True]) == ["a_b"]
