@@ -60,7 +60,7 @@ def means_of_each(values: FloatArray, key: IntArray) -> FloatArray:
     return means(values, codes(key)[0])
 
 
-def ratio(above: FloatArray, below: FloatArray | IntArray | float) -> FloatArray:
+def ratio(above: FloatArray | IntArray, below: FloatArray | IntArray | float) -> FloatArray:
     """Divide, with NaN for 0/0 and infinity for x/0, and no warning."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(np.divide(above, below))

@@ -32,7 +32,7 @@ NO_SIGN = "Systematic offsets are not estimable: that takes 2 subjects, and one 
 def error(cohort: Cohort, options: Options) -> r.Section:
     choice = choose(cohort, options)
     errors, unit = choice.errors(), cohort.unit
-    shown = errors.scored.any(axis=0)
+    shown = np.any(errors.scored, axis=0)
     names = [*np.array(cohort.landmarks)[shown].tolist(), "All"]
 
     with_all = partial(inference.with_overall, shown=shown)

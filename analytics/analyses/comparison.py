@@ -206,7 +206,7 @@ def own_repeat(cohort: Cohort, options: Options) -> r.Section:
     gap = np.isnan(source + distances.within)
     if (~gap).any(axis=1).sum() < 2:
         raise NotEstimable("It takes 2 subjects on whom the source was scored and an annotator repeated a scan.")
-    shown = ~gap.all(axis=0)
+    shown = np.any(~gap, axis=0)
     own, repeat = (inference.with_overall(np.where(gap, np.nan, each), shown) for each in (source, distances.within))
     difference = inference.mean_test(own - repeat)
     return r.Section(

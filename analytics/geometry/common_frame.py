@@ -37,7 +37,7 @@ class Motion:
         """Move placements, each on the scan that `scan` gives."""
         moved, frame = np.empty(points.shape), self.frame
         for rows in blocks(points):
-            part = points[rows] @ self.turn[scan[rows]] + self.shift[scan[rows], None]
+            part: FloatArray = points[rows] @ self.turn[scan[rows]] + self.shift[scan[rows], None]
             part = align(part, frame.mean, weights=frame.weights) if frame.each_placement else part
             # A coordinate that is zero on every scan must not seem to vary by its rounding.
             moved[rows] = np.where(np.abs(part) < 1e-12 * np.nanmax(np.abs(frame.mean), initial=0), 0, part)
@@ -60,9 +60,9 @@ def to_common_frame(cohort: Cohort, *, each_placement: bool = False) -> Cohort:
 
 def find_motion(cohort: Cohort, *, each_placement: bool = False) -> Motion:
     n_dimensions = len(cohort.axes)
-    view, face = _guide(cohort, ~np.isnan(cohort.points[..., 0]).all(axis=0))
+    view, face = _guide(cohort, np.any(~np.isnan(cohort.points[..., 0]), axis=0))
     scan_means, weights = _scan_means_and_weights(cohort)
-    used = ~np.isnan(scan_means[..., 0]).all(axis=1)
+    used = np.any(~np.isnan(scan_means[..., 0]), axis=1)
     means, side = scan_means if used.all() else scan_means[used], np.zeros(len(scan_means), dtype=int)
     if view != "principal":
         side[used] = np.concatenate([anatomy.matching_side(means[rows], face) for rows in blocks(means)])

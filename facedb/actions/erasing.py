@@ -2,6 +2,7 @@
 
 import posixpath
 from collections.abc import Callable
+from uuid import UUID
 
 from django.db import connection, transaction
 from django.db.models import Q, QuerySet
@@ -66,8 +67,8 @@ def drop_outcomes(held: Holdings) -> None:
     at_centres = UploadOutcome.objects.filter(upload__centre__in=held.centres)
     pseudonym, names = held.subject and held.subject.pseudonym, word_pattern(held.names)
     is_own = Q(scan__in=held.scan_ids) | Q(upload__centre=held.centre, sent_for__in=[pseudonym])
-    stems: set[tuple[object, str]] = set()
-    folders: set[tuple[object, str]] = set()
+    stems: set[tuple[UUID, str]] = set()
+    folders: set[tuple[UUID, str]] = set()
     for upload, name in at_centres.filter(is_own).values_list("upload", "name"):
         stems.add((upload, posixpath.splitext(stem(name))[0]))
         folders.add((upload, posixpath.dirname(name)))

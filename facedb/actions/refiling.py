@@ -38,9 +38,9 @@ def refile(scan: Scan, visit: Visit, reason: str, *, by: User) -> Scan:
     audit.record_many("scan.refiled", moved, by=by, reason=reason.strip())
 
     _move_grades(scan, moved, former, by)
-    for each in linked:
-        if transfers.is_void(each) != was_void[each]:
-            transfers.follow(each, by=by)
+    for transfer in linked:
+        if transfers.is_void(transfer) != was_void[transfer]:
+            transfers.follow(transfer, by=by)
     if linked and scan.kind == ScanKind.LATERAL_PHOTO:
         transfers.record_class(former, by)
         transfers.record_class(visit, by)

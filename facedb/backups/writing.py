@@ -78,7 +78,7 @@ def back_up(path: Path, passphrase: str) -> Manifest:
     schema.require_current()
     with (
         envelope.sealing(path, passphrase) as stream,
-        tarfile.TarFile(fileobj=stream, mode="w", copybufsize=envelope.BLOCK_BYTES) as tar,  # type: ignore[call-arg]
+        tarfile.TarFile(fileobj=stream, mode="w", copybufsize=envelope.BLOCK_BYTES) as tar,
     ):
         archive = _Archive(tar)
         # Read before the rows, so that these hold every link of the audit trail that they name.

@@ -8,7 +8,7 @@ from facedb.actions.protocols import adopt_protocol, adopt_usual_protocol
 from facedb.demo.cephalograms import MM_PER_PIXEL, drawn_pair
 from facedb.demo.simulation import EXPERT
 from facedb.intake.naming import Filing
-from facedb.intake.reading import read_scan
+from facedb.intake.reading import read_picture
 from facedb.models import Quality, ScanKind, SourceKind, Study, Subject, User
 from facedb.queries.protocols import current_protocol
 from facedb.queries.transfers import Pairing
@@ -33,7 +33,7 @@ def fill(study: Study, accounts: dict[str, User]) -> None:
             adopt_usual_protocol(study, kind)
             version = current_protocol(study, kind) or adopt_protocol(study, load_protocol(protocol), by=by)
             upload = uploads.open_upload(subject.centre, kind=kind, device="Simulated drawing", by=by)
-            read = read_scan(name := f"{subject.pseudonym}-{kind}.png", {name: image}, kind)
+            read = read_picture(f"{subject.pseudonym}-{kind}.png", image, kind)
             scan = file_scan(upload, read, Filing(subject.pseudonym, VISIT), by=by).scan
             assert scan
             upload.delete()

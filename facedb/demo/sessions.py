@@ -13,7 +13,7 @@ from facedb.actions.protocols import adopt_protocol
 from facedb.actions.sessions_planning import Selection, open_session
 from facedb.demo.simulation import CLICK_MM, EXPERT
 from facedb.intake.naming import Filing
-from facedb.intake.reading import read_scan
+from facedb.intake.reading import read_picture
 from facedb.models import Role, Scan, ScanKind, Study, User
 from facedb.models.sessions import Mode
 from facedb.queries.protocols import current_protocol
@@ -96,7 +96,7 @@ def _photograph(scan: Scan, by: User) -> Scan:
     subject = scan.visit.subject
     name = f"{subject.pseudonym}.jpg"
     upload = uploads.open_upload(subject.centre, kind=ScanKind.FRONTAL_PHOTO, device="Simulated camera", by=by)
-    read = read_scan(name, {name: data.getvalue()}, ScanKind.FRONTAL_PHOTO)
+    read = read_picture(name, data.getvalue(), ScanKind.FRONTAL_PHOTO)
     outcome = ingest.file_scan(upload, read, Filing(subject.pseudonym, scan.visit.label), by=by)
     upload.delete()
     assert outcome.scan

@@ -53,10 +53,16 @@ def read_scan(name: str, staged: StagedFiles, kind: str) -> ReadScan:
         return taken[path]
 
     data = take(name)
+    if kind != MESH:
+        return read_picture(name, data, kind)
+    paths, preview, fields, mesh = isolated(_read_mesh, name, _Upload(dict.fromkeys(staged), Lent(take)))
+    originals = {own: taken[path] for own, path in paths.items()}
+    return ReadScan(name, hashlib.sha256(data).hexdigest(), originals, preview, fields, mesh)
+
+
+def read_picture(name: str, data: bytes, kind: str) -> ReadScan:
+    """An image or a clip, which needs no other file."""
     sha256 = hashlib.sha256(data).hexdigest()
-    if kind == MESH:
-        paths, preview, fields, mesh = isolated(_read_mesh, name, _Upload(dict.fromkeys(staged), Lent(take)))
-        return ReadScan(name, sha256, {own: taken[path] for own, path in paths.items()}, preview, fields, mesh)
     image = (
         isolated(preview_clip, data, seconds=MAX_READING_SECONDS) if kind == VIDEO else isolated(preview_image, data)
     )

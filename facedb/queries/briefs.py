@@ -86,7 +86,9 @@ def _cephalometry(user: User, study: Study) -> Content:
     sources = set(usable.values_list("scan", "source__kind"))
     placed = {scan for scan, _ in sources}
     order = ("visit__subject__centre__name", "visit__subject__pseudonym", "visit__label", "-kind", "created_at")
-    rows = list(scans.order_by(*order).values_list("pk", "kind", "scale", "visit__subject__pseudonym", named=True))
+    rows: list[Any] = list(
+        scans.order_by(*order).values_list("pk", "kind", "scale", "visit__subject__pseudonym", named=True)
+    )
     radiographs, photographs = ([row for row in rows if row.kind == kind] for kind in KINDS)
     return {
         "n_radiographs": len(radiographs),
@@ -108,7 +110,9 @@ def _scans(study: Study) -> QuerySet[Scan]:
 
 
 def _has_many_annotations(study: Study, parameters: Content) -> bool:
-    annotations = Annotation.objects.filter(protocol_version__in=list(study.protocol_versions.values_list("pk")))
+    annotations = Annotation.objects.filter(
+        protocol_version__in=list(study.protocol_versions.values_list("pk", flat=True))
+    )
     return _exceeds(annotations, MAX_ROWS_AT_ONCE) or _exceeds(_scans(study), MAX_ROWS_AT_ONCE)
 
 

@@ -82,8 +82,14 @@ def batches(events: QuerySet[AuditEvent]) -> Iterator[list[AuditEvent]]:
 
 def described(events: Sequence[AuditEvent]) -> list[dict[str, Any]]:
     """Subjects and centres by the names that they have now."""
-    subjects = dict(Subject.objects.filter(pk__in={each.subject_id for each in events}).values_list("pk", "pseudonym"))
-    centres = dict(Centre.objects.filter(pk__in={each.centre_id for each in events}).values_list("pk", "name"))
+    subjects = dict(
+        Subject.objects.filter(pk__in={each.subject_id for each in events if each.subject_id}).values_list(
+            "pk", "pseudonym"
+        )
+    )
+    centres = dict(
+        Centre.objects.filter(pk__in={each.centre_id for each in events if each.centre_id}).values_list("pk", "name")
+    )
     accounts = User.objects.filter(pk__in={each.target_id for each in events if each.target_type == "user"})
     names = {str(pk): f" {name}" for pk, name in accounts.values_list("pk", "username")}
     return [

@@ -1,7 +1,7 @@
 """The progress board, and the annotator's queue."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from django.db.models import Count, F, Q, QuerySet, Sum, Window
 from django.db.models.functions import RowNumber
@@ -44,7 +44,7 @@ def progress(user: User, session: AnnotationSession) -> dict[str, Any]:
     work = _work(user).filter(case__session=session)
     cells = list(work.values(centre=F(f"{access.CENTRE}__name"), person=F("annotator__username")).annotate(**_counts()))
 
-    def grouped(field: str) -> list[dict[str, Any]]:
+    def grouped(field: Literal["centre", "person"]) -> list[dict[str, Any]]:
         names = sorted({cell[field] for cell in cells}, key=str.casefold)
         return [{"name": name, **_summed([cell for cell in cells if cell[field] == name])} for name in names]
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from django.db.models import Exists, OuterRef, Q, QuerySet
@@ -67,7 +68,7 @@ def outdated_transfers() -> QuerySet[Transfer]:
     return Transfer.objects.exclude(pk__in=fresh_transfers().values("pk"))
 
 
-def paired_photographs(user: User, study: Study) -> QuerySet[Scan]:
+def paired_photographs(user: User, study: Study) -> QuerySet[Any]:
     """The photographs at rest whose visit has a traced radiograph, and any other that has had a transfer."""
     return (
         transfer_targets(user)

@@ -74,7 +74,7 @@ def seal(*, at_most: int | None = None) -> None:
 def _seal(events: QuerySet[AuditEvent]) -> set[UUID | None]:
     take_turn()
     heads: dict[UUID | None, Link] = {}
-    values: list[object] = []
+    values: list[Any] = []
     for study_id, event_id, voucher, *rest in events.values_list("study", "pk", "voucher", *links.FIELDS):
         fields, last = links.texts(rest), heads.get(study_id) or head(study_id)
         is_vouched = any(voucher == links.voucher(part) for part in (fields[: len(links.ACT)], fields))
@@ -99,7 +99,9 @@ def verify() -> Report:
     for study_id in _chains():
         report = verify_one(study_id)
         whole.n_events += report.n_events
-        whole.faults += [f"History of {names.get(study_id, study_id or ACCOUNTS)}: {each}" for each in report.faults]
+        whole.faults += [
+            f"History of {names.get(study_id, study_id) if study_id else ACCOUNTS}: {each}" for each in report.faults
+        ]
     return whole
 
 

@@ -105,7 +105,7 @@ def feedback(request: Request, assignment_id: UUID) -> HttpResponse:
     }
     context = {
         "session": session,
-        "rows": sorted(rows, key=lambda row: -(row["error_mm"] or 0)),
+        "rows": sorted(rows, key=lambda row: -float(row["error_mm"] or 0)),
         "mean_mm": practice.error_mm[measured].mean() if measured.any() else None,
         "n_points": measured.sum(),
         "is_scaled": scan.scale is not None,

@@ -30,9 +30,10 @@ def run(
     refusals: tuple[type[Exception], ...] = (UnreadableFile, BadParameter),
 ) -> int:
     """Return the exit status: that of `work`, or 2 for input that cannot be used."""
+    refusals = (OSError, *refusals)
     try:
         return work(parser.parse_args(argv))
-    except (OSError, *refusals) as error:
+    except refusals as error:
         say(f"{parser.prog}: {cause(error)}")
         return 2
 
