@@ -46,6 +46,8 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
         ~Q(quality=Quality.REJECTED) | Q(visit__subject__centre=centre, visit__subject__pseudonym=filing.subject)
     ).first()
     if same and (same.visit.subject.centre, same.visit.subject.pseudonym) != (centre, filing.subject):
+        # Sent again, it takes the place of its earlier entry on the review list.
+        UploadOutcome.objects.filter(twin=same, sent_for=filing.subject, upload__centre=centre).update(twin=None)
         outcome.outcome, outcome.twin, outcome.sent_for = Outcome.REFUSED, same, filing.subject
         outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."
         return outcome

@@ -12,6 +12,7 @@ from django.core.files.storage import default_storage
 from django.db import transaction
 
 from analytics.arrays import FloatArray
+from analytics.cohort import plural
 from analytics.geometry.anatomy import pairs_by_suffix
 from facedb import access
 from facedb.actions import uploads
@@ -66,7 +67,7 @@ def summary(plan: Plan) -> tuple[str, dict[str, int]]:
     counts = {key: value for key, value in plan.report().items() if key.startswith("n_")}
     n_stored = counts["n_placements"] - counts["n_same"]
     already = f" {counts['n_same']:,} were already stored." if counts["n_same"] else ""
-    return f"{n_stored:,} annotations of {counts['n_subjects']:,} subjects imported.{already}", counts
+    return f"{plural(n_stored, 'placement')} of {plural(counts['n_subjects'], 'subject')} imported.{already}", counts
 
 
 def carry_out(plan: Plan) -> None:

@@ -14,6 +14,7 @@ from django.db import transaction
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
+from analytics.cohort import in_words
 from analytics.grading import SCALES
 from facedb import access, audit
 from facedb.access import sessions as session_access
@@ -141,7 +142,10 @@ def open_session(
             position = rng.random() if session.random_order else index / len(cases)
             queues[user].append(Assignment(case=case, annotator=user, position=position, available_at=now))
     if idle := [user.username for user in dealer.annotators if not any(user in dealer.staff(c) for _, c in rows)]:
-        raise Refused(f"{idle[0]} is not an annotator at the centre of any of these scans.")
+        raise Refused(
+            f"None of these scans is at a centre of {in_words(idle)}. Leave them out"
+            + (", or give their centres reference cases too." if session.mode == Mode.QUALIFICATION else ".")
+        )
     for user, firsts in queues.items():
         again = rng.sample(firsts, math.ceil(round(session.repeat_share * len(firsts), 6)))
         firsts += [Assignment(case=a.case, annotator=user, turn=Turn.REPEAT, position=rng.random()) for a in again]

@@ -8,6 +8,7 @@ from django.core.files import File
 from django.core.files.storage import default_storage
 from django.db import transaction
 
+from analytics.cohort import plural
 from facedb import access
 from facedb.actions import uploads
 from facedb.actions.staging import staging
@@ -52,14 +53,14 @@ def start_import(upload: Upload, plan: SubjectPlan, *, by: User) -> Job:
 def summary(plan: SubjectPlan) -> tuple[str, dict[str, int]]:
     counts = {key: value for key, value in plan.report().items() if key.startswith("n_")}
     words = {
-        "n_new_subjects": "subjects added",
-        "n_changed_subjects": "subjects updated",
-        "n_new_visits": "visits added",
-        "n_changed_visits": "visits updated",
-        "n_grants": "consents recorded",
-        "n_withdrawals": "refusals or withdrawals recorded",
+        "n_new_subjects": ("subject", "added"),
+        "n_changed_subjects": ("subject", "updated"),
+        "n_new_visits": ("visit", "added"),
+        "n_changed_visits": ("visit", "updated"),
+        "n_grants": ("consent", "recorded"),
+        "n_withdrawals": ("withdrawal", "recorded, refusals included"),
     }
-    done = ", ".join(f"{counts[key]:,} {text}" for key, text in words.items() if counts[key])
+    done = ", ".join(f"{plural(counts[key], noun)} {verb}" for key, (noun, verb) in words.items() if counts[key])
     return f"{done}." if done else "Everything in the table was already on record.", counts
 
 

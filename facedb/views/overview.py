@@ -60,7 +60,6 @@ def overview(request: Request, study_id: UUID) -> HttpResponse:
     waiting: list[Step] = []
     ahead: list[Step] = []
     if coordinates:
-        totals["n_to_review"] += twins(user, study).count()
         waiting += _duties(user, study)
     if coordinates and not study.locked_at:
         waiting += [*_records(user, study, totals, is_busy=bool(jobs)), *_sessions(user, study)]
@@ -68,10 +67,9 @@ def overview(request: Request, study_id: UUID) -> HttpResponse:
     if not study.locked_at:
         waiting += _own_queue(user, study)
     if totals["n_consenting"] and totals["n_scans"]:
-        waiting += _bias(user, study)
-        ahead += _results(user, study)
-    if coordinates and study.locked_at:
-        why = "Export it with its fingerprint, for whoever audits the study."
+        ahead += [*_bias(user, study), *_results(user, study)]
+    if study.locked_at and access.led_studies(user).filter(pk=study.pk).exists():
+        why = "Export it with its fingerprint for an auditor, and ask the server's administrator for a backup."
         ahead.append(Step("Hand over the history", why, "History", _url("history", study.pk)))
     context = {
         "centres": centres,
@@ -111,6 +109,9 @@ def _records(user: User, study: Study, totals: Counter[str], *, is_busy: bool) -
     if n := totals["n_to_review"]:
         why = "Landmarks that the model doubts stay out of datasets until you accept them."
         yield Step(f"Review {plural(n, 'scan')}", why, "Review", _url("review", study.pk))
+    if n := twins(user, study).count():
+        why = "Each is identical to another subject's scan, so one of the two is filed wrongly."
+        yield Step(f"Sort out {plural(n, 'file')} sent for two subjects", why, "Show them", _url("review", study.pk))
     if n := totals["n_unscaled"]:
         why = "The unit could not be told from the face, so millimetres are withheld."
         url = _url("scans", study.pk, query="scale=missing")
@@ -129,7 +130,7 @@ def _sessions(user: User, study: Study) -> Iterator[Step]:
     cases = session_access.managed_cases(user).filter(session_access.is_workable("scan__"), session__in=sessions)
     cases = cases.filter(state__in=(CaseState.DISPUTED, CaseState.UNUSABLE))
     for pk, state, n in cases.values_list("session", "state").annotate(Count("pk")).order_by("state", "session"):
-        scans, url = f"{plural(n, 'scan')} of {sessions[pk]}", _url("session", pk, query=f"state={state}")
+        scans, url = f"{plural(n, 'scan')} of “{sessions[pk]}”", _url("session", pk, query=f"state={state}")
         if state == CaseState.DISPUTED:
             yield Step(f"Adjudicate {scans}", "Disputed points are missing from the consensus.", "Adjudicate", url)
         elif not sessions[pk].closed_at:
@@ -144,13 +145,13 @@ def _sessions(user: User, study: Study) -> Iterator[Step]:
         url = _url("session", each.pk)
         if each.has_leaver:
             why = "It is in the queue of someone who is no longer an annotator."
-            yield Step(f"Reassign work in {each}", why, "Reassign", url + "?reassign")
+            yield Step(f"Reassign work in “{each}”", why, "Reassign", url + "?reassign")
         if names := landmarks_to_redo(each, in_force):
             why = f"The protocol has changed since it opened: {in_words(names, most=5)}."
-            yield Step(f"Redo {plural(len(names), 'landmark')} in {each}", why, "Redo", url)
+            yield Step(f"Redo {plural(len(names), 'landmark')} in “{each}”", why, "Redo", url)
         elif not each.is_owed:
             why = "All its work is in. Closing it lets the annotators see their results."
-            yield Step(f"Close {each}", why, "Open the session", url)
+            yield Step(f"Close “{each}”", why, "See the session", url)
 
 
 def _own_queue(user: User, study: Study) -> Iterator[Step]:
@@ -200,6 +201,6 @@ def _results(user: User, study: Study) -> Iterator[Step]:
     url = _url("dataset", study.pk, newest.pk)
     if later.exists():
         why = "The data have changed since. A second dataset can list what differs."
-        yield Step(f"Freeze {newest} again", why, "Open the dataset", url)
+        yield Step(f"Freeze “{newest}” again", why, "See the dataset", url)
     else:
-        yield Step(f"Analyse or export {newest}", "It is the newest dataset.", "Open the dataset", url)
+        yield Step(f"Analyse or export “{newest}”", "It is the newest dataset.", "See the dataset", url)

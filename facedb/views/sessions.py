@@ -60,9 +60,9 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
             n_scans = session.cases.count()
             messages.success(request, f"The session is open, with {n_scans} scan{pluralize(n_scans)}.")
             if session.n_left_out:
-                why = (
-                    "they lack the points that this kind of work needs, or too few of the annotators are free for them"
-                )
+                why = "the annotators have them in another open session, or saw points on them within the least gap"
+                if session.mode in sessions_planning.WITH_REFERENCE:
+                    why = "they lack the points that this kind of work needs, or annotators who are free for them"
                 messages.warning(request, f"{session.n_left_out} more fit your choice, but {why}.")
             return redirect("session", session.pk)
     return study_page(request, study, "sessions/new.html", {"form": form})

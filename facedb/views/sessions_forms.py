@@ -3,18 +3,28 @@
 from typing import Any
 
 from django import forms
+from django.db.models import QuerySet
 
 from analytics.grading import SCALES
 from facedb import access
 from facedb.access import sessions as session_access
 from facedb.actions.sessions_planning import Selection
-from facedb.models import Role, SourceKind, Study, User
-from facedb.models.sessions import AnnotationSession, Mode
+from facedb.models import Centre, Role, SourceKind, Study, User
+from facedb.models.sessions import AnnotationSession, Mode, Qualification
 from facedb.queries.protocols import current_protocol
 
 
 def _ticks(rows: Any, **options: Any) -> forms.ModelMultipleChoiceField:
     return forms.ModelMultipleChoiceField(rows, widget=forms.CheckboxSelectMultiple, **options)
+
+
+def _who_is(centres: QuerySet[Centre]) -> str:
+    """Where the annotators work, and which have qualified."""
+    staff = session_access.staff_at(centres, Role.ANNOTATOR)
+    groups = {f"At {each}": session_access.staff_at(centres.filter(pk=each.pk), Role.ANNOTATOR) for each in centres}
+    passed = Qualification.objects.filter(passed=True, session__study__in=centres.values("study"))
+    groups["Passed a qualification"] = staff.filter(pk__in=passed.values("annotator"))
+    return "\n".join(f"{label}: {', '.join(map(str, users)) or 'nobody'}." for label, users in groups.items())
 
 
 class SessionForm(forms.Form):
@@ -77,10 +87,11 @@ class SessionForm(forms.Form):
         self.fields["scans"] = forms.ModelMultipleChoiceField(
             access.managed_scans(user), required=False, widget=forms.MultipleHiddenInput
         )
-        self.fields["annotators"] = _ticks(session_access.staff_at(centres, Role.ANNOTATOR))
+        self.fields["annotators"] = _ticks(session_access.staff_at(centres, Role.ANNOTATOR), help_text=_who_is(centres))
         self.fields["reference"] = forms.ModelChoiceField(
             access.visible_sources(user).filter(study=study).exclude(kind=SourceKind.TRANSFER),
             label="Answers from",
+            empty_label="Choose…",
             required=False,
             help_text="Whose points the annotators are marked against.",
         )
@@ -101,7 +112,7 @@ class ReassignForm(forms.Form):
         waiting = session_access.counted_assignments(user).filter(case__session=session, submitted_at=None)
         leavers = User.objects.filter(pk__in=waiting.values("annotator")).order_by("username")
         centres = access.managed_centres(user).filter(annotation_sessions=session)
-        self.fields["annotator"] = forms.ModelChoiceField(leavers, label="Take the open work of")
+        self.fields["annotator"] = forms.ModelChoiceField(leavers, label="Take the open work of", empty_label="Choose…")
         self.fields["to"] = _ticks(session_access.staff_at(centres, Role.ANNOTATOR), label="Share it among")
 
 
