@@ -6,11 +6,11 @@ identifies, so it is for coordinators alone. "Managed" is what a coordinator may
 
 from typing import Any
 
-from django.db.models import Exists, F, OuterRef, Q, QuerySet
+from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, When
 
 from facedb.access.compiled import compiled
 from facedb.access.conditions import among, at_centres
-from facedb.access.roles import data_centres, led_studies, managed_centres, within_reach
+from facedb.access.roles import data_centres, led_studies, managed_centres, studies_at_all_centres, within_reach
 from facedb.access.sessions import blind_ids, blind_scans
 from facedb.models import (
     Annotation,
@@ -23,6 +23,7 @@ from facedb.models import (
     Purpose,
     Quality,
     Refiling,
+    Role,
     Scan,
     Source,
     SourceKind,
@@ -109,10 +110,14 @@ def viewable_dense_fits(user: User) -> QuerySet[DenseFit]:
 
 
 def visible_annotations(user: User) -> QuerySet[Annotation]:
+    return Annotation.objects.filter(_shows_points(user, "scan__"))
+
+
+def _shows_points(user: User, scan: str = "") -> Q:
     # Annotators are left out even for their own work: seeing a first attempt would bias the repeat.
-    there = Annotation.objects.filter(scan__visit__subject__centre__in=data_centres(user))
+    is_there = Q((f"{scan}visit__subject__centre__in", data_centres(user)))
     # So is anyone else, on the scans that they have still to annotate blind.
-    return there.filter(~among("scan", blind_ids(user)))
+    return is_there & ~among(f"{scan}pk", blind_ids(user))
 
 
 def readable_annotations(user: User) -> QuerySet[Annotation]:
@@ -162,7 +167,14 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
 
 
 def visible_sources(user: User) -> QuerySet[Source]:
-    return Source.objects.filter(Exists(visible_annotations(user).filter(source=OuterRef("pk"))))
+    """Those with a visible annotation. Whoever reads all of a study finds one at once; others go through their own."""
+    visible, whole = visible_annotations(user), studies_at_all_centres(user, Role.COORDINATOR, Role.STATISTICIAN)
+    first = Case(When(study__in=whole, then=Subquery(visible.filter(source=OuterRef("pk")).values("source")[:1])))
+    own = list(data_centres(user).exclude(study__in=whole))
+    at_own = Annotation.objects.filter(
+        scan__in=Scan.objects.filter(_shows_points(user), visit__subject__centre__in=own)
+    )
+    return Source.objects.filter(Q(pk=first) | Q(pk__in=at_own.values("source").distinct()))
 
 
 def visible_model_versions(user: User) -> QuerySet[ModelVersion]:

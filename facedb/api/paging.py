@@ -29,8 +29,7 @@ class Walking(CursorPagination):
         order, meta = [str(each) for each in queryset.query.order_by], queryset.model._meta
         fields = [meta.pk if name == "pk" else meta.get_field(name) for name in (each.lstrip("-") for each in order)]
         signer, size = signing.Signer(salt=f"{meta.label} {order}"), self.get_page_size(request) or 1
-        n_rows = queryset.order_by().values("pk")[: MAX_COUNTED + 1].count()
-        self.count, self.next_link = n_rows if n_rows <= MAX_COUNTED else None, None
+        whole, self.next_link = queryset, None
         if cursor := request.query_params.get(self.cursor_query_param):
             try:
                 last = [field.to_python(text) for field, text in zip(fields, signer.unsign_object(cursor), strict=True)]
@@ -38,7 +37,9 @@ class Walking(CursorPagination):
                 raise NotFound("This cursor is not from this list. Start again without one.") from error
             beyond = TupleLessThan if order[0].startswith("-") else TupleGreaterThan
             queryset = queryset.filter(beyond([F(field.name) for field in fields], last))
-        rows = list(queryset[: size + 1]) if n_rows else []
+        rows = list(queryset[: size + 1])
+        n_rows = whole.order_by().values("pk")[: MAX_COUNTED + 1].count() if cursor or len(rows) > size else len(rows)
+        self.count = n_rows if n_rows <= MAX_COUNTED else None
         if len(rows) > size:
             cursor = signer.sign_object([field.value_to_string(rows[size - 1]) for field in fields])
             self.next_link = replace_query_param(request.build_absolute_uri(), self.cursor_query_param, cursor)

@@ -25,7 +25,14 @@ def evaluations_of(user: User, study: Study) -> QuerySet[Evaluation]:
 def listed_models(user: User, study: Study) -> QuerySet[ModelVersion]:
     """The study's own versions, and the built-in ones that serve it or once did. The newest comes first."""
     serving = [model.pk for version in protocols_in_force(study) if (model := builtin_for(version))]
-    used = access.visible_sources(user).filter(study=study).values("model_version")
+    earlier = study.sources.filter(model_version__isnull=False, model_version__study=None).exclude(
+        model_version__in=serving
+    )
+    used = (
+        list(access.visible_sources(user).filter(pk__in=earlier).values_list("model_version", flat=True))
+        if earlier
+        else []
+    )
     listed = study_models(user, study).filter(Q(study=study) | Q(pk__in=serving) | Q(pk__in=used))
     return listed.select_related("protocol_version", "dataset", "created_by").order_by("-created_at")
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from django.conf import settings
 from django.contrib import messages
 from django.core.paginator import Page, Paginator
-from django.db.models import QuerySet
+from django.db.models import Count, QuerySet, Window
 from django.forms import BaseForm, ModelChoiceField
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, render
@@ -62,10 +62,15 @@ def absolute(request: HttpRequest, path: str) -> str:
 
 def paged(request: Request, rows: QuerySet[Any], n_rows: int | None = None) -> Page[Any]:
     """Only the ids are sorted and skipped: what is joined or worked out for a row is so for this page's alone."""
-    paginator = Paginator(rows.values_list("pk", flat=True), PAGE_SIZE)
-    if n_rows is not None:
+    paginator, asked = Paginator(rows.values_list("pk", flat=True), PAGE_SIZE), request.GET.get("page", "1")
+    if n_rows is None and asked.isdecimal() and len(asked) < 9 and (end := int(asked) * PAGE_SIZE):
+        # One pass gives both the ids and the count, unless the page is past the last.
+        if found := list(rows.values_list("pk", Window(Count("*")))[end - PAGE_SIZE : end]):
+            paginator.count = found[0][1]
+            return Page(rows.filter(pk__in=[pk for pk, _ in found]), int(asked), paginator)
+    elif n_rows is not None:
         paginator.count = n_rows
-    page: Page[Any] = paginator.get_page(request.GET.get("page"))
+    page: Page[Any] = paginator.get_page(asked)
     page.object_list = rows.filter(pk__in=list(page.object_list))
     return page
 

@@ -25,7 +25,14 @@ from tests.benchmarks.large_study import client_of, open_study, postgres
 TARGET_MS = 300
 PEOPLE = ("coordinator", "coordinator_b", "statistician", "annotator_a")
 # Files of a whole study, whose time must grow with it. They have benchmarks of their own.
-DOWNLOADS = ("measurements-csv", "api-study-measurements", "cephalometry-csv", "api-study-cephalometry")
+DOWNLOADS = (
+    "measurements-csv",
+    "api-study-measurements",
+    "cephalometry-csv",
+    "api-study-cephalometry",
+    "history-export",
+    "api-history-file",
+)
 
 
 class Stopwatch:
@@ -76,6 +83,10 @@ class Stopwatch:
             row = {"label": f"{label} as {person}", "status": responses[-1].status_code, "job_s": job_s}
             row |= {"p95_ms": np.percentile(wall_ms, 95), "cpu_ms": np.median(cpu_ms), "n_queries": len(queries[-1])}
             self.rows.append(row)
+            if self.options.sql:
+                print(
+                    f"{row['cpu_ms']:6.0f} ms, {row['n_queries']} queries: {row['label']} [{row['status']}]", flush=True
+                )
             for sql, parameters, seconds in queries[-1]:
                 if seconds > 0.025:
                     text = connection.ops.compose_sql(sql, parameters)
@@ -100,8 +111,20 @@ def large_addresses(cast):
     lead, coordinators, readers, study = PEOPLE[:1], PEOPLE[:2], PEOPLE[:3], [cast.study.pk]
     everywhere, centre = ("coordinator", "statistician"), {"centre": cast.b.pk}
     for name, queries in {
-        "subjects": [{"page": 10**6}, {"q": "123"}, {"consent": "granted"}, {"consent": "unrecorded"}, centre],
-        "scans": [{"page": 10**6}, {"q": "123"}, {"quality": "doubtful"}, {"scale": "missing"}, centre],
+        "subjects": [
+            {"page": cast.b.subjects.count() // 50},
+            {"q": "123"},
+            {"consent": "granted"},
+            {"consent": "unrecorded"},
+            centre,
+        ],
+        "scans": [
+            {"page": cast.b.subjects.count() // 25},
+            {"q": "123"},
+            {"quality": "doubtful"},
+            {"scale": "missing"},
+            centre,
+        ],
         "cephalometry": [{"page": 10**6}, {"q": "123"}],
         "jobs": [{"page": 10**6}],
         "cohort": [{}],
@@ -202,7 +225,7 @@ def main():
     parser.add_argument("--only", default="", help="time only the lines that match")
     parser.add_argument("--repeats", type=int, default=10, help="of what takes half the target; the rest get two")
     parser.add_argument("--sizes", type=int, nargs="+", default=[500, 50_000])
-    parser.add_argument("--sql", action="store_true", help="print the slow queries")
+    parser.add_argument("--sql", action="store_true", help="print each line as it is timed, with its slow queries")
     parser.add_argument("--quiet", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     logging.disable(logging.ERROR)  # the report gives each status
