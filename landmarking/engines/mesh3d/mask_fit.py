@@ -19,7 +19,7 @@ from landmarking.mask import Mask
 # How far the shape model is expected to miss a face's landmarks, and over what distance that miss changes.
 MISFIT_SD_MM, MISFIT_REACH_MM = 0.3, 5
 ROUGH_SHARE = 0.5  # of its roughness, by which it also misses a landmark in a crease
-# Neighbouring points share their error, so each counts as rougher than it is.
+# Neighbouring points share their error, so each counts as off by about twice the usual residual.
 ROUGHNESS_FACTOR, LEAST_ROUGHNESS_MM = 0.9, 0.15
 USUAL_RESIDUAL = 0.4  # on synthetic faces, in those roughnesses
 N_PAIRS, N_ROUGH_PAIRS, ROUGH_MM = 1150, 350, 2  # of vertices that are matched; the fewer from this tolerance up
