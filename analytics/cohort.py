@@ -1,5 +1,6 @@
 """What every analysis starts from: who placed which points on whose scans."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -238,8 +239,9 @@ class Cohort:
     def label(self, landmark: int) -> str:
         """Name a landmark within a sentence: 'left subalare (sbal_l)'."""
         name = self.landmarks[landmark]
-        words = " ".join(reversed(self.labels.get(name, name).split(", "))).lower()
-        return name if words == name.lower() else f"{words} ({name})"
+        words = " ".join(reversed(self.labels.get(name, name).split(", ")))
+        words = re.sub(r"\b[A-Z](?=[a-z])", lambda capital: capital[0].lower(), words)  # but "point B"
+        return name if words.lower() == name.lower() else f"{words} ({name})"
 
     @cached_property
     def variables(self) -> list[Variable]:

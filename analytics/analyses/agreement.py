@@ -121,7 +121,7 @@ def limits(cohort: Cohort, options: Options) -> r.Section:
         ),
     ]
     in_unit = f" ({unit})" if unit else ""
-    titles = f"Mean of the two{in_unit}", f"{names[0]} less {names[1]}{in_unit}"
+    titles = f"Mean of the two{in_unit}", f"Difference{in_unit}"
     plot = charts.bland_altman(first, second, found, index, *titles)
     n_fixed, n_sloped = ((inference.bonferroni(test.p) < 0.05).sum() for test in (found.bias, found.slope))
     answer = (
@@ -139,7 +139,9 @@ def limits(cohort: Cohort, options: Options) -> r.Section:
     return r.Section(
         answer=answer,
         tables=tables,
-        figures=[r.Figure("bland_altman", f"Bland-Altman plot of {labels[index]}", plot, caption)],
+        figures=[
+            r.Figure("bland_altman", f"Bland-Altman plot of {labels[index]}: {names[0]} less {names[1]}", plot, caption)
+        ],
         used=f"Used {plural(len(first), 'subject')} of {groups.n_distinct(cohort.subject):,}: the first scan of each "
         "that has both, and a named source's first placement on it. Further scans and repeats were left out.",
         methods=f"Agreement of {names[0]} with {names[1]} was assessed on one scan for each subject, by the 95% limits "

@@ -27,9 +27,11 @@ def result_html(result: Result, links: Links | None = None) -> str:
     """Without links, every table is unfolded, as on paper."""
     parts = [_paragraph(SIMULATED, "alert alert-warning")] if result.is_simulated and not links else []
     parts += [_paragraph(caution, "alert alert-warning") for caution in result.cautions]
-    if len(result.sections) > 1:
+    reasons = {section.not_estimable for section in result.sections}
+    sections = result.sections[:1] if len(reasons) == 1 and all(reasons) else result.sections  # say it once
+    if len(sections) > 1:
         parts.append(_summary(result))
-    parts += [_section(section, result, links) for section in result.sections]
+    parts += [_section(section, result, links) for section in sections]
     if result.used or result.dropped:
         dropped = "".join(f"<li>{escape(each)}</li>" for each in result.dropped)
         said = f"<p>Dropped:</p><ul>{dropped}</ul>" if dropped else "<p>Nothing was dropped before the analysis.</p>"

@@ -23,8 +23,10 @@ def learned_choices(user: User, study: Study, centres: Sequence[Centre], kind: s
         settings = [
             str(run.parameters[key]) for key in ("method", "points", "features", "subgroup") if key in run.parameters
         ]
-        words = [analyses()[run.analysis].title, *settings, *[str(run.dataset)] * bool(run.dataset)]
-        choices.append((str(run.pk), f"{', '.join(words)}, {timezone.localtime(run.created_at):%d %b %Y %H:%M}"))
+        # Only spaces come from several analyses.
+        words = [*[analyses()[run.analysis].title] * (kind == "space"), *settings]
+        words += [*[str(run.dataset)] * bool(run.dataset), f"{timezone.localtime(run.created_at):%d %b %Y %H:%M}"]
+        choices.append((str(run.pk), ", ".join(words)))
     return choices
 
 

@@ -158,3 +158,4 @@ try {
 } catch {
   warn("The images cannot be shown. Reload the page.");
 }
+byId("loading").remove();
