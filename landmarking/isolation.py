@@ -201,8 +201,9 @@ def _take() -> _Helper:
 
 @atexit.register
 def stop_helpers() -> None:
-    while _idle:
-        _idle.pop().stop()
+    with suppress(IndexError):  # another thread may take the last
+        while True:
+            _idle.pop().stop()
 
 
 @cache

@@ -29,10 +29,11 @@ from landmarking.formats.landmark_table import (
 from landmarking.formats.landmarks import HEAD_BYTES, SUFFIXES, Specimens, is_table, read_landmarks
 from landmarking.formats.landmarks.specimens import combined
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_pieces
-from landmarking.isolation import Lent, ReaderStopped, isolated, lent_file
+from landmarking.isolation import Lent, ReaderStopped, isolated, lent_file, stop_helpers
 
 PARTS = (*paths.PARTS, "rater", "repeat")
 TOOLS = {"cliniface": "Cliniface", "emotrics": "Emotrics"}
+LARGE_BYTES = 20 * 10**6
 CANNOT_READ = "Nothing was imported, because of these files:"
 
 
@@ -107,6 +108,9 @@ def read_files(files: Sequence[File], pattern: str = "") -> Found:
         return isolated(read_sent, [(file.name, lent_file(file)) for file in files], pattern, Lent(reached.append))
     except ReaderStopped as error:
         raise Refused(f"{CANNOT_READ}\n{reached[-1]}: {error}") from error
+    finally:
+        if sum(file.size for file in files) > LARGE_BYTES:
+            stop_helpers()  # the import needs the memory that the reader would keep
 
 
 def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[str], None]) -> Found:

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -86,11 +87,14 @@ def measure(way, table, n):
             call_command("import_landmarks", table, "--consent=analysis", stdout=quiet)
     assert Annotation.objects.count() == n
     stop_helpers()  # the one that read the table is counted once it has ended
-    used, helper = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    print(
-        f"{sum(os.times()[:4]):6.1f} s CPU{used.ru_maxrss >> 10:5} MB (the reader {helper.ru_maxrss >> 10} MB),", end=""
-    )
+    print(f"{sum(os.times()[:4]):6.1f} s CPU,", end="")
     print(f" write lock {locked[0]:.1f} s ({locked[1]:.1f} s CPU), ", end="")
+
+
+def resident_mb(pid):
+    """Of the process and its children together."""
+    own = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * resource.getpagesize() / 2**20
+    return own + sum(map(resident_mb, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
 
 
 def main():
@@ -105,7 +109,14 @@ def main():
 
         def child(folder, *arguments):
             env = {"FACEDB_DATA_DIR": str(folder), "DJANGO_SETTINGS_MODULE": "facedb.settings", "DATABASE_URL": ""}
-            subprocess.run([sys.executable, __file__, "child", *map(str, arguments)], env=os.environ | env, check=True)
+            process = subprocess.Popen([sys.executable, __file__, "child", *map(str, arguments)], env=os.environ | env)
+            peak_mb = 0
+            while process.poll() is None:
+                with suppress(OSError):
+                    peak_mb = max(peak_mb, resident_mb(process.pid))
+                time.sleep(0.02)
+            assert process.returncode == 0
+            return peak_mb
 
         child(empty)
         for layout in options.layouts:
@@ -118,8 +129,8 @@ def main():
                         shutil.copytree(empty, data)
                     print(f"  {way:<8}", end="", flush=True)
                     start = time.perf_counter()
-                    child(data, way, table, options.n)
-                    print(f"{time.perf_counter() - start:.1f} s wall")
+                    peak_mb = child(data, way, table, options.n)
+                    print(f"{time.perf_counter() - start:.1f} s wall, {peak_mb:.0f} MB with its reader")
 
 
 if __name__ == "__main__":
