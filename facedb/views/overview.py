@@ -20,7 +20,7 @@ from facedb.access.analyses import visible_runs
 from facedb.access.datasets import visible_datasets
 from facedb.access.withdrawals import withdrawn_subjects
 from facedb.actions.sessions_planning import landmarks_to_redo
-from facedb.models import Job, JobState, Quality, Role, Study, User, WithdrawalPolicy
+from facedb.models import Annotation, Job, JobState, Quality, Role, SourceKind, Study, User, WithdrawalPolicy
 from facedb.models.jobs import UNFINISHED
 from facedb.models.sessions import Assignment, CaseState, Turn
 from facedb.queries.analyses import Question, data_changes, default_kind
@@ -117,8 +117,9 @@ def _records(user: User, study: Study, totals: Counter[str], *, is_busy: bool) -
         url = _url("scans", study.pk, query="scale=missing")
         yield Step(f"Enter the scale of {plural(n, 'scan')}", why, "Show them", url)
     by_hand = access.managed_scans(user).filter(quality=Quality.MANUAL, visit__subject__centre__study=study)
-    if n := by_hand.filter(session_access.is_workable(), cases=None).count():
-        why = "They were kept at review without the model's points, and are in no session yet."
+    has_points = Exists(Annotation.objects.filter(scan=OuterRef("pk")).exclude(source__kind=SourceKind.MODEL))
+    if n := by_hand.filter(session_access.is_workable(), ~has_points, cases=None).count():
+        why = "They have no points that can be used, and are in no session yet."
         url = _url("session-new", study.pk, query="by_hand")
         yield Step(f"Have {plural(n, 'scan')} landmarked by hand", why, "New session", url)
 

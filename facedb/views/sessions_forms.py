@@ -1,13 +1,15 @@
 """The forms of the sessions' pages. Every choice starts from an access rule."""
 
+from collections import defaultdict
 from typing import Any
 
 from django import forms
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from analytics.grading import SCALES
 from facedb import access
 from facedb.access import sessions as session_access
+from facedb.access.roles import unended
 from facedb.actions.sessions_planning import Selection
 from facedb.models import Centre, Role, SourceKind, Study, User
 from facedb.models.sessions import AnnotationSession, Mode, Qualification
@@ -18,13 +20,15 @@ def _ticks(rows: Any, **options: Any) -> forms.ModelMultipleChoiceField:
     return forms.ModelMultipleChoiceField(rows, widget=forms.CheckboxSelectMultiple, **options)
 
 
-def _who_is(centres: QuerySet[Centre]) -> str:
+def _who_is(staff: QuerySet[User], centres: QuerySet[Centre], study: Study) -> str:
     """Where the annotators work, and which have qualified."""
-    staff = session_access.staff_at(centres, Role.ANNOTATOR)
-    groups = {f"At {each}": session_access.staff_at(centres.filter(pk=each.pk), Role.ANNOTATOR) for each in centres}
-    passed = Qualification.objects.filter(passed=True, session__study__in=centres.values("study"))
-    groups["Passed a qualification"] = staff.filter(pk__in=passed.values("annotator"))
-    return "\n".join(f"{label}: {', '.join(map(str, users)) or 'nobody'}." for label, users in groups.items())
+    held = study.memberships.filter(unended(), Q(centre__in=centres) | Q(centre=None), role=Role.ANNOTATOR)
+    groups = defaultdict(list)
+    for centre, name in sorted(held.filter(user__in=staff).values_list("centre__name", "user__username"), key=str):
+        groups[f"At {centre or 'all centres'}"].append(name)
+    passed = Qualification.objects.filter(passed=True, session__study=study).values("annotator")
+    groups["Passed a qualification"] = [user.username for user in staff.filter(pk__in=passed)] or ["nobody"]
+    return "\n".join(f"{label}: {', '.join(names)}." for label, names in groups.items())
 
 
 class SessionForm(forms.Form):
@@ -87,7 +91,8 @@ class SessionForm(forms.Form):
         self.fields["scans"] = forms.ModelMultipleChoiceField(
             access.managed_scans(user), required=False, widget=forms.MultipleHiddenInput
         )
-        self.fields["annotators"] = _ticks(session_access.staff_at(centres, Role.ANNOTATOR), help_text=_who_is(centres))
+        staff = session_access.staff_at(centres, Role.ANNOTATOR)
+        self.fields["annotators"] = _ticks(staff, help_text=_who_is(staff, centres, study))
         self.fields["reference"] = forms.ModelChoiceField(
             access.visible_sources(user).filter(study=study).exclude(kind=SourceKind.TRANSFER),
             label="Answers from",

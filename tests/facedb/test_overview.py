@@ -20,7 +20,7 @@ def steps(cast, client_of):
 
 
 def test_work_waits_only_for_the_coordinators_of_its_centre_and_only_duties_outlast_a_lock(cast, steps):
-    scans(cast, quality="manual")
+    cast.annotation(scans(cast, 2, quality="manual")[0])
     session_of(cast, scans(cast, quality="good"), [cast.annotator_a, cast.annotator_a2])
     annotate.submit(queue(cast.annotator_a)[0].pk, 0, by=cast.annotator_a, unusable_reason="Blurred")
     annotate.submit(queue(cast.annotator_a2)[0].pk, 0, by=cast.annotator_a2, unusable_reason="Blurred")
