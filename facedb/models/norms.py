@@ -20,7 +20,8 @@ class NormSet(Entity):
         unless_erasing(
             Guard(
                 "UPDATE",
-                f"OLD.confirmed_at IS NOT NULL AND {changed('curves', 'mapping', 'protocol_version_id', 'confirmed_at')}",
+                "OLD.confirmed_at IS NOT NULL AND "
+                + changed("curves", "mapping", "protocol_version_id", "confirmed_at"),
                 "confirmed norms cannot change",
             )
         ),
