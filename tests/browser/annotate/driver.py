@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 from playwright.sync_api import expect
 
-from tests.sessions.work import TRUTH
+from facedb.models import Assignment
+from tests.sessions.work import SHIFT, TRUTH, TURN, draft_of, face, model_points, scans
 
 expect.set_options(timeout=20_000)  # without a graphics card, on a busy machine
 
@@ -75,3 +76,27 @@ def spot_on_screen(tool, pixel_ratio):
     assert weight.any(), "the spot is not in sight"
     rows, columns = np.indices(weight.shape) + 0.5
     return np.array([np.average(columns, weights=weight), np.average(rows, weights=weight)]) / pixel_ratio
+
+
+def faces(cast, n=1, mesh=None, **options):
+    made = scans(cast, n, mesh=mesh or face(), **options)
+    for scan in made:
+        model_points(cast, scan)
+    return made
+
+
+def in_head(points):
+    return TURN.inv().apply(np.asarray(points) - SHIFT)
+
+
+def with_draft(turn, points, **fields):
+    names = turn.case.session.protocol_version.protocol.names
+    Assignment.objects.filter(pk=turn.pk).update(
+        draft=draft_of(names[: len(points)], points) | {"ruler": None}, **fields
+    )
+    return turn
+
+
+def saved(turn):
+    turn.refresh_from_db()
+    return {name: [round(value) for value in mark.get("point", [])] for name, mark in turn.draft["marks"].items()}

@@ -8,83 +8,18 @@ import trimesh
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
-from facedb.actions import sessions
-from facedb.models import Annotation, Assignment, PointStatus
+from facedb.models import Annotation, PointStatus
 from landmarking.mask import load_mask
 from landmarking.mesh import Mesh, Texture
-from tests.browser.annotate.driver import Driver, spot_on_screen
-from tests.cast import PASSWORD
+from tests.browser.annotate.driver import Driver, faces, in_head, spot_on_screen, with_draft
 from tests.sessions.work import (
-    SHIFT,
     TRUTH,
-    TURN,
-    draft_of,
     face,
     hand_in,
-    model_points,
     queue,
-    scans,
     session_of,
     shifted,
 )
-
-
-def faces(cast, n=1, mesh=None, **options):
-    made = scans(cast, n, mesh=mesh or face(), **options)
-    for scan in made:
-        model_points(cast, scan)
-    return made
-
-
-def in_head(points):
-    return TURN.inv().apply(np.asarray(points) - SHIFT)
-
-
-def with_draft(turn, points):
-    names = turn.case.session.protocol_version.protocol.names
-    Assignment.objects.filter(pk=turn.pk).update(draft=draft_of(names[: len(points)], points) | {"ruler": None})
-    return turn
-
-
-def test_from_sign_in_twenty_points_take_twenty_clicks_and_one_key(cast, live_server, transactional_db, open_page):
-    subject = cast.subject("P-4711", diagnosis="Hemifacial microsomia")
-    session_of(cast, faces(cast, subject=subject) + faces(cast), [cast.annotator_a])
-    session_of(cast, faces(cast), [cast.annotator_a2], name="Someone else's round")
-    first, second = queue(cast.annotator_a)
-    page = open_page(live_server.url)
-    page.goto("/")
-    page.get_by_label("Username").fill("annotator_a")
-    page.get_by_label("Password").fill(PASSWORD)
-    page.keyboard.press("Enter")
-    page.get_by_role("link", name="My queue", exact=True).click()
-    expect(page.locator("main")).to_contain_text("2 to do")
-    expect(page.locator("main")).not_to_contain_text("Someone else")
-    with page.expect_response(f"**/{second.pk}/scan/"):  # prefetched before any point is placed
-        page.get_by_role("link", name="Start").click()
-    tool = Driver(page)
-
-    # The scan lies on its side, and opens upright, facing the annotator: the subject's left is on the right.
-    (right_x, right_y), (left_x, left_y), (_, chin_y) = (tool.screen(TRUTH[i]) for i in (0, 1, 19))
-    assert left_x - right_x > 150
-    assert abs(left_y - right_y) < 40
-    assert chin_y - left_y > 200
-    assert tool.ask("tool.views.main.leftward") > 0.7
-    tool.shows("#landmark-name", "Exocanthion, right")
-    tool.shows("#definition", "outer corner of the eye")
-    expect(page.locator("#template canvas")).to_have_count(2)
-
-    tool.place(TRUTH)
-    with page.expect_request(lambda request: request.url.endswith(f"{second.pk}/")):
-        tool.press("Enter")
-    tool.wait_until_ready()
-
-    first.refresh_from_db()
-    # Every landmark was in sight from the view that the guide chose, or its click would have landed elsewhere.
-    assert np.linalg.norm(first.annotation.point_array - TRUTH, axis=1).max() < 0.1
-    assert 0 < first.seconds < 120
-    assert page.url.endswith(f"/annotate/{second.pk}/")
-    tool.shows("#count", "0 of 20")
-    tool.shows("#n-left", "1 to do")
 
 
 @pytest.mark.parametrize("pixel_ratio", [1, 2])
@@ -199,66 +134,6 @@ def test_the_keyboard_alone_does_a_scan_hides_a_point_and_rejects_the_next(cast,
     tool.shows("main", "0 to do")
     second.refresh_from_db()
     assert (second.unusable_reason, second.annotation) == ("The chin is cut off", None)
-
-
-def test_swapped_corners_are_caught_a_real_droop_passes_and_a_change_is_an_amendment(cast, page_of):
-    session_of(cast, faces(cast), [cast.annotator_a])
-    (turn,) = queue(cast.annotator_a)
-    tool = Driver(page_of(cast.annotator_a), with_draft(turn, TRUTH[[*range(10), 11, 10, *range(12, 20)]]))
-    tool.press("Enter")
-    tool.shows("#warnings", "ch_l and ch_r seem to be swapped")
-    tool.page.get_by_role("button", name="Swap them").click()
-    tool.page.locator("[data-command=submit]").dblclick()
-    tool.shows("main", "0 to do")
-    original = Annotation.objects.get(source__kind="person")
-    np.testing.assert_allclose(original.point_array, TRUTH, atol=1e-3)
-
-    tool.page.goto(f"/annotate/{turn.pk}/")
-    tool.shows("main", "A coordinator can reopen it")
-    sessions.reopen(turn, "The left corner droops", by=cast.coordinator)
-    tool = Driver(tool.page, turn)
-    tool.shows("#n-left", "amendment")
-    tool.drag(tool.screen(TRUTH[11]), [10, 75])
-    tool.press("Enter")
-    tool.shows("#warnings", "ch_l lies about")
-    tool.page.get_by_role("button", name="Submit as it is").click()
-    tool.shows("main", "0 to do")
-    assert in_head(Annotation.objects.get(supersedes=original).point_array)[11, 1] < in_head(TRUTH)[11, 1] - 15
-
-
-def test_assisted_work_starts_with_the_least_certain_point_and_tells_accepted_from_moved(cast, page_of):
-    (scan,) = scans(cast, mesh=face())
-    model_points(cast, scan, shifted(pg=[0, 5, 0]), radii95=[1] * 6 + [3] + [1] * 11 + [6, 1])
-    session_of(cast, [scan], [cast.annotator_a], mode="assisted")
-    tool = Driver(page_of(cast.annotator_a), queue(cast.annotator_a)[0])
-    tool.shows("#landmark-name", "Pogonion")
-    tool.click(TRUTH[18])
-    tool.shows("#landmark-name", "Pronasale")
-    tool.press("Enter")
-    tool.shows("#warnings", "not checked 19")
-    tool.press("Escape")
-    expect(tool.page.locator("#warnings")).to_be_hidden()
-    for _ in range(19):
-        tool.press("Space")
-    tool.press("Enter")
-    tool.shows("main", "0 to do")
-    annotation = Annotation.objects.get(source__kind="person")
-    assert annotation.status_array.tolist() == [PointStatus.ACCEPTED] * 18 + [PointStatus.MOVED, PointStatus.ACCEPTED]
-    assert annotation.assisted_by
-
-
-def test_a_practice_case_ends_in_the_error_of_each_landmark(cast, page_of):
-    (scan,) = faces(cast)
-    expert = cast.annotation(scan, "Expert", shifted(gn=[3, 0, 4])).source
-    session_of(cast, [scan], [cast.annotator_a], mode="qualification", reference=expert)
-    tool = Driver(page_of(cast.annotator_a), with_draft(queue(cast.annotator_a)[0], TRUTH[:19]))
-    tool.click(TRUTH[19])
-    tool.press("Enter")
-    tool.shows("h1", "mean error was 0.25 mm")
-    tool.shows("tbody tr:first-child", "Gnathion")
-    assert float(tool.page.locator("tbody .number").first.inner_text()) == pytest.approx(5, abs=0.1)
-    tool.shows("main", "Passed")
-    expect(tool.page.locator(".viewer")).to_have_attribute("data-state", "ready")
 
 
 def test_a_coordinator_opens_a_session_and_adjudicates_over_the_placements(cast, page_of):

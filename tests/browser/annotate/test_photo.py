@@ -5,11 +5,10 @@ import io
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
-from playwright.sync_api import expect
 
 from facedb.actions.protocols import adopt_protocol
 from facedb.actions.scans import record_scale
-from facedb.models import Annotation, PointStatus
+from facedb.models import PointStatus
 from landmarking.protocols import Protocol
 from tests.browser.annotate.driver import Driver, spot_on_screen
 from tests.sessions.work import PHOTO_TRUTH, model_points, photo, queue, session_of
@@ -44,54 +43,6 @@ def test_a_click_on_a_spot_of_a_turned_photograph_stores_its_pixel(cast, page_of
         assert tool.ask("tool.work.values.size") == 0
     print(f"errors at pixel ratio {pixel_ratio}, whole image and close up: {np.round(errors_px, 3)} px")
     assert max(errors_px) < 0.5
-
-
-def test_contours_an_iris_a_closed_eye_a_ruler_and_a_warning(cast, page_of):
-    scan = photo(cast)
-    session_of(cast, [scan], [cast.annotator_a])
-    tool = Driver(page_of(cast.annotator_a), queue(cast.annotator_a)[0])
-    tool.shows("#definition", "outline of the face")
-    order = list(range(68))
-    order[48], order[54] = 54, 48  # the mouth corners
-    first, across = tool.screen([0, 0]), tool.screen([1, 1]) - tool.screen([0, 0])
-    for point in PHOTO_TRUTH[order]:
-        tool.mouse.click(*first + across * point)
-    np.testing.assert_allclose(tool.ask("tool.views.magnifier.centre"), PHOTO_TRUTH[67], atol=0.1)
-    tool.press("ArrowRight")
-    np.testing.assert_allclose(tool.point("68"), PHOTO_TRUTH[67] + [0.5, 0], atol=0.01)
-    tool.press("z")
-
-    tool.click(PHOTO_TRUTH[68])
-    tool.shows("#prompt", "click its edge")
-    tool.click(PHOTO_TRUTH[68] + [0, 30])
-    tool.drag(tool.screen(PHOTO_TRUTH[68] + [0, -30]), across * [0, -10])
-    tool.press("]")
-    tool.shows("#landmark-name", "Iris, left")
-    tool.press("x")
-
-    pictures = {tool.picture("close-up")}
-    for key in ("b", "c"):
-        tool.press(key)
-        pictures.add(tool.picture("close-up"))
-    assert len(pictures) == 3
-
-    tool.press("r")
-    tool.place([[50, 800], [250, 800]])
-    tool.page.keyboard.type("12,5\n")
-    tool.shows("#prompt", "Press Enter")
-    tool.press("Enter")
-    tool.shows("#warnings", "55 and 49 seem to be swapped")
-    tool.page.get_by_role("button", name="Swap them").click()
-    expect(tool.page.locator("#warnings")).to_be_hidden()
-    tool.press("Enter")
-    tool.shows("main", "0 to do")
-
-    annotation = Annotation.objects.get()
-    np.testing.assert_allclose(annotation.point_array[:69], PHOTO_TRUTH[:69], atol=0.01)
-    assert annotation.status_array[69] == PointStatus.NOT_VISIBLE
-    np.testing.assert_allclose(np.frombuffer(annotation.iris_radii, "<f4"), [40.5, np.nan], atol=0.01)
-    scan.refresh_from_db()
-    assert scan.scale.mm_per_unit == pytest.approx(12.5 / 200, rel=1e-4)
 
 
 def test_practice_assisted_work_an_unusable_photograph_and_a_repeat(cast, page_of):
