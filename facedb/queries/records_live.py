@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
@@ -11,7 +12,6 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from analytics.lazy import pd
-from analytics.selection import FIRST_VISIT
 from facedb import access
 from facedb.access.grades import current_ratings
 from facedb.models import Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
@@ -20,6 +20,7 @@ from facedb.models.subjects import CovariateType
 from facedb.queries.model_versions import active_first
 from facedb.queries.records import DETAILS, Records, frame_of, positions, protocols_of, typed
 from facedb.queries.transfers import outdated_transfers
+from facedb.queries.visits import in_order_of_time
 
 CENTRE = "scan__visit__subject__centre__in"
 
@@ -93,7 +94,7 @@ def _scans(scans: QuerySet[Scan], study: Study) -> pd.DataFrame:
     frame = frame_of(
         scans,
         ids=("id", "visit_id", "visit__subject", "scale_id"),
-        texts=("visit__date", "created_at"),
+        texts=("visit__date", "visit__created_at", "created_at"),
         values=(*DETAILS.values(), "scale__mm_per_unit", *covariates),
     )
     names = {path: name for name, path in DETAILS.items()}
@@ -102,11 +103,20 @@ def _scans(scans: QuerySet[Scan], study: Study) -> pd.DataFrame:
         split="",
         scale_basis=frame["scale_basis"].fillna(""),
         moving=frame["expression"] != "rest",
-        is_follow_up=~frame["visit"].astype(str).str.match(FIRST_VISIT.pattern),
-        visit_number=pd.to_numeric(frame["visit"], errors="coerce"),
+        rank=_visit_ranks(frame),
     )
-    order = ["centre", "subject", "moving", "visit__date", "is_follow_up", "visit_number", "visit", "created_at", "id"]
-    return frame.sort_values(order)
+    return frame.sort_values(["centre", "subject", "moving", "rank", "created_at", "id"])
+
+
+def _visit_ranks(scans: pd.DataFrame) -> pd.Series:
+    """Numbers that put each subject's visits in order of time; NaN for a sole one. An unknown age must be None."""
+    fields = {"visit": "label", "visit__date": "date", "visit__created_at": "created_at"}
+    visits = scans[["subject_id", "visit_id", "age_years", *fields]].drop_duplicates("visit_id").rename(columns=fields)
+    by_subject: dict[Any, list[Any]] = defaultdict(list)
+    for visit in visits[visits.duplicated("subject_id", keep=False)].sort_values("label").itertuples():
+        by_subject[visit.subject_id].append(visit)
+    ordered: list[Any] = [visit for own in by_subject.values() for visit in in_order_of_time(own)]
+    return scans["visit_id"].map({visit.visit_id: rank for rank, visit in enumerate(ordered)})
 
 
 def _newest_versions(rows: pd.DataFrame) -> pd.DataFrame:

@@ -3,29 +3,35 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 
 from django.db.models import Count
 
+from analytics.selection import FIRST_VISIT
 from facedb.models import Centre, Dataset, Visit
 
-FIRST_VISIT = re.compile(r"baseline|before|initial|screening|pre([ _-]?(op|operative|treatment))?", re.IGNORECASE)
 RANK = "visit_rank"  # among a dataset's details, since a date corrected later must not reorder it
 
 
 def in_order_of_time(visits: Iterable[Visit]) -> list[Visit]:
     """One subject's visits: by date or by age where all have one, and otherwise as far as their labels tell."""
-    listed = sorted(visits, key=lambda visit: visit.created_at)
-    # A folder of visits is added in the order of its names, where "post" precedes "pre" and "month12" "month3".
-    first = [visit for visit in listed if FIRST_VISIT.fullmatch(visit.label)]
-    later = [visit for visit in listed if visit not in first]
-    numbers = {visit: re.split(r"(\d+(?:\.\d+)?)", visit.label.casefold()) for visit in later}
-    if len({tuple(words.strip(" _-s") for words in parts[::2]) for parts in numbers.values()}) == 1:
-        later.sort(key=lambda visit: [float(number) for number in numbers[visit][1::2]])
-    listed = first + later
+    added = sorted(visits, key=lambda visit: visit.created_at)
+    labels = _as_labels_tell(tuple(visit.label for visit in added))
+    listed = sorted(added, key=lambda visit: labels.index(visit.label))
     for field in ("date", "age_years"):
         if all(getattr(visit, field) is not None for visit in listed):
             return sorted(listed, key=lambda visit: getattr(visit, field))
     return listed
+
+
+@lru_cache(maxsize=4096)  # a study's subjects mostly have the same labels
+def _as_labels_tell(labels: tuple[str, ...]) -> tuple[str, ...]:
+    """A folder of visits is added in the order of its names, where "post" precedes "pre" and "month12" "month3"."""
+    later = [label for label in labels if not FIRST_VISIT.match(label)]
+    numbers = {label: re.split(r"(\d+(?:\.\d+)?)", label.casefold()) for label in later}
+    if len({tuple(words.strip(" _-s") for words in parts[::2]) for parts in numbers.values()}) == 1:
+        later.sort(key=lambda label: [float(number) for number in numbers[label][1::2]])
+    return (*filter(FIRST_VISIT.match, labels), *later)
 
 
 def ranks_in_time(centres: Sequence[Centre], dataset: Dataset | None = None) -> dict[tuple[str, str], int]:
