@@ -8,7 +8,7 @@ from typing import Any
 from uuid import UUID
 
 import numpy as np
-from django.db.models import Count, Exists, OuterRef, Q
+from django.db.models import Count, Q
 
 from analytics import groups
 from analytics.arrays import BoolArray
@@ -104,7 +104,7 @@ def _version(study: Study, criteria: Criteria) -> ProtocolVersion:
 def _first_steps(kind: str, centres: Sequence[Centre]) -> list[Step]:
     """Consent comes before any criterion, so that no count tells anything about those who gave none."""
     scans = Scan.objects.filter(kind=kind, visit__subject__centre__in=centres)
-    consented = scans.filter(Exists(access.consenting(Purpose.ANALYSIS).filter(pk=OuterRef("visit__subject"))))
+    consented = scans.filter(access.consents("visit__subject", Purpose.ANALYSIS))
     counts = {"n_subjects": Count("visit__subject", distinct=True), "n_scans": Count("pk")}
     return [
         Step("", **scans.aggregate(**counts)),

@@ -26,7 +26,8 @@ def load_palsy_cohort(user: User, study: Study, centres: Sequence[Centre], datas
         Photographs.of(open_records(user, dataset, BLOBS)) if dataset else live_photographs(user, study, centres)
     )
     dropped = []
-    if not dataset and blind_scans(user).filter(kind=ScanKind.FRONTAL_PHOTO, visit__subject__centre__in=centres):
+    blind = blind_scans(user).filter(kind=ScanKind.FRONTAL_PHOTO, visit__subject__centre__in=centres)
+    if not dataset and blind.exists():
         dropped.append("The photographs that you annotate blind, until their session closes.")
     if not photographs or not (by_visit := photographs.by_visit()):
         return Loaded(replace(Cohort.empty(), dropped=tuple(dropped), is_simulated=study.is_simulated), {})

@@ -13,7 +13,7 @@ from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import plain_spelling
 from landmarking.formats.coordinate_columns import LANDMARK_COLUMNS, Layout, layout_of
-from landmarking.formats.tables import MISSING, BadRows, DateOrder, Problem, Table, read_table
+from landmarking.formats.tables import MISSING, BadRows, DateOrder, Problem, Table
 
 SUBJECT_COLUMNS = (
     "subject", "subject_id", "pseudonym", "participant", "participant_id", "record_id", "individual", "specimen", "id",
@@ -238,10 +238,6 @@ class _Points:
         if self.has_z:
             problems += [Problem(row, PARTIAL) for row in self.flat_rows]
         return self.points if self.has_z or not self.flat_rows else self.points[..., :2]
-
-
-def read_landmark_table(name: str, data: bytes) -> LandmarkTable:
-    return landmark_table(read_table(name, data, expect=COLUMNS, twins=True))
 
 
 def landmark_table(table: Table, *, needs_subject: bool = True) -> LandmarkTable:

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 
 from landmarking.errors import UnreadableFile
 from landmarking.formats import tables
-from landmarking.formats.landmark_table import COLUMNS, joined_pieces, read_landmark_table
+from landmarking.formats.landmark_table import COLUMNS, joined_pieces, landmark_table
 from landmarking.formats.tables import BadRows
 
 
 def read(text):
-    return read_landmark_table("t.csv", text.encode())
+    return landmark_table(tables.read_table("t.csv", text.encode(), expect=COLUMNS, twins=True))
 
 
 def test_rows_in_any_order_become_placements_with_gaps():
