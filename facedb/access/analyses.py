@@ -5,6 +5,7 @@ import hashlib
 from django.db.models import Exists, OuterRef, Q, QuerySet
 
 from facedb.access.datasets import face_centres
+from facedb.access.reading import remembered
 from facedb.access.records import consenting, consents, usable_annotations
 from facedb.access.roles import managed_centres, studies_where, within_reach
 from facedb.access.sessions import blind_scans
@@ -13,6 +14,7 @@ from facedb.models import Consent, DenseFit, Erasure, Purpose, Refiling, Role, S
 from facedb.models.analyses import AnalysisRun
 
 
+@remembered
 def clearance(user: User, study: Study) -> str:
     """A digest of what a result must have left out for this user to see it now.
 

@@ -8,6 +8,7 @@ from django.db.models import QuerySet
 from django.db.models.expressions import RawSQL
 from django.utils import timezone
 
+from facedb.access.reading import remembering
 from facedb.models import User
 
 P = ParamSpec("P")
@@ -27,7 +28,8 @@ def compiled(rule: Callable[P, QuerySet[Any, Any]]) -> Callable[P, CompiledIds]:
         key = (timezone.localdate(), *named, *map(_identity, (*arguments, *named.values())))
         if (found := kept.get(key)) is None:
             try:
-                found = RawSQL(*rule(*arguments, **named).query.sql_with_params())
+                with remembering(False):  # or a request's rows would be written into the SQL
+                    found = RawSQL(*rule(*arguments, **named).query.sql_with_params())
             except EmptyResultSet:
                 found = ()
             if len(kept) > MAX_KEPT:

@@ -1,10 +1,12 @@
 """Who may use a dataset, and what may leave with it."""
 
+from collections.abc import Collection
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from analytics.cohort import plural
+from facedb.access.reading import remembered
 from facedb.access.records import consenting
 from facedb.access.roles import data_centres, held_memberships, managed_centres, within_reach
 from facedb.access.sessions import blind_scans
@@ -70,6 +72,7 @@ def withheld_covariates(study: Study) -> QuerySet[Covariate]:
     return study.covariates.filter(Q(is_released=False) | (Q(is_released=None) & is_free_text))
 
 
+@remembered
 def withheld_names(study: Study) -> frozenset[str]:
     return frozenset(withheld_covariates(study).values_list("name", flat=True))
 
@@ -94,47 +97,82 @@ def _withdrawn_from(*purposes: str) -> QuerySet[Subject]:
     return Subject.objects.filter(pk__in=Consent.objects.filter(lapsed, granted=False).values("subject"))
 
 
-def lapsed_scans(dataset: Dataset, *, by_policy: bool = False) -> QuerySet[DatasetScan]:
+def lapsed_scans(*datasets: Dataset, by_policy: bool = False) -> QuerySet[DatasetScan]:
     """Those whose subject has withdrawn a consent that the dataset was frozen under, or that prove to be of someone
     who has not given it. by_policy: but for the subjects whom the study's policy leaves in.
     """
-    purposes = (Purpose.ANALYSIS, *dataset.query["consent"])
-    lacking = Q(pk=None)
-    for purpose in purposes:
-        lacking |= ~Q(Exists(consenting(Purpose(purpose)).filter(pk=OuterRef("scan__visit__subject"))))
-    left, strays = _withdrawn_from(*purposes), Refiling.objects.filter(lacking)
-    if by_policy:
-        kept = left_in_finished_work(*purposes, since=dataset.created_at)
-        left, strays = left.exclude(pk__in=kept), strays.exclude(scan__visit__subject__in=kept)
-    rows = DatasetScan.objects.values("pk")
-    return dataset.scans.filter(pk__in=rows.filter(subject__in=left).union(rows.filter(scan__in=strays.values("scan"))))
+    alike: dict[frozenset[str], list[Dataset]] = {}
+    for dataset in datasets:
+        alike.setdefault(frozenset((Purpose.ANALYSIS, *dataset.query["consent"])), []).append(dataset)
+    found = []
+    for purposes, group in alike.items():
+        lacking = Q(pk=None)
+        for purpose in purposes:
+            lacking |= ~Q(Exists(consenting(Purpose(purpose)).filter(pk=OuterRef("scan__visit__subject"))))
+        rows = DatasetScan.objects.filter(dataset__in=group).values("pk")
+        for subject, lapsed in (
+            ("subject", rows.filter(subject__in=_withdrawn_from(*purposes))),
+            ("scan__visit__subject", rows.filter(scan__in=Refiling.objects.filter(lacking).values("scan"))),
+        ):
+            found.append(lapsed.filter(~_is_left_in(subject, purposes)) if by_policy else lapsed)
+    return DatasetScan.objects.filter(pk__in=found[0].union(*found[1:]) if found else ())
+
+
+def _is_left_in(subject: str, purposes: Collection[str]) -> Q:
+    """Of a dataset's scans: whether the subject at this path withdrew only after it was frozen, and under `keep`."""
+    withdrawals = Consent.objects.filter(subject=OuterRef(subject), granted=False, purpose__in=purposes)
+    before = withdrawals.filter(created_at__lte=OuterRef("dataset__created_at"))
+    return Q((f"{subject}__in", left_in_finished_work(*purposes)), ~Exists(before))
 
 
 def closed_scans(user: User, dataset: Dataset) -> QuerySet[DatasetScan]:
     return dataset.scans.filter(Q(pk__in=lapsed_scans(dataset)) | Q(scan__in=blind_scans(user)))
 
 
+def lapses(datasets: Collection[Dataset]) -> dict[Dataset, str]:
+    """Why nobody may use each dataset any more, or ""."""
+    n_scans = dict(DatasetScan.objects.filter(dataset__in=datasets).values_list("dataset").annotate(n=Count("*")))
+    lapsed = lapsed_scans(*datasets, by_policy=True).values_list("dataset")
+    n_withdrawn = dict(lapsed.annotate(Count("subject", distinct=True)))
+
+    def reason(dataset: Dataset) -> str:
+        if dataset.erased_at or n_scans.get(dataset.pk, 0) != dataset.n_scans:
+            return "A subject of this dataset has been erased, so it can no longer be analysed or downloaded."
+        if n_subjects := n_withdrawn.get(dataset.pk):
+            return (
+                f"Since it was frozen, {plural(n_subjects, 'subject')} of this dataset withdrew consent, so it can no "
+                "longer be analysed or downloaded."
+            )
+        return ""
+
+    return {dataset: reason(dataset) for dataset in datasets}
+
+
 def lapse(dataset: Dataset) -> str:
-    """Why nobody may use the dataset any more, or ""."""
-    if dataset.erased_at or dataset.scans.count() != dataset.n_scans:
-        return "A subject of this dataset has been erased, so it can no longer be analysed or downloaded."
-    if n_subjects := lapsed_scans(dataset, by_policy=True).values("subject").distinct().count():
-        return (
-            f"Since it was frozen, {plural(n_subjects, 'subject')} of this dataset withdrew consent, so it can no "
-            "longer be analysed or downloaded."
-        )
-    return ""
+    return lapses([dataset])[dataset]
+
+
+def obstacles(user: User, datasets: Collection[Dataset]) -> dict[Dataset, str]:
+    """Why this user may not read each dataset's contents now, or ""."""
+    visible = set(visible_datasets(user).filter(pk__in=[each.pk for each in datasets]).values_list("pk", flat=True))
+    reasons = lapses([each for each in datasets if each.pk in visible])
+    rows = DatasetScan.objects.filter(dataset__in=visible, scan__in=blind_scans(user))
+    blind = set(rows.values_list("dataset", flat=True).distinct())
+
+    def reason(dataset: Dataset) -> str:
+        if dataset.pk not in visible:
+            return "You may not see all the centres of this dataset."
+        if reasons[dataset]:
+            return f"{reasons[dataset]} Use its successor, which leaves them out."
+        if dataset.pk in blind:
+            return "This dataset holds scans that you annotate blind. It opens to you when their session closes."
+        return ""
+
+    return {dataset: reason(dataset) for dataset in datasets}
 
 
 def obstacle(user: User, dataset: Dataset) -> str:
-    """Why this user may not read the dataset's contents now, or ""."""
-    if not visible_datasets(user).filter(pk=dataset.pk).exists():
-        return "You may not see all the centres of this dataset."
-    if reason := lapse(dataset):
-        return f"{reason} Use its successor, which leaves them out."
-    if dataset.scans.filter(scan__in=blind_scans(user)).exists():
-        return "This dataset holds scans that you annotate blind. It opens to you when their session closes."
-    return ""
+    return obstacles(user, [dataset])[dataset]
 
 
 def export_obstacle(user: User, export: Export) -> str:

@@ -8,6 +8,7 @@ from django.utils import timezone
 
 from facedb.access.compiled import CompiledIds, compiled
 from facedb.access.conditions import at_centres
+from facedb.access.reading import found_once
 from facedb.access.roles import centres_where, managed_centres, unended
 from facedb.models import Centre, Purpose, Quality, Role, Scan, ScanKind, Still, Transfer, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Turn
@@ -32,8 +33,12 @@ def blind_scans(user: User) -> QuerySet[Scan]:
     return Scan.objects.filter(pk__in=blind_ids(user))
 
 
+def blind_ids(user: User) -> CompiledIds:
+    return found_once(_blind_ids(user))
+
+
 @compiled
-def blind_ids(user: User) -> QuerySet[Any, Any]:
+def _blind_ids(user: User) -> QuerySet[Any, Any]:
     # With `distinct`, PostgreSQL works each step out by itself, from the user's few rows.
     own = blind_assignments().filter(annotator_id=user.pk).values("case__scan").distinct()
     # A photograph shows the tracing that was transferred to it, and every scan of its visit the skeletal class.

@@ -1,22 +1,19 @@
 """Whom a study's withdrawal policy leaves in finished work, and who may see what has been erased."""
 
-from datetime import datetime
-
-from django.db.models import F, Q, QuerySet
+from django.db.models import F, QuerySet
 
 from facedb.access.records import managed_subjects, withdrawn
 from facedb.access.roles import managed_centres
 from facedb.models import Consent, Erasure, Purpose, Study, Subject, User, WithdrawalPolicy
 
 
-def left_in_finished_work(*purposes: str, since: datetime | None = None) -> QuerySet[Subject]:
-    """Those whose every withdrawal from the purposes came under the policy `keep`, and after `since`.
+def left_in_finished_work(*purposes: str) -> QuerySet[Subject]:
+    """Those whose every withdrawal from the purposes came under the policy `keep`.
 
     So choosing that policy reopens nothing that an earlier withdrawal closed.
     """
     withdrawals = Consent.objects.filter(granted=False, purpose__in=purposes)
     kept = withdrawals.filter(
-        Q(created_at__gt=since) if since else Q(),
         subject__centre__study__withdrawal_policy=WithdrawalPolicy.KEEP,
         created_at__gte=F("subject__centre__study__withdrawal_policy_at"),
     )

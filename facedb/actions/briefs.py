@@ -21,11 +21,12 @@ STANDS = timedelta(minutes=5)
 # The page reloads when its job ends, and must then show the outcome, whatever it is, and not ask again.
 JUST_NOW = timedelta(seconds=10)
 KEPT = timedelta(days=7)
+CHANGES_NOTHING = r"^(view|download|job)\."
 
 
 @dataclass(frozen=True)
 class Answer:
-    """Either the content, or the job to show in its place. as_of: when it was read, if the data have changed since."""
+    """The content, the job that works it out, or for a tally both. as_of: when it was read, if it may be outdated."""
 
     content: Content = field(default_factory=dict)
     job: Job | None = None
@@ -37,8 +38,10 @@ def brief(topic: str, study: Study, *, by: User, **parameters: Any) -> Answer:
     if not TOPICS[topic].is_large(study, parameters):
         return Answer(json.loads(json.dumps(TOPICS[topic].content(by, study, **parameters))))
     key = key_of(topic, text := json.dumps(parameters), by, study)
-    stored = study.briefs.filter(key=key).select_related("job").order_by("created_at").last()
-    return (stored and _standing(stored, by)) or Answer(job=_request(topic, text, key, study, by))
+    stored = list(study.briefs.filter(key=key).select_related("job").order_by("-created_at"))
+    last = next((each for each in stored if each.job.state == JobState.DONE and TOPICS[topic].is_tally), None)
+    answer = (_standing(stored[0], by) if stored else None) or Answer(job=_request(topic, text, key, study, by, last))
+    return Answer(json.loads(last.content), answer.job, last.job.started_at) if last else answer
 
 
 def _standing(stored: Brief, user: User) -> Answer | None:
@@ -46,8 +49,10 @@ def _standing(stored: Brief, user: User) -> Answer | None:
     age = timezone.now() - job.finished_at if job.finished_at else timedelta()
     if job.state != JobState.DONE:
         return Answer(job=job) if age < JUST_NOW else None
-    since = data_changes(stored.study).filter(id__gt=stored.data_version)
-    if not TOPICS[stored.topic].is_live or not since.exists():
+    topic, since = TOPICS[stored.topic], data_changes(stored.study).filter(id__gt=stored.data_version)
+    if topic.is_tally:
+        since = stored.study.audit_events.filter(created_at__gt=job.started_at).exclude(verb__regex=CHANGES_NOTHING)
+    elif not topic.is_live or not since.exists():
         return Answer(json.loads(stored.content))
     # People expect to see what they changed themselves.
     if age > STANDS or (age > JUST_NOW and since.filter(actor=user).exists()):
@@ -56,11 +61,11 @@ def _standing(stored: Brief, user: User) -> Answer | None:
 
 
 @transaction.atomic
-def _request(topic: str, parameters: str, key: str, study: Study, user: User) -> Job:
+def _request(topic: str, parameters: str, key: str, study: Study, user: User, shown: Brief | None) -> Job:
     own = Job.objects.filter(study=study, brief__created_by=user)
     # Someone who ticks one criterion after another waits for the last alone.
     own.filter(brief__topic=topic, state=JobState.QUEUED).delete()
-    own.filter(brief__key=key).delete()
+    own.filter(brief__key=key).exclude(pk=shown.job_id if shown else None).delete()
     Job.objects.filter(brief__study=study, brief__created_at__lt=timezone.now() - KEPT).delete()
     centres = access.data_centres(user).filter(study=study)
     job = queue.enqueue("briefs", TOPICS[topic].title, {}, study=study, centres=centres, by=user)

@@ -1,6 +1,7 @@
 """Cohorts, datasets, their exports, and what may leave with them."""
 
 from dataclasses import asdict
+from functools import cached_property
 from typing import Any
 
 import django_filters
@@ -17,10 +18,10 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from facedb import access
-from facedb.access.datasets import export_obstacle, obstacle, visible_datasets, visible_exports, withheld_covariates
+from facedb.access.datasets import export_obstacle, obstacles, visible_datasets, visible_exports, withheld_covariates
 from facedb.actions import datasets, exports
 from facedb.api.outdated import Outdated
-from facedb.api.resources import UUID_PATTERN, Reference, Resource, file_of, id_filter
+from facedb.api.resources import UUID_PATTERN, Reference, Resource, file_of, id_filter, rows_shown
 from facedb.api.studies import JobSerializer
 from facedb.downloads.datasets import export_file, summary_file
 from facedb.errors import Refused
@@ -117,8 +118,12 @@ class DatasetSerializer(serializers.ModelSerializer):
             "sha256", "notice", "succeeds", "query", "splitting", "provenance", "outdated", "created_at",
         )  # fmt: skip
 
+    @cached_property
+    def _notices(self) -> dict[Dataset, str]:
+        return obstacles(self.context["request"].user, rows_shown(self))
+
     def get_notice(self, dataset: Dataset) -> str:
-        return obstacle(self.context["request"].user, dataset)
+        return self._notices[dataset]
 
     def to_representation(self, dataset: Dataset) -> dict[str, Any]:
         provenance = dataset.provenance | {"flow": [asdict(step) for step in steps_of(dataset)]}

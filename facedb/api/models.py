@@ -1,6 +1,8 @@
 """Model versions, their training, evaluation and promotion."""
 
+from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 from django.db.models import QuerySet
 from django.http import HttpResponseBase
@@ -21,11 +23,11 @@ from facedb.actions.model_versions import import_model
 from facedb.actions.training import MAX_MEMBERS, start_training
 from facedb.api.analyses import ParameterSerializer
 from facedb.api.outdated import Outdated
-from facedb.api.resources import Endpoint, Reference, Resource, file_of, id_filter
+from facedb.api.resources import Endpoint, Reference, Resource, file_of, id_filter, rows_shown
 from facedb.api.studies import JobSerializer, StudyFilter
 from facedb.downloads.models import model_file
 from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, Role, TrainingRun, User
-from facedb.queries.lineage import withdrawal_notice
+from facedb.queries.lineage import withdrawal_notices
 from facedb.queries.model_versions import active_model
 from facedb.queries.protocols import protocols_in_force
 from facedb.queries.worth_annotating import MAX_SUGGESTIONS
@@ -68,8 +70,12 @@ class ProvenanceSerializer(serializers.ModelSerializer):
             "notice", "outdated",
         )  # fmt: skip
 
+    @cached_property
+    def _notices(self) -> dict[ModelVersion, str]:
+        return withdrawal_notices(rows_shown(self))
+
     def get_notice(self, version: ModelVersion) -> str:
-        return withdrawal_notice(version)
+        return self._notices[version]
 
 
 class ModelVersionSerializer(serializers.ModelSerializer):
@@ -83,8 +89,12 @@ class ModelVersionSerializer(serializers.ModelSerializer):
             "code_version", "card", "provenance", "created_at",
         )  # fmt: skip
 
+    @cached_property
+    def _open(self) -> set[UUID]:
+        return set(rules.open_models(self.context["request"].user).values_list("pk", flat=True))
+
     def to_representation(self, version: ModelVersion) -> dict[str, Any]:
-        is_open = rules.open_models(self.context["request"].user).filter(pk=version.pk).exists()
+        is_open = version.pk in self._open
         return super().to_representation(version) | ({} if is_open else {"provenance": None, "card": ""})
 
 

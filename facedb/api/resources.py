@@ -78,6 +78,12 @@ class Resource(Endpoint, viewsets.ReadOnlyModelViewSet):
         return Response(self.get_serializer(self.rows(self.user).get(pk=row.pk)).data, status)
 
 
+def rows_shown(serializer: serializers.Serializer) -> list[Any]:
+    """All the rows of the answer, so that what each needs can be read for all at once."""
+    root = serializer.root
+    return list(root.instance or ()) if isinstance(root, serializers.ListSerializer) else [root.instance]
+
+
 @extend_schema_field(OpenApiTypes.UUID)
 class Reference(serializers.PrimaryKeyRelatedField):
     """The id of a row that an access rule allows the user. Any other is answered as if it did not exist."""

@@ -15,14 +15,15 @@ from facedb.access.datasets import obstacle, withheld_names
 from facedb.access.models import trainable_datasets
 from facedb.errors import Refused
 from facedb.exports.changes import compare
-from facedb.models import Annotation, Consent, Scan, SourceKind, Study, User
+from facedb.models import Annotation, Case, Consent, Scan, SourceKind, Study, Subject, User
 from facedb.queries.cephalometry import KINDS
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.cohort_flow import select
 from facedb.queries.cohort_summary import described, offered
 from facedb.queries.datasets import digest, frozen_records
 from facedb.queries.records import Records
-from facedb.queries.scans import in_study
+from facedb.queries.scans import centre_counts, in_study
+from facedb.queries.sessions_progress import progress, session_counts
 from facedb.queries.training_data import lessons, placed_records, subgroups, why_left_out
 from facedb.queries.transfers import paired_photographs
 from facedb.queries.worth_annotating import worth_annotating
@@ -101,6 +102,14 @@ def _cephalometry(user: User, study: Study) -> Content:
     }
 
 
+def _centres(user: User, study: Study) -> Content:
+    return {"centres": centre_counts(user, study)}
+
+
+def _progress(user: User, study: Study, session: str) -> Content:
+    return progress(user, study.annotation_sessions.get(pk=session))
+
+
 def _exceeds(rows: QuerySet[Any], n_rows: int) -> bool:
     return rows.order_by()[n_rows:].exists()
 
@@ -120,6 +129,14 @@ def _has_many_laterals(study: Study, parameters: Content) -> bool:
     return _exceeds(_scans(study).filter(kind__in=KINDS), MAX_ROWS_AT_ONCE // 10)
 
 
+def _has_many_subjects(study: Study, parameters: Content) -> bool:
+    return _exceeds(Subject.objects.filter(centre__study=study), 2 * MAX_ROWS_AT_ONCE)
+
+
+def _has_many_cases(study: Study, parameters: Content) -> bool:
+    return _exceeds(Case.objects.filter(session__study=study, **parameters), MAX_ROWS_AT_ONCE)
+
+
 def _names_large_dataset(study: Study, parameters: Content) -> bool:
     named = [parameters[key] for key in ("dataset", "earlier", "later") if key in parameters]
     return study.datasets.filter(pk__in=named, n_placements__gt=MAX_ROWS_AT_ONCE).exists()
@@ -127,12 +144,17 @@ def _names_large_dataset(study: Study, parameters: Content) -> bool:
 
 @dataclass(frozen=True)
 class Topic:
-    """title: of its job. is_large: whether it needs one. is_live: whether later changes of the data can alter it."""
+    """title: of its job. is_large: whether it needs one. is_live: whether later changes of the data can alter it.
+
+    is_tally: it only counts work, which any event or the clock may alter. So it always says when it was made, and is
+    shown until the next is ready.
+    """
 
     title: str
     content: Callable[..., Content]
     is_large: Callable[[Study, Content], bool]
     is_live: bool = True
+    is_tally: bool = False
 
 
 TOPICS = {
@@ -142,6 +164,9 @@ TOPICS = {
     "lessons": Topic("Count what can be trained on", _lessons, _names_large_dataset),
     "suggestions": Topic("Find the scans worth annotating", _suggestions, _has_many_annotations),
     "cephalometry": Topic("List the cephalometric reports", _cephalometry, _has_many_laterals),
+    "centres": Topic("Count the subjects and scans", _centres, _has_many_subjects, is_tally=True),
+    "sessions": Topic("Count the sessions' work", session_counts, _has_many_cases, is_tally=True),
+    "progress": Topic("Count the session's work", _progress, _has_many_cases, is_tally=True),
 }
 
 

@@ -15,7 +15,7 @@ from django.db.models.functions import Cast
 from analytics.lazy import pd
 from facedb.access.datasets import obstacle
 from facedb.errors import Refused
-from facedb.models import Dataset, Refiling, User
+from facedb.models import Dataset, DatasetScan, Refiling, User
 from facedb.queries.records import BLOBS, DETAILS, Records, averaged, frame_of, positions, protocols_of, typed
 
 CHUNK = 5_000
@@ -135,8 +135,12 @@ def altered_parts(dataset: Dataset) -> list[str]:
     return [part for part, frozen in dataset.provenance["checksums"].items() if now[part] != frozen]
 
 
-def misfiled_scans(dataset: Dataset) -> list[UUID]:
-    """Those that have been refiled, and are now under another subject or visit than the dataset says."""
-    rows = dataset.scans.filter(scan__in=Refiling.objects.values("scan"))
-    filed = rows.values_list("scan", "subject", "details", "scan__visit__subject", "scan__visit__label")
-    return [scan for scan, was, details, subject, label in filed if (was, details["visit"]) != (subject, label)]
+def misfiled_scans(*datasets: Dataset) -> dict[UUID, list[UUID]]:
+    """By dataset, those that have been refiled, and are now under another subject or visit than it says."""
+    rows = DatasetScan.objects.filter(dataset__in=datasets, scan__in=Refiling.objects.values("scan"))
+    filed = rows.values_list("dataset", "scan", "subject", "details", "scan__visit__subject", "scan__visit__label")
+    found: dict[UUID, list[UUID]] = {}
+    for dataset, scan, was, details, subject, label in filed:
+        if (was, details["visit"]) != (subject, label):
+            found.setdefault(dataset, []).append(scan)
+    return found

@@ -2,14 +2,15 @@
 
 from collections.abc import Collection
 from functools import lru_cache
+from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef, QuerySet
+from django.db.models import Count, Exists, F, OuterRef, QuerySet
 
 from analytics.cohort import plural
 from facedb import access
 from facedb.access.withdrawals import left_in_finished_work
-from facedb.models import DatasetScan, Erasure, ModelVersion, Purpose, Refiling, Scan, SeenSubject, Subject, TrainingRun
+from facedb.models import Erasure, ModelVersion, Purpose, Refiling, Scan, SeenSubject, Subject, TrainingRun
 from facedb.store import files
 from landmarking.engines.model_file import About, read_about
 from landmarking.errors import UnreadableFile
@@ -20,19 +21,29 @@ def ancestor_sha256s(version: ModelVersion) -> list[str]:
     return [each["sha256"] for each in version.about.get("ancestors", ())]
 
 
-def trainings_behind(version: ModelVersion) -> QuerySet[TrainingRun]:
-    """Those of the version and of its ancestors, in any study of this installation."""
-    sha256s = [version.weights_sha256, *ancestor_sha256s(version)]
-    return TrainingRun.objects.filter(model_version__weights_sha256__in=sha256s)
+def _line_of(version: ModelVersion) -> set[str]:
+    return {version.weights_sha256, *ancestor_sha256s(version)}
+
+
+def trainings_behind(*versions: ModelVersion) -> QuerySet[TrainingRun]:
+    """Those of the versions and of their ancestors, in any study of this installation."""
+    return TrainingRun.objects.filter(model_version__weights_sha256__in=set().union(*map(_line_of, versions)))
+
+
+def _showings(*versions: ModelVersion) -> tuple[QuerySet[Any], QuerySet[Any]]:
+    """Two lists of who was `shown` in the trainings behind the versions."""
+    seen, filed = SeenSubject.objects.filter(run__in=trainings_behind(*versions)), "subject__dataset_scans"
+    # A scan that was refiled showed the model whoever has it now.
+    refiled = seen.filter(
+        **{f"{filed}__dataset": F("run__dataset"), f"{filed}__scan__in": Refiling.objects.values("scan")}
+    )
+    return seen.annotate(shown=F("subject")), refiled.annotate(shown=F(f"{filed}__scan__visit__subject"))
 
 
 def recorded_subjects(version: ModelVersion) -> QuerySet[Subject]:
     """Those on whom this installation trained or validated the version, or an ancestor."""
-    seen = SeenSubject.objects.filter(run__in=trainings_behind(version))
-    # A scan that was refiled showed the model whoever has it now.
-    under = seen.filter(run__dataset=OuterRef("dataset"), subject=OuterRef("subject"))
-    refiled = DatasetScan.objects.filter(Exists(under), scan__in=Refiling.objects.values("scan"))
-    return Subject.objects.filter(pk__in=seen.values("subject").union(refiled.values("scan__visit__subject")))
+    seen, refiled = (each.values("shown") for each in _showings(version))
+    return Subject.objects.filter(pk__in=seen.union(refiled))
 
 
 def seen_subjects(version: ModelVersion, subject_ids: Collection[UUID]) -> set[UUID]:
@@ -69,20 +80,31 @@ def training_subjects() -> QuerySet[Subject]:
     return access.consenting(Purpose.TRAINING).filter(pk__in=access.consenting(Purpose.ANALYSIS))
 
 
-def withdrawal_notice(version: ModelVersion) -> str:
-    """Why the version may not be put in use, or passed on to a file or another model, or ""."""
+def withdrawal_notices(versions: Collection[ModelVersion]) -> dict[ModelVersion, str]:
+    """Why each version may not be put in use, or passed on to a file or another model, or ""."""
     kept = left_in_finished_work(Purpose.ANALYSIS, Purpose.TRAINING)
-    n_withdrawn = recorded_subjects(version).exclude(pk__in=training_subjects()).exclude(pk__in=kept).count()
-    runs = trainings_behind(version).annotate(n_left=Count("seen"))
-    erasures = Erasure.objects.filter(
-        model_versions__weights_sha256__in=[version.weights_sha256, *ancestor_sha256s(version)]
+    has_left = ~Exists(training_subjects().filter(pk=OuterRef("shown"))) & ~Exists(kept.filter(pk=OuterRef("shown")))
+    seen, refiled = (
+        each.filter(has_left).values_list("run__model_version__weights_sha256", "shown")
+        for each in _showings(*versions)
     )
-    if erasures.exists() or any(
-        n_left < counts["n_subjects"] for counts, n_left in runs.values_list("counts", "n_left")
-    ):
-        cause = "A subject that it learned from has been erased"
-    elif n_withdrawn:
-        cause = f"Of the subjects that it learned from, {plural(n_withdrawn, 'subject')} withdrew consent"
-    else:
-        return ""
-    return f"{cause}. So {version} can no longer be promoted, exported or built on. Train a new version."
+    withdrawn = list(seen.union(refiled))
+    runs = trainings_behind(*versions).annotate(n_left=Count("seen"))
+    counted = runs.values_list("model_version__weights_sha256", "counts", "n_left")
+    erased = {sha256 for sha256, counts, n_left in counted if n_left < counts["n_subjects"]}
+    erased |= set(Erasure.objects.values_list("model_versions__weights_sha256", flat=True).distinct())
+
+    def notice(version: ModelVersion) -> str:
+        if (line := _line_of(version)) & erased:
+            cause = "A subject that it learned from has been erased"
+        elif n_withdrawn := len({subject for sha256, subject in withdrawn if sha256 in line}):
+            cause = f"Of the subjects that it learned from, {plural(n_withdrawn, 'subject')} withdrew consent"
+        else:
+            return ""
+        return f"{cause}. So {version} can no longer be promoted, exported or built on. Train a new version."
+
+    return {version: notice(version) for version in versions}
+
+
+def withdrawal_notice(version: ModelVersion) -> str:
+    return withdrawal_notices([version])[version]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from django.db.models import Q, QuerySet
+from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from analytics.reports.cells import cells
@@ -28,11 +28,11 @@ def listed_models(user: User, study: Study) -> QuerySet[ModelVersion]:
     earlier = study.sources.filter(model_version__isnull=False, model_version__study=None).exclude(
         model_version__in=serving
     )
-    used = (
-        list(access.visible_sources(user).filter(pk__in=earlier).values_list("model_version", flat=True))
-        if earlier
-        else []
-    )
+    # Given the centres' ids, PostgreSQL starts from a small centre's scans, and otherwise stops at the first it finds.
+    centres = [each.pk for each in access.data_centres(user).filter(study=study)] if earlier else []
+    seen = access.visible_annotations(user).filter(source=OuterRef("pk"), scan__visit__subject__centre__in=centres)
+    first = Subquery(seen.values("source")[:1])
+    used = list(earlier.filter(pk=first).values_list("model_version", flat=True)) if centres else []
     listed = study_models(user, study).filter(Q(study=study) | Q(pk__in=serving) | Q(pk__in=used))
     return listed.select_related("protocol_version", "dataset", "created_by").order_by("-created_at")
 

@@ -1,8 +1,9 @@
 """What a refiled scan or a changed tracing has left out of date. Each notice is "" where nothing has."""
 
+from collections.abc import Collection
 from datetime import datetime
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Count, Q
 from django.utils import timezone
 from django.utils.formats import date_format
 
@@ -26,7 +27,7 @@ from facedb.queries.transfers import outdated_transfers
 def why_outdated(row: object, user: User) -> str:
     match row:
         case Dataset():
-            return _of_dataset(row)
+            return outdated_datasets([row])[row]
         case ModelVersion():
             return _of_model(row)
         case AnnotationSession():
@@ -38,14 +39,19 @@ def why_outdated(row: object, user: User) -> str:
     return ""
 
 
-def _of_dataset(dataset: Dataset) -> str:
-    """Its results and evaluations are as out of date as it is."""
+def outdated_datasets(datasets: Collection[Dataset]) -> dict[Dataset, str]:
+    """Their results and evaluations are as out of date as they are."""
+    misfiled, skeletal = misfiled_scans(*datasets), [each for each in datasets if each.protocol_version.track]
+    held = DatasetMember.objects.filter(dataset__in=skeletal, annotation__in=outdated_transfers().values("annotation"))
+    n_transfers = dict(held.values_list("dataset").annotate(Count("annotation", distinct=True)))
+    return {each: _of_dataset(each, len(misfiled.get(each.pk, ())), n_transfers.get(each.pk, 0)) for each in datasets}
+
+
+def _of_dataset(dataset: Dataset, n_scans: int, n_transfers: int) -> str:
     causes = []
-    if n_scans := len(misfiled_scans(dataset)):
+    if n_scans:
         causes.append(f"{plural(n_scans, 'scan')} since refiled to another subject or visit")
-    held = DatasetMember.objects.filter(dataset=dataset, annotation=OuterRef("annotation"))
-    outdated = outdated_transfers().filter(Exists(held))
-    if dataset.protocol_version.track and (n_transfers := outdated.count()):
+    if n_transfers:
         causes.append(f"{plural(n_transfers, 'transfer')} whose radiograph has since changed")
     if not causes:
         return ""
@@ -55,7 +61,7 @@ def _of_dataset(dataset: Dataset) -> str:
 def _of_model(version: ModelVersion) -> str:
     scans = set()
     for run in trainings_behind(version).select_related("dataset"):
-        if misfiled := misfiled_scans(run.dataset):
+        if misfiled := misfiled_scans(run.dataset).get(run.dataset_id):
             seen = run.dataset.scans.filter(scan__in=misfiled, subject__in=run.seen.values("subject"))
             scans |= set(seen.values_list("scan", flat=True))
     if not scans:

@@ -73,7 +73,7 @@ def twins(user: User, study: Study) -> QuerySet[UploadOutcome]:
 
 
 def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
-    """How far each of the user's centres has come."""
+    """How far each of the user's centres has come, as plain data."""
     subjects = access.visible_subjects(user).filter(centre__study=study)
     of_subjects = {"n_subjects": Count("pk"), "n_withdrawn": Count("pk", filter=consent_is("withdrawn"))}
     served = Q(kind__in={version.scan_kind for version in models_in_use(study)}) & ~Q(sha256="")
@@ -87,7 +87,8 @@ def centre_counts(user: User, study: Study) -> list[dict[str, Any]]:
     scans = in_study(access.visible_scans(user), study).values(centre=F("visit__subject__centre")).annotate(**counts)
     zeros = dict.fromkeys([*counts, "n_subjects", "n_consenting", "n_unrecorded"], 0)
     rows: dict[Any, dict[str, Any]] = {
-        centre.pk: {**zeros, "centre": centre} for centre in access.data_centres(user).filter(study=study)
+        centre.pk: {**zeros, "centre": {"id": str(centre.pk), "name": centre.name}}
+        for centre in access.data_centres(user).filter(study=study)
     }
     for row in scans:
         rows[row["centre"]].update({key: n for key, n in row.items() if key in counts})

@@ -57,14 +57,14 @@ def progress(user: User, session: AnnotationSession) -> dict[str, Any]:
     }
 
 
-def session_rows(user: User, study: Study) -> list[dict[str, Any]]:
+def session_counts(user: User, study: Study) -> dict[str, dict[str, Any]]:
+    """By the id of each session that has work at the centres which the user coordinates."""
     counts = _work(user).filter(case__session__study=study).values("case__session").annotate(**_counts())
-    by_session = {row["case__session"]: _summed([row]) for row in counts}
     n_disputed = dict(disputed_cases(user, study).values_list("session").annotate(Count("pk")))
-    return [
-        {"session": session, "counts": by_session.get(session.pk), "n_disputed": n_disputed.get(session.pk, 0)}
-        for session in access.visible_sessions(user).filter(study=study).select_related("protocol_version")
-    ]
+    return {
+        str(row["case__session"]): _summed([row]) | {"n_disputed": n_disputed.get(row["case__session"], 0)}
+        for row in counts
+    }
 
 
 def disputed_cases(user: User, study: Study) -> QuerySet[Case]:

@@ -15,6 +15,7 @@ from facedb import access
 from facedb.access.datasets import (
     export_obstacle,
     lapse,
+    lapses,
     may_export_faces,
     obstacle,
     visible_datasets,
@@ -28,6 +29,7 @@ from facedb.downloads.datasets import changes_file, export_file, summary_file
 from facedb.exports.flow_diagram import flow_svg, steps_of
 from facedb.exports.orders import FORMATS, FRAMES, TABLES, Order
 from facedb.models import Dataset, Job, Role, ScanKind
+from facedb.queries.outdated import outdated_datasets
 from facedb.views.cohort_form import builder_query
 from facedb.views.pages import PAGE_SIZE, Request, paged, refusals_shown, study_or_404, study_page
 
@@ -67,7 +69,9 @@ def dataset_list(request: Request, study_id: UUID) -> HttpResponse:
     study = study_or_404(request, study_id, Role.COORDINATOR, Role.STATISTICIAN)
     datasets = visible_datasets(request.user).filter(study=study).select_related("protocol_version", "created_by")
     page = paged(request, datasets.defer("provenance"))
-    rows = [(dataset, lapse(dataset)) for dataset in page]
+    closed = lapses(list(page))
+    outdated = outdated_datasets([each for each in page if not closed[each]])
+    rows = [(each, closed[each], outdated.get(each)) for each in page]
     job = access.visible_jobs(request.user).filter(study=study, kind="freezing", created_by=request.user).first()
     is_overtaken = job and job.finished_at and datasets.filter(created_at__gt=job.finished_at).exists()
     context = {"page": page, "rows": rows, "job": None if is_overtaken else job}

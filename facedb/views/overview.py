@@ -19,13 +19,14 @@ from facedb.access import sessions as session_access
 from facedb.access.analyses import visible_runs
 from facedb.access.datasets import visible_datasets
 from facedb.access.withdrawals import withdrawn_subjects
+from facedb.actions.briefs import brief
 from facedb.actions.sessions_planning import landmarks_to_redo
 from facedb.models import Annotation, Job, JobState, Quality, Role, SourceKind, Study, User, WithdrawalPolicy
 from facedb.models.jobs import UNFINISHED
 from facedb.models.sessions import Assignment, CaseState, Turn
 from facedb.queries.analyses import Question, data_changes, default_kind
 from facedb.queries.protocols import protocols_in_force
-from facedb.queries.scans import centre_counts, twins
+from facedb.queries.scans import twins
 from facedb.views import annotate
 from facedb.views.pages import Request, study_or_404, study_page
 
@@ -51,7 +52,8 @@ def overview(request: Request, study_id: UUID) -> HttpResponse:
     roles = access.roles_in(user, study)
     if roles == {Role.ANNOTATOR}:
         return annotate.queue(request, study_id)
-    centres = centre_counts(user, study)
+    answer = brief("centres", study, by=user)
+    centres = answer.content.get("centres", [])
     totals: Counter[str] = Counter()
     for row in centres:
         totals.update({key: n for key, n in row.items() if key != "centre"})
@@ -63,7 +65,7 @@ def overview(request: Request, study_id: UUID) -> HttpResponse:
         waiting += _duties(user, study)
     if coordinates and not study.locked_at:
         waiting += [*_records(user, study, totals, is_busy=bool(jobs)), *_sessions(user, study)]
-        ahead += _beginnings(user, study, totals)
+        ahead += _beginnings(user, study, totals) if centres or not answer.job else ()
     if not study.locked_at:
         waiting += _own_queue(user, study)
     if totals["n_consenting"] and totals["n_scans"]:
@@ -72,10 +74,11 @@ def overview(request: Request, study_id: UUID) -> HttpResponse:
         why = "Export it with its fingerprint for an auditor, and ask the server's administrator for a backup."
         ahead.append(Step("Hand over the history", why, "History", _url("history", study.pk)))
     context = {
+        "answer": answer,
         "centres": centres,
         "totals": totals,
         "jobs": jobs,
-        "lacks_workers": jobs and not machines.n_workers(),
+        "lacks_workers": (jobs or answer.job) and not machines.n_workers(),
         "waiting": waiting,
         "ahead": ahead,
     }

@@ -60,16 +60,14 @@ def absolute(request: HttpRequest, path: str) -> str:
     return request.build_absolute_uri(settings.PUBLIC_URL + path)
 
 
-def paged(request: Request, rows: QuerySet[Any], n_rows: int | None = None) -> Page[Any]:
+def paged(request: Request, rows: QuerySet[Any]) -> Page[Any]:
     """Only the ids are sorted and skipped: what is joined or worked out for a row is so for this page's alone."""
     paginator, asked = Paginator(rows.values_list("pk", flat=True), PAGE_SIZE), request.GET.get("page", "1")
-    if n_rows is None and asked.isdecimal() and len(asked) < 9 and (end := int(asked) * PAGE_SIZE):
-        # One pass gives both the ids and the count, unless the page is past the last.
-        if found := list(rows.values_list("pk", Window(Count("*")))[end - PAGE_SIZE : end]):
-            paginator.count = found[0][1]
-            return Page(rows.filter(pk__in=[pk for pk, _ in found]), int(asked), paginator)
-    elif n_rows is not None:
-        paginator.count = n_rows
+    end = int(asked) * PAGE_SIZE if asked.isdecimal() and len(asked) < 9 else 0
+    # One pass gives both the ids and the count, unless the page is past the last.
+    if end and (found := list(rows.values_list("pk", Window(Count("*")))[end - PAGE_SIZE : end])):
+        paginator.count = found[0][1]
+        return Page(rows.filter(pk__in=[pk for pk, _ in found]), int(asked), paginator)
     page: Page[Any] = paginator.get_page(asked)
     page.object_list = rows.filter(pk__in=list(page.object_list))
     return page

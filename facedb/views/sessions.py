@@ -16,6 +16,7 @@ from facedb import audit
 from facedb.access import sessions as access
 from facedb.access.grades import current_ratings
 from facedb.actions import sessions, sessions_planning
+from facedb.actions.briefs import brief
 from facedb.downloads.responses import CSV, file_response
 from facedb.errors import Refused
 from facedb.models import Role
@@ -41,9 +42,10 @@ def _cleaned(form: Form) -> dict[str, Any]:
 @require_GET
 def index(request: Request, study_id: UUID) -> HttpResponse:
     study = study_or_404(request, study_id, Role.COORDINATOR)
-    return study_page(
-        request, study, "sessions/index.html", {"rows": sessions_progress.session_rows(request.user, study)}
-    )
+    answer = brief("sessions", study, by=request.user)
+    listed = access.visible_sessions(request.user).filter(study=study).select_related("protocol_version")
+    rows = [{"session": each, "counts": answer.content.get(str(each.pk))} for each in listed]
+    return study_page(request, study, "sessions/index.html", {"rows": rows, "answer": answer})
 
 
 @require_http_methods(["GET", "POST"])
@@ -74,13 +76,14 @@ def board(request: Request, session_id: UUID) -> HttpResponse:
     cases = access.managed_cases(user).filter(session=session).select_related("scan__visit__subject__centre")
     if (state := request.GET.get("state")) in CaseState.values:
         cases = cases.filter(state=state)
-    progress = sessions_progress.progress(user, session)
-    n_cases = progress["cases"].get(state, sum(progress["cases"].values()))
+    answer = brief("progress", session.study, session=str(session.pk), by=user)
+    n_cases = answer.content.get("cases", {})
     context = {
         "session": session,
-        "progress": progress,
-        "states": [(value, label, progress["cases"][value]) for value, label in CaseState.choices],
-        "page": paged(request, cases.order_by(F("worst_mm").desc(nulls_last=True), "created_at", "id"), n_cases),
+        "answer": answer,
+        "progress": answer.content,
+        "states": [(value, label, n_cases.get(value)) for value, label in CaseState.choices],
+        "page": paged(request, cases.order_by(F("worst_mm").desc(nulls_last=True), "created_at", "id")),
         "is_blind": session.cases.filter(scan__in=access.blind_scans(user)).exists(),
         "manages": access.managed_sessions(user).filter(pk=session.pk).exists(),
         "to_redo": sessions_planning.landmarks_to_redo(session),

@@ -8,9 +8,11 @@ from django.db.models import F
 from django.test.utils import CaptureQueriesContext
 from django.urls import reverse
 
-from facedb.actions import subjects
+from facedb.access import reading
+from facedb.access.sessions import blind_scans, open_assignments
+from facedb.actions import sessions, subjects
 from facedb.actions.datasets import freeze
-from facedb.models import Brief, Job, Subject
+from facedb.models import Brief, Job, ModelVersion, Subject
 from tests.sessions.work import scans, session_of
 
 
@@ -18,6 +20,7 @@ def test_the_number_of_queries_does_not_grow_with_the_study(cast, client_of):
     study, lead, annotator = f"/studies/{cast.study.pk}/", client_of(cast.coordinator), client_of(cast.annotator_a)
     pages = ("", "subjects/", "scans/", "review/", "sessions/", "jobs/", "members/", "history/", "datasets/new/")
     lists = ("subjects", "visits", "scans", "annotations", "sources", "sessions", "cases", "jobs", "members")
+    pages, lists = (*pages, "datasets/", "models/"), (*lists, "datasets", "model-versions")
     asked = [(lead, url) for url in (*(study + page for page in pages), *(f"/api/v1/{name}/" for name in lists))]
     asked += [(annotator, study + "queue/"), (annotator, "/api/v1/assignments/")]
 
@@ -26,6 +29,9 @@ def test_the_number_of_queries_does_not_grow_with_the_study(cast, client_of):
             [scan] = scans(cast, quality="doubtful")
             cast.annotation(scan, f"Rater of {scan.pk}")
             session = session_of(cast, [scan], [cast.annotator_a, cast.annotator_a2])
+            dataset = freeze(cast.study, f"Up to {scan.pk}", by=cast.coordinator)
+            of_model = {"study": cast.study, "dataset": dataset, "protocol_version": cast.protocol_version}
+            ModelVersion.objects.create(**of_model, engine="test", weights_sha256=scan.pk.hex).centres.add(cast.a)
         found = {}
         for client, url in [*asked, (lead, reverse("session", args=[session.pk]))]:
             with CaptureQueriesContext(connection) as queries:
@@ -35,6 +41,24 @@ def test_the_number_of_queries_does_not_grow_with_the_study(cast, client_of):
 
     n_queries(1)  # a first visit records the built-in models
     assert n_queries(1) == n_queries(2)
+
+
+def test_a_reading_keeps_the_blind_and_leaves_none_of_its_rows_behind(cast):
+    first, second = scans(cast, 2)
+    user = cast.annotator_a
+    session = session_of(cast, [first], [user, cast.annotator_a2])
+    with reading.remembering(True):
+        assert list(blind_scans(user)) == [first]
+        assert not blind_scans(cast.coordinator).exists()
+        assert "json_each" not in (sql := str(open_assignments(user).query)) and "unnest" not in sql
+        with CaptureQueriesContext(connection) as queries:
+            blind_scans(user)
+        assert not queries
+
+    sessions.close_session(session, by=cast.coordinator)
+    session_of(cast, [second], [user, cast.annotator_a2])
+    with reading.remembering(True):
+        assert list(blind_scans(user)) == [second]
 
 
 def test_following_next_gives_each_row_once_though_rows_tie_and_leave_meanwhile(cast, client_of, monkeypatch):
@@ -101,3 +125,40 @@ def test_a_brief_says_its_age_after_others_changes_and_is_soon_made_again(large,
     assert client.get(url).context["answer"].job
     run_jobs()
     assert client.get(url).context["last"].n_subjects == 4
+
+
+def test_a_tally_says_its_age_and_stays_until_the_next_is_ready(large, client_of, run_jobs):
+    url, client = reverse("study", args=[large.study.pk]), client_of(large.coordinator)
+
+    def n_subjects():
+        page = client.get(url)
+        assert (b"As of" in page.content) == bool(page.context["centres"])
+        assert b"Import your subjects" not in page.content
+        return page.context["totals"]["n_subjects"], bool(page.context["answer"].job)
+
+    assert n_subjects() == (0, True)
+    run_jobs()
+    Job.objects.update(finished_at=F("finished_at") - timedelta(seconds=20))
+    assert n_subjects() == (3, False)
+    subjects.record_consent(Subject.objects.filter(pk=large.subject().pk), ["sharing"], True, by=large.coordinator)
+    assert n_subjects() == n_subjects() == (3, True)
+    run_jobs()
+    assert n_subjects() == (4, False)
+
+
+def test_a_large_session_is_counted_as_a_small_one(large, client_of, run_jobs, monkeypatch):
+    session, client = (
+        session_of(large, scans(large, 2), [large.annotator_a, large.annotator_a2]),
+        client_of(large.coordinator),
+    )
+    urls = [reverse("sessions", args=[large.study.pk]), reverse("session", args=[session.pk])]
+
+    assert not any(b"0 of " in client.get(url).content for url in urls)
+    run_jobs()
+    stored = [client.get(url) for url in urls]
+    monkeypatch.setattr("facedb.queries.briefs.MAX_ROWS_AT_ONCE", 100)
+
+    assert all(f"0 of {session.cases.values('assignments').count()}" in page.text for page in stored)
+    assert [page.context["answer"].content for page in stored] == [
+        client.get(url).context["answer"].content for url in urls
+    ]
