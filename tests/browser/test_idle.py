@@ -23,6 +23,7 @@ def test_an_idle_sign_in_covers_the_pages_and_loses_no_work(cast, page_of):
     form.clock.fast_forward("31:00")
     for page in (form, tool.page):
         expect(page.get_by_text("You are signed out")).to_be_visible()
+    expect(form.locator(".shell")).to_have_css("opacity", "0")
     tool.press("Escape")
     tool.press("z")
 

@@ -65,5 +65,7 @@ window.addEventListener("keydown", (event) => {
   event.stopImmediatePropagation();
   if (event.key === "Escape") event.preventDefault();
 }, true);
+// With `body:has()` in its place, each of a plot's many small changes would restyle the whole page.
+new MutationObserver(() => document.body.classList.toggle("is-covered", cover.open)).observe(cover, { attributeFilter: ["open"] });
 cover.addEventListener("close", () => Date.now() > endsAt && cover.showModal());
 wait();
