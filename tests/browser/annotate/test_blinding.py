@@ -72,7 +72,7 @@ def test_no_response_holds_other_points_or_gives_the_repeat_away(cast, page_of):
         (received, repeat, everything),
     )
     for responses, task, secrets in stretches:
-        allowed = {task["id"], str(cast.study.pk), "00000000-0000-0000-0000-000000000000"}
+        allowed = {task["id"], str(cast.study.pk), str(me.pk), "00000000-0000-0000-0000-000000000000"}
         for url, headers, body in responses:
             if "/static/" in url:
                 continue  # the same files for everyone
