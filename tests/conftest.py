@@ -1,3 +1,4 @@
+import gc
 import os
 import shutil
 import threading
@@ -8,6 +9,8 @@ import pytest
 # Tests share few cores, where extra threads only slow each other down.
 for _name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
     os.environ.setdefault(_name, "1")
+gc.set_threshold(100_000)  # at the default, collecting takes a tenth of the time
+os.fsync = lambda descriptor: None  # no test cuts the power
 
 
 def skip_outside_ci(reason):

@@ -1,6 +1,5 @@
 """Every route, by every method and role: who is served, what leaks, what is audited, and what a lock refuses."""
 
-import gc
 import re
 from collections import defaultdict
 from contextlib import contextmanager
@@ -111,9 +110,6 @@ class TestEveryRoute(TestCase):
     @classmethod
     def setUpTestData(cls):
         cls.enterClassContext(override_settings(MEDIA_ROOT=cls.enterClassContext(TemporaryDirectory())))
-        # Building queries makes many short-lived objects, and each full collection walks all that is imported.
-        cls.addClassCleanup(gc.set_threshold, *gc.get_threshold())
-        gc.set_threshold(100_000)
         cast = cls.cast = world.fill(Cast())
         marked.fill(cast)
         cast.statistician_a = User.objects.create(username="statistician_a")

@@ -57,7 +57,7 @@ def training(kind, n_subjects=7, **options):
 
 
 def unseen(kind):
-    return [mesh(100)] if kind == "mesh" else [photograph(seed) for seed in (100, 101)]
+    return [mesh(seed) for seed in (100, 101, 102)] if kind == "mesh" else [photograph(seed) for seed in (100, 101)]
 
 
 _SURVEYS, _PROJECTIONS = {}, {}

@@ -74,7 +74,7 @@ def test_the_list_of_engines_and_a_files_description_need_no_torch(tmp_path):
         (FILE[:-4], "cut short"),
         (rewritten(TEXT.replace('"format": 1', '"format": 2')), "later FaceDB"),
         (rewritten(TEXT.replace('"engine": "mesh3d", "n_', '"engine": "os:system", "n_')), "does not have"),
-        (rewritten(TEXT.replace('"builtin": "1"', '"builtin": "0"')), "another version of the built-in"),
+        (rewritten(TEXT.replace('"builtin": "', '"builtin": "0.')), "another version of the built-in"),
         (
             rewritten(TEXT.replace('"notes": {}', '"notes": {"a": ' + "[" * 100_000 + "]" * 100_000 + "}")),
             "nested more than 32",
