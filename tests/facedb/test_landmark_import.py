@@ -263,3 +263,14 @@ def test_the_two_protocols_of_a_lateral_photograph_take_their_own_points_and_rep
 
     standing = scan.annotations.filter(superseded_by=None)
     assert set(standing.values_list("protocol_version__name", flat=True)) == {"ceph19", "profile"}
+
+
+def test_a_published_table_gives_its_published_figures(cast, run, reference_data):
+    text = (reference_data / "tables" / "two_raters_41.csv").read_text()
+    with pytest.raises(Refused, match="287 of 287 placements are mirror-handed"):
+        run(text, unknown="skip")
+    run(text, unknown="add", sides="swap", consent=["analysis"])
+
+    result = analyses()["reliability"].run(load_cohort(cast.statistician, cast.study, [cast.a], "mesh").cohort)
+    distances_mm = [row["distance"] for row in result.tables["distances"].rows]
+    assert distances_mm == pytest.approx([1.494, 1.129, 1.577, 1.142, 1.263], abs=5e-4)

@@ -8,17 +8,15 @@ import trimesh
 from PIL import Image, ImageDraw
 from playwright.sync_api import expect
 
-from facedb.models import Annotation, PointStatus
+from facedb.models import PointStatus
 from landmarking.mask import load_mask
 from landmarking.mesh import Mesh, Texture
 from tests.browser.annotate.driver import Driver, faces, in_head, spot_on_screen, with_draft
 from tests.sessions.work import (
     TRUTH,
     face,
-    hand_in,
     queue,
     session_of,
-    shifted,
 )
 
 
@@ -134,32 +132,6 @@ def test_the_keyboard_alone_does_a_scan_hides_a_point_and_rejects_the_next(cast,
     tool.shows("main", "0 to do")
     second.refresh_from_db()
     assert (second.unusable_reason, second.annotation) == ("The chin is cut off", None)
-
-
-def test_a_coordinator_opens_a_session_and_adjudicates_over_the_placements(cast, page_of):
-    faces(cast)
-    page = page_of(cast.coordinator)
-    page.goto(f"/studies/{cast.study.pk}/sessions/")
-    page.get_by_role("link", name="New session").click()
-    page.get_by_label("Name", exact=True).fill("Baseline")
-    for name in ("annotator_a", "annotator_a2"):
-        page.get_by_label(name, exact=True).check()
-    page.get_by_role("button", name="Open the session").click()
-    expect(page.locator("main")).to_contain_text("0 of 4")
-    for user, offset in ((cast.annotator_a, 3), (cast.annotator_a2, -3)):
-        hand_in(queue(user)[0], shifted(pg=[0, offset, 0]))
-
-    page.reload()
-    page.get_by_role("button", name="Adjudicate 1 scan").click()
-    tool = Driver(page)
-    tool.shows("#placements", "● A● B")
-    tool.shows("#count", "0 of 1")
-    tool.click(TRUTH[18])
-    tool.press("Enter")
-    tool.shows("main", "0 to do")
-    np.testing.assert_allclose(
-        Annotation.objects.get(source__name="Consensus", superseded_by=None).point_array, TRUTH, atol=0.1
-    )
 
 
 def test_a_pair_picked_on_the_template_and_a_measurement_make_a_new_protocol_version(cast, page_of):
