@@ -17,6 +17,7 @@ from analytics.figures import charts
 from analytics.population.design import SEED
 
 FEWEST, N_FOLDS, MAX_FACES = 20, 5, 20_000
+LEAST_GAIN = 0.0  # over guessing the average, at the lower end of its interval
 SCORER = Parameter(
     "scorer",
     "Stored networks",
@@ -114,15 +115,14 @@ def learned(cohort: Cohort, options: Options) -> r.Section:
         np.abs(np.column_stack([score, guess]) - ratings[:, None])[rows], groups.codes(subject[rows])[0]
     )
     error = inference.mean_test(np.column_stack([errors, errors[:, 1] - errors[:, 0]])).interval
+    is_useful = bool(error.lower[2] > LEAST_GAIN)
     once = rows[groups.positions(subject[rows]) == 0]
     rho = rho_or_nan(score[once], ratings[once])[None]
     figure = charts.scatter(ratings[rows], score[rows], "Annotators' mean rating", "Learned score")
     return r.Section(
         answer=f"On subjects that it has not seen, the score is {r.phrase(error[0], 'points', 2)} from the annotators' "
         f"mean rating. Always guessing the average is {error.estimate[1]:.2f} off.",
-        alerts=[]
-        if error.lower[2] > 0
-        else ["The score is not clearly better than guessing the average. Do not use it."],
+        alerts=["The score is not clearly better than guessing the average. Do not use it."] * (not is_useful),
         figures=[r.Figure("learned_symmetry", "Score against rating, on unseen subjects", figure)],
         tables=[
             r.table(
@@ -141,7 +141,7 @@ def learned(cohort: Cohort, options: Options) -> r.Section:
         ],
         attachments=[
             _sheet(cohort, scans, score),
-            Attachment(LEARNED["scorer"], "The trained networks", save_scorers(scorers)),
+            *[Attachment(LEARNED["scorer"], "The trained networks", save_scorers(scorers))] * is_useful,
         ],
         used=f"It learned from {plural(int(taught.sum()), 'rated scan')} of {plural(len(people), 'subject')} who "
         f"consent to training, and scored {plural(len(scans), 'scan')}.",

@@ -54,6 +54,7 @@ def test_shuffled_ratings_are_not_learned_and_it_says_so(planted, monkeypatch):
     cohort, ratings = planted
     result = run(cohort, np.random.default_rng(1).permutation(ratings), monkeypatch, n_steps=30)
     assert "Do not use it" in result.sections[0].alerts[0]
+    assert result.attachment("symmetry-scorer.safetensors", with_faces=True) is None
 
 
 def test_it_learns_only_from_those_who_consent_to_training(planted, monkeypatch):
@@ -70,6 +71,7 @@ def test_a_study_stores_its_networks_and_applies_them_until_someone_withdraws(ca
 
     monkeypatch.setattr(learned, "N_STEPS", 3)
     monkeypatch.setattr("analytics.analyses.learned_symmetry.FEWEST", 5)
+    monkeypatch.setattr("analytics.analyses.learned_symmetry.LEAST_GAIN", -np.inf)
     cast.study.covariates.create(name="symmetry", type="number")
     for number in range(5):
         subject = cast.subject(f"S{number}", consent=("analysis", "training"), covariates={"symmetry": 5 - number})
