@@ -10,6 +10,7 @@ from django.db.models import F, Q, QuerySet, Subquery
 from django.db.models.lookups import In
 
 from facedb.access.compiled import CompiledIds
+from facedb.access.reading import UuidArray
 from facedb.models import Centre
 
 
@@ -26,6 +27,8 @@ class _InObject(In):
     def as_postgresql(self, compiler: Any, connection: Any) -> tuple[str, list[Any]]:
         column, of_column = self.process_lhs(compiler, connection)
         rows, of_rows = self.process_rhs(compiler, connection)
+        if isinstance(self.rhs, UuidArray):  # a constant array is hashed
+            return f"{column} = ANY(%s::uuid[])", [*of_column, *of_rows]
         keys = f"SELECT coalesce(jsonb_object_agg(id, true), '{{}}') FROM {rows} AS found (id)"
         return f"(({keys}) ? ({column})::text)", [*of_rows, *of_column]
 

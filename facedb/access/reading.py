@@ -39,6 +39,10 @@ def remembered(rule: Callable[P, T]) -> Callable[P, T]:
     return answer
 
 
+class UuidArray(RawSQL):
+    """A subquery for PostgreSQL, whose rows are its one parameter."""
+
+
 def found_once(ids: RawSQL | tuple[()]) -> RawSQL | tuple[()]:
     """A subquery of the same UUIDs. In a request that only reads, it holds them as one parameter."""
     return ids if not ids or _known.get() is None else _found(ids.sql, tuple(ids.params))
@@ -49,6 +53,6 @@ def _found(sql: str, parameters: tuple[Any, ...]) -> RawSQL:
     with connection.cursor() as cursor:
         if connection.vendor == "postgresql":
             cursor.execute(f"SELECT ARRAY({sql})::text", parameters)
-            return RawSQL("SELECT unnest(%s::uuid[])", cursor.fetchone())
+            return UuidArray("SELECT unnest(%s::uuid[])", cursor.fetchone())
         cursor.execute(sql, parameters)
         return RawSQL("SELECT value FROM json_each(%s)", [json.dumps([key for (key,) in cursor.fetchall()])])

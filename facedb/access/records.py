@@ -10,6 +10,7 @@ from django.db.models import Case, Exists, F, OuterRef, Q, QuerySet, Subquery, W
 
 from facedb.access.compiled import compiled
 from facedb.access.conditions import among, at_centres
+from facedb.access.reading import found_once
 from facedb.access.roles import data_centres, led_studies, managed_centres, studies_at_all_centres, within_reach
 from facedb.access.sessions import blind_ids, blind_scans
 from facedb.models import (
@@ -25,6 +26,7 @@ from facedb.models import (
     Refiling,
     Role,
     Scan,
+    ScanKind,
     Source,
     SourceKind,
     Subject,
@@ -56,7 +58,7 @@ def _withdrawn_ids() -> QuerySet[Any, Any]:
 
 def withdrawn(subject: str) -> Q:
     """Whether the latest word on analysis, of the subject at this path, is a withdrawal."""
-    return among(subject, _withdrawn_ids())
+    return among(subject, found_once(_withdrawn_ids()))
 
 
 def consents(subject: str, purpose: Purpose) -> Q:
@@ -131,9 +133,11 @@ def void_transfers() -> QuerySet[Transfer]:
     """Those whose radiograph was rejected, or which a refiling has left between two subjects."""
     moved = Refiling.objects.values("scan")
     is_apart = ~Q(tracing__scan__visit__subject=F("annotation__scan__visit__subject"))
-    apart = Transfer.objects.filter(Q(tracing__scan__in=moved) | Q(annotation__scan__in=moved), is_apart)
-    rejected = Transfer.objects.filter(tracing__scan__quality=Quality.REJECTED)
-    return Transfer.objects.filter(pk__in=rejected.values("pk").union(apart.values("pk")))
+    transfers = Transfer.objects.values("pk")
+    # Each part starts from a few scans, and not from every transfer.
+    apart = (transfers.filter(is_apart, **{f"{side}__scan__in": moved}) for side in ("tracing", "annotation"))
+    rejected = transfers.filter(tracing__scan__kind=ScanKind.RADIOGRAPH, tracing__scan__quality=Quality.REJECTED)
+    return Transfer.objects.filter(pk__in=rejected.union(*apart))
 
 
 @compiled

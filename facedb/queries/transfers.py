@@ -76,7 +76,7 @@ def paired_photographs(user: User, study: Study) -> QuerySet[Any]:
         .annotate(
             is_transferred=Q(pk__in=standing_transfers().values("annotation__scan")),
             is_fresh=Q(pk__in=fresh_transfers().values("annotation__scan")),
-            has_tracing=Exists(transferable_tracings(user).filter(scan__visit=OuterRef("visit"))),
+            has_tracing=Q(visit__in=transferable_tracings(user).values("scan__visit")),
         )
         .filter(Q(is_transferred=True) | Q(has_tracing=True, expression__iregex=AT_REST))
     )

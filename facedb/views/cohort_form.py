@@ -57,7 +57,8 @@ class CohortForm(forms.Form):
         centres = access.data_centres(user).filter(study=study)
         self.fields["centre"] = forms.ModelMultipleChoiceField(centres, label="Centres", **ticks)
         sources = access.visible_sources(user).filter(study=study)
-        self.fields["source"] = SourceTicks(sources, label="Points by", **ticks)
+        self.fields["source"] = by = SourceTicks(sources, label="Points by", **ticks)
+        by.widget.choices = [(each.pk, by.label_from_instance(each)) for each in sources]  # read once, not at each use
         if "source_kind" in query:
             self.fields["source_kind"] = Ticks("Points by any", SourceKind.choices)
         for name, label in SWITCHES.items():

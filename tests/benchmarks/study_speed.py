@@ -168,6 +168,7 @@ def measure(cast, server, options):
     from django.db import connection
     from django.urls import reverse
 
+    import facedb.wsgi  # noqa: F401  (which sets the garbage collector as in a server)
     from tests.routes import world
     from tests.routes.test_every_route import TABLES
 
