@@ -1,10 +1,10 @@
 """Keep the database's tables and guards at this release's, while other machines use them."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from django.core.management import call_command
-from django.db import connection
+from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
 
 from facedb.errors import Refused
@@ -25,7 +25,9 @@ def one_at_a_time() -> Iterator[None]:
     try:
         yield
     finally:
-        connection.close()  # which lets go of the lock
+        # A connection that is lost has let go of it.
+        with suppress(Error), connection.cursor() as cursor:
+            cursor.execute("SELECT pg_advisory_unlock(%s)", [LOCK])
 
 
 def _is_behind() -> bool:

@@ -115,7 +115,7 @@ def lapsed_scans(*datasets: Dataset, by_policy: bool = False) -> QuerySet[Datase
             ("scan__visit__subject", rows.filter(scan__in=Refiling.objects.filter(lacking).values("scan"))),
         ):
             found.append(lapsed.filter(~_is_left_in(subject, purposes)) if by_policy else lapsed)
-    return DatasetScan.objects.filter(pk__in=found[0].union(*found[1:]) if found else ())
+    return DatasetScan.objects.filter(pk__in=found[0].union(*found[1:])) if found else DatasetScan.objects.none()
 
 
 def _is_left_in(subject: str, purposes: Collection[str]) -> Q:

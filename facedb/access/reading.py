@@ -34,7 +34,7 @@ def remembered(rule: Callable[P, T]) -> Callable[P, T]:
             return rule(*arguments, **named)
         if (key := (rule, *arguments, *named.items())) not in known:
             known[key] = rule(*arguments, **named)
-        return known[key]  # type: ignore[no-any-return]
+        return known[key]
 
     return answer
 

@@ -65,7 +65,7 @@ def _request(topic: str, parameters: str, key: str, study: Study, user: User, sh
     own = Job.objects.filter(study=study, brief__created_by=user)
     # Someone who ticks one criterion after another waits for the last alone.
     own.filter(brief__topic=topic, state=JobState.QUEUED).delete()
-    own.filter(brief__key=key).exclude(pk=shown.job_id if shown else None).delete()
+    own.filter(brief__key=key).exclude(pk__in=[shown.job_id] if shown else []).delete()
     Job.objects.filter(brief__study=study, brief__created_at__lt=timezone.now() - KEPT).delete()
     centres = access.data_centres(user).filter(study=study)
     job = queue.enqueue("briefs", TOPICS[topic].title, {}, study=study, centres=centres, by=user)

@@ -14,7 +14,7 @@ from landmarking.cephalometry.superimposition import Superimposition
 def handle(attempt: Attempt) -> None:
     job, by = attempt.job, attempt.job.created_by
     assert by is not None
-    owed = paired_photographs(by, job.study).filter(is_fresh=False, visit__subject__centre__in=job.centres.all())  # type: ignore[misc]
+    owed = paired_photographs(by, job.study).filter(is_fresh=False, visit__subject__centre__in=job.centres.all())
     keys = [str(pk) for pk in owed.order_by("created_at", "pk").values_list("pk", flat=True)]
     n_transferred, doubts = 0, {}
     for key, is_safe in attempt.each(keys, n_total=max(len(keys), job.n_total)):

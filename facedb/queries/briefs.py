@@ -97,7 +97,7 @@ def _cephalometry(user: User, study: Study) -> Content:
         "n_unscaled": sum(row.scale is None for row in radiographs),
         "n_photographs": len(photographs),
         "n_transferred": sum((row.pk, SourceKind.TRANSFER) in sources for row in photographs),
-        "n_owed": paired_photographs(user, study).filter(is_fresh=False).count(),  # type: ignore[misc]
+        "n_owed": paired_photographs(user, study).filter(is_fresh=False).count(),
         "reports": [[str(pk), pseudonym] for pk, *_, pseudonym in rows if pk in placed],
     }
 
