@@ -32,7 +32,8 @@ T = TypeVar("T")
 MAX_SECONDS = 300
 MAX_MEMORY_BYTES = 8 * 10**9
 IDLE_SECONDS = 60  # after which a helper ends, and with it whatever its memory still holds of a face
-ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+THREAD_LIMITS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "IGL_NUM_THREADS")
+ENVIRONMENT = dict.fromkeys(THREAD_LIMITS, "1") | {"CUDA_VISIBLE_DEVICES": ""}
 
 
 class ReaderStopped(UnreadableFile):

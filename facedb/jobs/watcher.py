@@ -31,6 +31,7 @@ from facedb.models import JobState, Machine
 from facedb.models.jobs import UNFINISHED
 from facedb.store import files
 from facedb.trail import chain
+from landmarking.isolation import THREAD_LIMITS
 
 log = logging.getLogger(__name__)
 
@@ -67,7 +68,7 @@ class Cluster:
         return self._process.pid if self._process else None
 
     def start(self) -> None:
-        threads = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(self.n_threads))
+        threads = dict.fromkeys(THREAD_LIMITS, str(self.n_threads))
         identity = {"Q_CLUSTER_NAME": self.name, MACHINE: str(self.machine)}
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "facedb", "cluster"],

@@ -17,6 +17,7 @@ from landmarking.engines import BUILTIN_VERSION, builtin_engine
 from landmarking.engines.base import MeshPrediction, Prediction
 from landmarking.errors import NoFace, UnreadableFile
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
+from landmarking.isolation import THREAD_LIMITS
 
 VERDICT_HEADER = ("verdict", "reasons", "model")
 SCAN_HEADER = ("mm_per_unit", *VERDICT_HEADER)
@@ -74,7 +75,7 @@ def run_batch(
 
 def _limit_threads(n_threads: int) -> None:
     """Otherwise each process takes a thread for every core, and they all wait for each other."""
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    for name in THREAD_LIMITS:
         os.environ.setdefault(name, str(n_threads))  # for the libraries that are yet to load
     threadpool_limits(n_threads)
 

@@ -1,6 +1,6 @@
 """How much faster do two workers landmark than one? Run it on two idle cores:
 
-    python -m tests.benchmarks.workers [--scans 60] [--database postgres]
+    python -m tests.benchmarks.workers [--scans 100] [--database postgres]
 
 Each worker has one thread. A first batch loads the model. The second is timed from the request that queues it to the
 end of its last job, so the wait for a ticket and the wait for the slower worker both count.
@@ -14,6 +14,7 @@ from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
 
+from landmarking.isolation import THREAD_LIMITS
 from tests.operations import servers
 from tests.operations.installation import Installation, ask
 from tests.operations.kills import distinct_faces
@@ -74,7 +75,7 @@ def measure(site, faces, n_workers):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--scans", type=int, default=60)
+    parser.add_argument("--scans", type=int, default=100)
     parser.add_argument("--database", choices=["sqlite", "postgres"], default="sqlite")
     options = parser.parse_args()
     faces, rates = list(distinct_faces(N_WARMING + options.scans)), []
@@ -82,6 +83,6 @@ if __name__ == "__main__":
         with ExitStack() as stack:
             where = stack.enter_context(servers.postgres()).new_database() if options.database == "postgres" else {}
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            site = Installation(folder, OMP_NUM_THREADS=1, OPENBLAS_NUM_THREADS=1, **where)
+            site = Installation(folder, **dict.fromkeys(THREAD_LIMITS, 1), **where)
             rates.append(measure(stack.enter_context(site), faces, n_workers))
     print(f"{rates[0]:.2f} and {rates[1]:.2f} scans a second: {rates[1] / rates[0]:.2f} times the rate of one.")

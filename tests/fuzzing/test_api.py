@@ -21,9 +21,10 @@ import pytest
 from django.core.files import File
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.core.serializers.json import DjangoJSONEncoder
-from django.test.client import BOUNDARY, MULTIPART_CONTENT, encode_multipart
+from django.test.client import BOUNDARY, MULTIPART_CONTENT, Client, encode_multipart
 from django.urls import Resolver404, resolve, reverse
 
+from facedb.actions.accounts import create_token
 from tests.routes import marked, world
 from tests.routes.table import make_shared
 from tests.routes.test_every_route import TABLES, rolled_back
@@ -156,6 +157,7 @@ def test_no_request_gives_a_server_error(cast, client_of):
 
     marked.fill(world.fill(cast))
     clients = {name: client_of(getattr(cast, name)) for name in ("coordinator", "annotator_a", "administrator")}
+    with_token = Client(headers={"Authorization": f"Bearer {create_token('fuzzing', 30, by=cast.coordinator)}"})
     description = clients["coordinator"].get(reverse("api-schema"), {"format": "json"}).json()
     waiting = [each.ok() for each in schemathesis.openapi.from_dict(description).get_all_operations()]
     waiting = [operation for operation in waiting if re.search(ONLY, operation.label)]
@@ -182,7 +184,8 @@ def test_no_request_gives_a_server_error(cast, client_of):
             make_shared(cast, table)
             for operation in operations:
                 route, rng = routes[names[operation.label]], random.Random(f"{SEED}{operation.label}")
-                client = next(clients[name] for name in clients if name in route.methods[operation.method.upper()])
+                served = route.methods[operation.method.upper()]
+                client = next((clients[name] for name in clients if name in served), with_token)
                 with rolled_back():
                     path = reverse(names[operation.label], args=route.args(cast))
                     for request in requests(operation, fields_of(operation, description), route, cast, rng):
