@@ -43,9 +43,10 @@ def scans_of(user: User) -> QuerySet[Scan]:
 
 def comparable_scans(user: User, scan: Scan) -> QuerySet[Scan]:
     """The same subject's other scans that have a dense fit."""
-    fitted = measurable_fits(user).filter(scan__visit__subject=scan.visit.subject_id)
+    fitted = measurable_fits(user).filter(scan__visit__subject=scan.visit.subject_id).exclude(scan=scan)
+    # As a subquery, PostgreSQL would go through the whole study for a form's choices.
     return (
-        scans_of(user).filter(pk__in=fitted.values("scan")).exclude(pk=scan.pk).order_by("visit__label", "created_at")
+        scans_of(user).filter(pk__in=list(fitted.values_list("scan", flat=True))).order_by("visit__label", "created_at")
     )
 
 
