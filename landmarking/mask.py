@@ -20,7 +20,6 @@ REGIONS = (
 )  # fmt: skip
 # The fit is trusted this far into a hole or past the scan's edge.
 BRIDGE_MM = 8
-FLIP = np.array([-1, 1, 1], np.int8)
 
 
 @dataclass(frozen=True)
@@ -31,12 +30,11 @@ class Mask:
     triangles: IntArray
     mirror: IntArray  # each vertex's twin on the other side; its own index on the midline
     region: IntArray  # into REGIONS
-    roughness_mm: FloatArray  # how far scans stray from the skin beyond `scanning`: most in creases and at the eyes
+    roughness_mm: FloatArray  # how far scans stray from the true skin: most in creases and at the eyes
     colours: ByteArray  # an average of many people
     # Displacements of one standard deviation, (n_modes, n_vertices, 3):
     identity: FloatArray  # between adults at rest
     variation: FloatArray  # by age, expression and deformity
-    scanning: FloatArray  # from the skin to a scan of it, which rounds edges and fills creases
 
     @property
     def regions(self) -> dict[str, BoolArray]:
@@ -60,12 +58,8 @@ class Mask:
 @cache
 def load_mask(folder: Path = BUILTIN) -> Mask:
     arrays = load_file(folder / MASK_FILE)
-    arrays["vertices"] = arrays["vertices"].astype(float)
-    # Each mode is stored for the left half, whose vertices come first, with the sign that it takes on the right.
-    for name in ("identity", "variation", "scanning"):
-        left, signs = arrays[name].astype(np.float32), arrays.pop(f"{name}_signs")
-        right = left.take(arrays["mirror"][left.shape[1] :], axis=1) * (signs[:, None, None] * FLIP)
-        arrays[name] = np.concatenate([left, right], axis=1)
+    for name, precision in (("vertices", "float64"), ("identity", "float32"), ("variation", "float32")):
+        arrays[name] = arrays[name].astype(precision)
     return Mask(**arrays)
 
 

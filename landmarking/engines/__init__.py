@@ -15,7 +15,7 @@ from landmarking.mask import BUILTIN, MASK_FILE
 if TYPE_CHECKING:
     from landmarking.engines.mesh3d.pipeline import MeshPipeline
 
-BUILTIN_VERSION = "2"
+BUILTIN_VERSION = "1"
 IMAGE_KINDS = ("frontal_photo", "lateral_photo", "radiograph")
 SCAN_KINDS = ("mesh", *IMAGE_KINDS)
 MESH_FILES = ("calibration.json", "finder.safetensors", MASK_FILE, "refiner.safetensors")

@@ -13,17 +13,17 @@ from scipy.spatial import Delaunay, KDTree
 from analytics.arrays import FloatArray, IntArray
 from analytics.geometry.procrustes import align
 from analytics.geometry.surface import Surface, area_vectors, neighbour_average, unit
-from landmarking.mask import FLIP, REGIONS
+from landmarking.mask import REGIONS
 from landmarking.protocols import load_protocol
 from landmarking.training.heads import HeadModel
 from landmarking.training.scanner import scan
 from landmarking.training.skins import N_PIXELS, Skins, front_uv
 
 N_HALF_VERTICES = 3560
-N_MODES = {"identity": 112, "variation": 240, "scanning": 16}
-N_ADULTS, N_VARIANTS, N_SCANS = 700, 3, 160
+N_IDENTITY_MODES, N_VARIATION_MODES, N_SAMPLES, N_SCANS = 112, 72, 700, 80
 # The face is mapped from here, high in the head, so that the undersides of the nose and chin are in sight.
 CENTRE, REACH_MM = np.array([0.0, 30.0, 15.0]), 260
+FLIP = np.array([-1, 1, 1])
 # The left edge of the mask, from the hairline past the tragus to beneath the chin.
 OUTLINE = np.array([
     (0, 92, 95), (20, 91, 91), (40, 85, 80), (62, 60, 55), (73, 30, 25), (76, 17, 9), (76, 6, 7), (74, -5, 17),
@@ -64,20 +64,19 @@ def build_mask(model: HeadModel, skins: Skins, rng: Generator, out: Path) -> Non
     vertices = (vertices + vertices[mirror] * FLIP) / 2
 
     binding = bind(model, vertices)
-    adults = [model.adult(rng) for _ in range(N_ADULTS)]
+    adults = [model.adult(rng) for _ in range(N_SAMPLES)]
     plain = np.stack([binding @ (adult - model.neutral) for adult in adults]) + vertices
-    changes = []
-    for adult, at_rest in list(zip(adults, plain, strict=True)) * N_VARIANTS:
-        varied = vertices + binding @ (model.vary(adult, rng).vertices - model.neutral)
-        changes.append(align(varied, at_rest, scale=True) - at_rest)
+    varied = np.stack([binding @ (model.vary(adult, rng).vertices - model.neutral) for adult in adults]) + vertices
 
     gaps = []
     for _ in range(N_SCANS):
         person = model.vary(model.adult(rng), rng).vertices
         scanned = scan(Surface(person, model.triangles), rng, spacing_mm=rng.uniform(1, 2.5))
         true = vertices + binding @ (person - model.neutral)
-        gaps.append(Surface(scanned.vertices, scanned.triangles).closest(true)[0] - true)
-    scanning, roughness_mm = _straying(np.array(gaps), mirror)
+        gaps.append(np.linalg.norm(Surface(scanned.vertices, scanned.triangles).closest(true)[0] - true, axis=1))
+    gap_mm = np.array(gaps)
+    # Beyond 3 mm the scan was cropped there, which says nothing of how well the place scans.
+    roughness_mm = np.sqrt(np.average(gap_mm.clip(max=3) ** 2, axis=0, weights=(gap_mm < 3) + 1e-9))
 
     u, v = (front_uv(vertices) * N_PIXELS).astype(int).T
     colours = np.mean(skins.pictures, axis=0)[N_PIXELS - 1 - v, u]
@@ -88,14 +87,9 @@ def build_mask(model: HeadModel, skins: Skins, rng: Generator, out: Path) -> Non
         "region": _regions(vertices).astype(np.uint8),
         "roughness_mm": ((roughness_mm + roughness_mm[mirror]) / 2).astype(np.float32),
         "colours": ((colours + colours[mirror]) / 2).astype(np.uint8),
+        "identity": _modes(align(plain, vertices) - vertices, mirror, N_IDENTITY_MODES),
+        "variation": _modes(align(varied, plain, scale=True) - plain, mirror, N_VARIATION_MODES),
     }
-    for name, modes in (
-        ("identity", _modes(align(plain, vertices) - vertices, mirror, N_MODES["identity"])),
-        ("variation", _modes(np.array(changes), mirror, N_MODES["variation"])),
-        ("scanning", scanning),
-    ):
-        arrays[name] = modes[:, : len(half)].astype(np.float16)
-        arrays[f"{name}_signs"] = np.sign((modes * modes[:, mirror] * FLIP).sum(axis=(1, 2))).astype(np.int8)
     save_file({name: np.ascontiguousarray(array) for name, array in arrays.items()}, out)
 
 
@@ -179,17 +173,6 @@ def _regions(vertices: FloatArray) -> IntArray:
     return np.array([REGIONS.index(whole if whole in REGIONS else side) for whole, side in sided])
 
 
-def _straying(gaps: FloatArray, mirror: IntArray) -> tuple[FloatArray, FloatArray]:
-    """Return the modes of the gaps from skin to scan, and the size of what they leave at each vertex."""
-    # Beyond 3 mm the scan was cropped there, which says nothing of how well the place scans.
-    shown = np.linalg.norm(gaps, axis=2, keepdims=True) < 3
-    gaps = np.where(shown, gaps, (gaps * shown).sum(axis=0) / shown.sum(axis=0).clip(min=1))
-    modes = _modes(gaps, mirror, N_MODES["scanning"])
-    axes = unit(modes.reshape(len(modes), -1))
-    left = gaps - (gaps.reshape(len(gaps), -1) @ axes.T @ axes).reshape(gaps.shape)
-    return modes, np.sqrt(np.average((left**2).sum(axis=2), axis=0, weights=shown[..., 0] + 1e-9))
-
-
 def _modes(displacements: FloatArray, mirror: IntArray, n_modes: int) -> FloatArray:
     """Return principal components, scaled to one standard deviation about zero.
 
@@ -202,5 +185,5 @@ def _modes(displacements: FloatArray, mirror: IntArray, n_modes: int) -> FloatAr
         modes.append(np.linalg.eigh(rows @ rows.T)[1][:, -n_modes:].T @ rows)
     both = np.concatenate(modes)
     largest = np.argsort(-np.linalg.norm(both, axis=1))[:n_modes]
-    scaled: FloatArray = both[largest].reshape(n_modes, -1, 3)
+    scaled: FloatArray = both[largest].reshape(n_modes, -1, 3).astype(np.float16)
     return scaled

@@ -157,7 +157,7 @@ def test_no_request_gives_a_server_error(cast, client_of):
 
     marked.fill(world.fill(cast))
     clients = {name: client_of(getattr(cast, name)) for name in ("coordinator", "annotator_a", "administrator")}
-    with_token = Client(headers={"Authorization": f"Bearer {create_token('fuzzing', 30, by=cast.coordinator)}"})
+    with_token = Client(headers={"Authorization": f"Bearer {create_token('fuzzing', 30, by=cast.administrator)}"})
     description = clients["coordinator"].get(reverse("api-schema"), {"format": "json"}).json()
     waiting = [each.ok() for each in schemathesis.openapi.from_dict(description).get_all_operations()]
     waiting = [operation for operation in waiting if re.search(ONLY, operation.label)]

@@ -23,7 +23,7 @@ def test_the_template_is_one_symmetric_sheet():
 
 def test_no_mode_of_the_shape_model_favours_a_side():
     mask = load_mask()
-    for mode in np.concatenate([mask.identity, mask.variation, mask.scanning]):
+    for mode in np.concatenate([mask.identity, mask.variation]):
         mirrored = mode[mask.mirror] * FLIP
         assert min(np.abs(mirrored - mode).max(), np.abs(mirrored + mode).max()) < 1e-2
 

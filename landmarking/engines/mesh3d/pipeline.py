@@ -15,16 +15,7 @@ from landmarking.engines.base import Engine, MeshPrediction, State
 from landmarking.engines.mesh3d import verdict
 from landmarking.engines.mesh3d.mask_fit import Anchors, DenseFit, MaskFitter, ShapeFit
 from landmarking.engines.mesh3d.networks import Finder, Refiner, load
-from landmarking.engines.mesh3d.refinement import (
-    ECHO,
-    FIRST_LOOK,
-    KINDS,
-    PIXEL_MM,
-    REFINED,
-    SECOND_LOOKS,
-    SIDES,
-    Patches,
-)
+from landmarking.engines.mesh3d.refinement import FIRST_LOOK, KINDS, PIXEL_MM, REFINED, SECOND_LOOKS, SIDES, Patches
 from landmarking.engines.mesh3d.registration import KEYPOINTS, TEMPLATE_KEYPOINTS, Registration, register
 from landmarking.engines.mesh3d.views import Subject
 from landmarking.mask import Mask, load_mask
@@ -102,7 +93,7 @@ class MeshPipeline(Engine):
 
     def fit_shape(self, subject: Subject, found: Registration) -> ShapeFit:
         """Fit the mask within its shape model."""
-        return self.fitter.fit_shape(subject, found.pose, self._keypoints(found), (8, 4, 2, 1.2))
+        return self.fitter.fit_shape(subject, found.pose, self._keypoints(found), (8, 4, 2, 1.2, 0.8))
 
     def fit_mask(self, subject: Subject, found: Registration, shape: ShapeFit) -> DenseFit:
         """Finish the mask's fit without the patch network."""
@@ -112,17 +103,14 @@ class MeshPipeline(Engine):
         self, subject: Subject, found: Registration, shape: ShapeFit, *, colour: bool = True
     ) -> tuple[DenseFit, FloatArray]:
         """Let the patch network and the mask correct each other. Returns the fit, and the landmarks' covariances."""
-        estimate, answers = shape.points, []
-        for angles, tolerances_mm in ((FIRST_LOOK, (0.8,)), (SECOND_LOOKS, (0.6, 0.5))):
+        estimate = shape.points
+        for angles in (FIRST_LOOK, SECOND_LOOKS):
             start = estimate[self.refined_vertices]
-            answers.append(self.patches.refine(subject, found.pose, self.refiner, start, angles, colour=colour))
-            points, covariance = (np.mean(each, axis=0) for each in zip(*answers, strict=True))
-            anchors = Anchors(self.refined_vertices, points, covariance * ECHO)
-            shape = self.fitter.fit_shape(subject, found.pose, anchors, tolerances_mm, shape)
+            points, covariance = self.patches.refine(subject, found.pose, self.refiner, start, angles, colour=colour)
+            anchors = Anchors(self.refined_vertices, points, covariance)
+            shape = self.fitter.fit_shape(subject, found.pose, anchors, (1.2, 0.8), shape)
             estimate = self.fitter.pull(shape, anchors)
-        misfit_mm = self.fitter.misfit_mm(self.refined_vertices, shape.strain, shape.spreads)
-        dense = self.fitter.conform(subject, found.pose, estimate, self.refined_vertices)
-        return dense, covariance + misfit_mm[:, None, None] ** 2 * np.eye(3)
+        return self.fitter.conform(subject, found.pose, estimate, self.refined_vertices), covariance
 
     def report(self, survey: Survey, protocol: Protocol) -> MeshPrediction:
         places = protocol.template

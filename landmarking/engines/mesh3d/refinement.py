@@ -20,8 +20,6 @@ PIXEL_MM = {
     "go": 2.8, "t": 1.3,
 }  # fmt: skip
 KINDS = np.array([list(PIXEL_MM).index(name.split("_")[0]) for name in REFINED.names])
-# On a broad curve the network mostly repeats where the mask put its patch, so its answer counts for less.
-ECHO = np.array(list(PIXEL_MM.values()))[KINDS, None, None] ** 2
 SIDES = np.sign(REFINED.template[:, 0])
 FIRST_LOOK, SECOND_LOOKS = np.zeros((1, 3)), np.array([(9, 7, 5), (-9, -7, -5)])
 
