@@ -11,6 +11,7 @@ from facedb.access.records import consenting
 from facedb.access.roles import data_centres, held_memberships, managed_centres, within_reach
 from facedb.access.sessions import blind_scans
 from facedb.access.withdrawals import left_in_finished_work
+from facedb.errors import Refused
 from facedb.models import (
     Centre,
     Consent,
@@ -173,6 +174,12 @@ def obstacles(user: User, datasets: Collection[Dataset]) -> dict[Dataset, str]:
 
 def obstacle(user: User, dataset: Dataset) -> str:
     return obstacles(user, [dataset])[dataset]
+
+
+def require_open(user: User, dataset: Dataset) -> None:
+    """Raises `Refused` with the notice where the dataset is closed to this user."""
+    if reason := obstacle(user, dataset):
+        raise Refused(reason)
 
 
 def export_obstacle(user: User, export: Export) -> str:

@@ -12,7 +12,7 @@ from django.utils import timezone
 from analytics.analyses import analyses
 from facedb import __version__, access, audit
 from facedb.access.analyses import clearance, visible_runs
-from facedb.access.datasets import obstacle
+from facedb.access.datasets import require_open
 from facedb.errors import Refused
 from facedb.jobs import queue
 from facedb.models import Study, User
@@ -34,8 +34,8 @@ def request_run(question: Question, *, by: User, again: bool = False, unbidden: 
     allowed = set(access.data_centres(by).filter(study=question.study))
     if not question.centres or not allowed >= set(question.centres):
         raise PermissionDenied("Your role does not allow this.")
-    if question.dataset and (reason := obstacle(by, question.dataset)):
-        raise Refused(reason)
+    if question.dataset:
+        require_open(by, question.dataset)
     version = data_version(question.study)
     latest = visible_runs(by, question.study).filter(key=question.key).select_related("job").first()
     if latest and (not latest.job.is_finished or (latest.finished_at and not again and not is_stale(latest, version))):

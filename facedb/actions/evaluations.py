@@ -4,7 +4,7 @@ from django.db import transaction
 
 from facedb import __version__, access, audit
 from facedb.access.analyses import clearance
-from facedb.access.datasets import obstacle, visible_datasets
+from facedb.access.datasets import require_open, visible_datasets
 from facedb.access.models import study_models, visible_evaluations
 from facedb.actions.analyses import MAX_WAITING
 from facedb.errors import Refused
@@ -27,8 +27,7 @@ def request_evaluation(
     """Return the evaluation that is stored or under way, or else a new one."""
     access.require(visible_datasets(by), dataset)
     study, versions = dataset.study, [version, against] if against else [version]
-    if reason := obstacle(by, dataset):
-        raise Refused(reason)
+    require_open(by, dataset)
     if against == version:
         raise Refused("Choose another version to compare it with.")
     if split not in SPLITS:

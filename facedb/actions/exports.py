@@ -9,7 +9,7 @@ from facedb import access, audit
 from facedb.access.datasets import (
     export_obstacle,
     may_export_faces,
-    obstacle,
+    require_open,
     visible_datasets,
     visible_exports,
     withheld_names,
@@ -39,8 +39,7 @@ def request_export(dataset: Dataset, order: Order, *, by: User) -> Export:
 @transaction.atomic
 def _export_for(dataset: Dataset, order: Order, by: User) -> Export:
     access.require(visible_datasets(by), dataset)
-    if reason := obstacle(by, dataset):
-        raise Refused(reason)
+    require_open(by, dataset)
     order = order.checked(dataset)
     if (order.with_scans or order.with_fits) and not may_export_faces(by, dataset):
         raise PermissionDenied(

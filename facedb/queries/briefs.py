@@ -11,7 +11,7 @@ from django.db.models import QuerySet
 
 from facedb import __version__, access
 from facedb.access.analyses import clearance
-from facedb.access.datasets import obstacle, withheld_names
+from facedb.access.datasets import require_open, withheld_names
 from facedb.access.models import trainable_datasets
 from facedb.errors import Refused
 from facedb.exports.changes import compare
@@ -53,8 +53,7 @@ def _tables(records: Records) -> Content:
 
 def _dataset(user: User, study: Study, dataset: str) -> Content:
     frozen = study.datasets.get(pk=dataset)
-    if reason := obstacle(user, frozen):
-        raise Refused(reason)
+    require_open(user, frozen)
     return _tables(frozen_records(frozen, ("statuses",)))
 
 

@@ -13,8 +13,7 @@ from django.db.models import TextField
 from django.db.models.functions import Cast
 
 from analytics.lazy import pd
-from facedb.access.datasets import obstacle
-from facedb.errors import Refused
+from facedb.access.datasets import require_open
 from facedb.models import Dataset, DatasetScan, Refiling, User
 from facedb.queries.records import BLOBS, DETAILS, Records, averaged, frame_of, positions, protocols_of, typed
 
@@ -23,8 +22,7 @@ CHUNK = 5_000
 
 def open_records(user: User, dataset: Dataset, blobs: Sequence[str] = ("points", "statuses")) -> Records:
     """Return what analyses and exports take. Raises `Refused` with the notice where the dataset is closed."""
-    if reason := obstacle(user, dataset):
-        raise Refused(reason)
+    require_open(user, dataset)
     return as_asked(dataset, frozen_records(dataset, blobs))
 
 

@@ -15,7 +15,7 @@ from analytics.cohort import Cohort, Scans, Source
 from analytics.grading import SCALES, SCORE_LABELS
 from analytics.lazy import pd
 from analytics.palsy.expressions import EXPRESSIONS, expression_named
-from facedb.access.datasets import obstacle
+from facedb.access.datasets import require_open
 from facedb.access.grades import usable_ratings
 from facedb.access.sessions import blind_scans
 from facedb.errors import Refused
@@ -86,8 +86,8 @@ def grades_of_subject(user: User, subject: Subject, visits: Sequence[Visit]) -> 
 
 def load_grades(user: User, study: Study, centres: Sequence[Centre], dataset: Dataset | None = None) -> Loaded:
     """A placement for each annotator's answer to each scale. A dataset has those given before it was frozen."""
-    if dataset and (reason := obstacle(user, dataset)):
-        raise Refused(reason)
+    if dataset:
+        require_open(user, dataset)
     if dataset and misfiled_scans(dataset):
         # Grades are found through the visit that a scan is filed under today.
         raise Refused("A scan of this dataset has been refiled, so its grades no longer match it. Freeze it again.")

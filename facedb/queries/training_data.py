@@ -10,7 +10,7 @@ import numpy as np
 
 from analytics.arrays import BoolArray
 from analytics.lazy import pd
-from facedb.access.datasets import obstacle
+from facedb.access.datasets import require_open
 from facedb.access.records import void_transfers
 from facedb.errors import Refused
 from facedb.models import Dataset, Quality, Scan, SourceKind, User
@@ -29,8 +29,7 @@ LEAST_PLACED = 5  # training subjects for each landmark
 
 def placed_records(user: User, dataset: Dataset) -> Records:
     """Return the dataset's placements on still scans that a model can be run on, without any model's own."""
-    if reason := obstacle(user, dataset):
-        raise Refused(reason)
+    require_open(user, dataset)
     records = frozen_records(dataset, ("points", "statuses", "iris_radii"))
     kinds = records.sources["kind"].to_numpy()[records.source]
     # Another tool's points are a reference only where someone froze a dataset of nothing better.
