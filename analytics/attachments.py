@@ -10,8 +10,7 @@ import numpy as np
 
 from analytics.arrays import FloatArray
 
-# The files that a later run can apply, by the name of the parameter that chooses one.
-LEARNED = {"space": "space.npz", "scorer": "symmetry-scorer.safetensors"}
+SPACE_FILE = "space.npz"  # a shape space, which a later run can apply
 
 
 @dataclass(frozen=True)

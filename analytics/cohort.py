@@ -81,6 +81,16 @@ class Surfaces:
 
 
 @dataclass(frozen=True)
+class Scorer:
+    """A trained symmetry scorer. score: of a fit in any frame. has_seen: the scans of those whom it learned from."""
+
+    label: str
+    score: Callable[[FloatArray, BoolArray], float]
+    radius95: float
+    has_seen: BoolArray
+
+
+@dataclass(frozen=True)
 class Frame:
     """The common frame into which the scans were moved.
 
@@ -118,10 +128,9 @@ class Cohort:
     asked: (n_placements, n_landmarks), False where a placement's protocol version lacked the point: that is no failure.
     doubted: where a model doubted its own points. They count for its accuracy, and for nothing else.
     placed_on: days since 1970, NaN where unknown.
-    stored: what an earlier run learned, and this one is to apply: a shape space or a symmetry scorer.
+    stored: the shape space that an earlier run learned, and this one is to apply.
     estimates: the skeletal landmarks, where some were placed on photographs.
     trained_on: by the key of a model, the scans of the subjects whom it has seen.
-    trainable: the scans whose subjects consent to training, where that is on record.
     dropped, cautions: what a reader must know of how the cohort was put together, in sentences.
     """
 
@@ -143,10 +152,10 @@ class Cohort:
     template: Template | None = None
     surfaces: Surfaces | None = None
     stored: bytes = b""
+    scorer: Scorer | None = None
     frame: Frame | None = None
     estimates: tuple[str, ...] = ()
     trained_on: Mapping[str, BoolArray] = field(default_factory=dict)
-    trainable: BoolArray | None = None
     dropped: tuple[str, ...] = ()
     cautions: tuple[str, ...] = ()
     is_simulated: bool = False
@@ -168,6 +177,10 @@ class Cohort:
     @cached_property
     def subject(self) -> IntArray:
         return self.scans.subject[self.scan]
+
+    @property
+    def _row_noun(self) -> str:
+        return "placement" if self.landmarks and len(self.axes) > 1 else self.noun
 
     @property
     def axes(self) -> str:
@@ -203,7 +216,7 @@ class Cohort:
         """Return the cohort of some placements. With a reason, the others are reported as dropped."""
         if keep.all():
             return self
-        n_dropped = plural(int((~keep).sum()), "placement" if self.landmarks else self.noun)
+        n_dropped = plural(int((~keep).sum()), self._row_noun)
         return replace(
             self,
             scan=self.scan[keep],
@@ -228,7 +241,7 @@ class Cohort:
         """Count some placements, their scans and their subjects, in words."""
         scans = self.scan[rows]
         n_scans, n_subjects = groups.n_distinct(scans), groups.n_distinct(self.scans.subject[scans])
-        placements = plural(len(scans), "placement" if self.landmarks else self.noun)
+        placements = plural(len(scans), self._row_noun)
         on = (
             f" on {plural(n_scans, 'scan')}"
             if self.landmarks or (n_scans != n_subjects and self.noun == "rating")

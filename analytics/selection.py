@@ -70,7 +70,7 @@ def _omit(cohort: Cohort, names: Sequence[str], by: str) -> Cohort:
 
 def prepare(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
     """Return the selected placements in the common frame."""
-    if not (cohort := select(cohort, options)).landmarks:
+    if not (cohort := select(cohort, options)).landmarks or len(cohort.axes) == 1:  # a score has no frame
         return cohort
     return to_common_frame(placed_landmarks(cohort, options), each_placement=options["fit"] == "partial-procrustes")
 

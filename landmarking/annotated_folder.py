@@ -1,4 +1,4 @@
-"""A folder of scans and a table of their landmarks, as examples to train or evaluate on."""
+"""A folder of scans and a table of their landmarks or ratings, as examples to train or evaluate on."""
 
 import hashlib
 from collections import defaultdict
@@ -15,16 +15,17 @@ from analytics.geometry.anatomy import pairs_by_suffix
 from analytics.geometry.procrustes import mean_shape
 from landmarking.engines.base import Example
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
+from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table, one_a_row
 from landmarking.formats.scans import read_scan, suffixes_of
 from landmarking.formats.tables import MISSING, BadRows, Problem, Table, read_table
 from landmarking.placed import TOOL_NAMES
-from landmarking.protocols import Landmark, Protocol, builtin_protocols, load_protocol
+from landmarking.protocols import RATING, RATING_RANGE, Landmark, Protocol, builtin_protocols, load_protocol
 
 SPLITS = {
     "": "", "train": "train", "training": "train", "validation": "validation", "val": "validation",
     "valid": "validation", "test": "test", "testing": "test", "dev": "test",
 }  # fmt: skip
+RATING_COLUMNS = ("symmetry", "rating")
 SCALE_COLUMNS = ("mm_per_unit", "mm_per_px")
 
 
@@ -42,15 +43,18 @@ class AnnotatedFolder:
     found: LandmarkTable
 
     @classmethod
-    def read(cls, folder: Path, table_file: Path) -> "AnnotatedFolder":
+    def read(cls, folder: Path, table_file: Path, *, rated: bool = False) -> "AnnotatedFolder":
+        """rated: the table has symmetry ratings, a row for each, in place of landmarks."""
         if not folder.is_dir():
             raise UnreadableFile(f"{folder} is not a folder.")
-        table = read_table(table_file.name, table_file.read_bytes(), expect=COLUMNS, twins=True)
-        return cls(folder, table, landmark_table(table))
+        table = read_table(table_file.name, table_file.read_bytes(), expect={*COLUMNS, *RATING_COLUMNS}, twins=True)
+        return cls(folder, table, _ratings(table) if rated else landmark_table(table))
 
     def own_protocol(self, kind: str | None) -> Protocol:
         """The built-in protocol with the table's landmarks, or else a new one of just their names."""
         names, is_solid = self.found.landmarks, self.found.points.shape[2] == 3
+        if self.found.points.shape[2] == 1:
+            return RATING
         kind = kind or ("mesh" if is_solid else None)
         for protocol in map(load_protocol, builtin_protocols()):
             suits = kind in protocol.scan_kinds if kind else "mesh" not in protocol.scan_kinds
@@ -81,7 +85,7 @@ class AnnotatedFolder:
     ) -> list[Annotated]:
         """One entry for each file, with the mean of the raters, who weigh equally. Raises BadRows with every fault."""
         found, name = self.found, self.table.name
-        if found.points.shape[2] != (3 if kind == "mesh" else 2):
+        if found.points.shape[2] != protocol.n_dimensions(kind):
             raise UnreadableFile(
                 f"{name} has {found.points.shape[2]} coordinates, which a {kind.replace('_', ' ')} has not."
             )
@@ -178,6 +182,14 @@ class AnnotatedFolder:
             columns = np.array([found.landmarks.index(name) for name in names])[codes]
             radii[found.of_row, columns] = table.numbers("circle_radius", problems=problems)
         return radii
+
+
+def _ratings(table: Table) -> LandmarkTable:
+    problems: list[Problem] = []
+    ratings, (least, most) = table.numbers(table.require(*RATING_COLUMNS), problems=problems), RATING_RANGE
+    beyond = table.row_numbers[(ratings < least) | (ratings > most)].tolist()
+    table.report(problems + [Problem(row, f"a symmetry rating runs from {least} to {most}") for row in beyond], None)
+    return one_a_row(table, RATING.names, ratings[:, None, None], "", remedy="a rater or a repeat column")
 
 
 def subjects_of(scans: Sequence[Annotated]) -> set[str]:

@@ -28,7 +28,10 @@ FEW_SUBJECTS = 5
 
 def _findings(cohort: Cohort, options: Options) -> r.Section:
     by_diagnosis = "diagnosis" in cohort.scans.factors and len(levels(cohort, "diagnosis")) > 1
-    return covariates.compute(cohort, {**options, "against": "diagnosis" if by_diagnosis else ""})
+    section = covariates.compute(cohort, {**options, "against": "diagnosis" if by_diagnosis else ""})
+    # Of a single landmark, or a score, the test for each landmark would repeat the overall one.
+    tables = [table for table in section.tables if table.key != "against" or len(cohort.landmarks) > 1]
+    return replace(section, tables=tables)
 
 
 def _rows(section: r.Section, *keys: str) -> list[r.Row]:
@@ -57,7 +60,8 @@ def _by_rms(cohort: Cohort, options: Options) -> list[r.Table]:
 
     A model that expects symmetry errs on one side only, and an outline that is vague on both sides can hide that.
     """
-    if "diagnosis" not in cohort.scans.factors or len(found := levels(cohort, "diagnosis")) < 2:
+    found = levels(cohort, "diagnosis") if "diagnosis" in cohort.scans.factors else []
+    if len(found) < 2 or len(cohort.landmarks) < 2:
         return []
     errors = choose(cohort, options).errors()
     # A failed point counts as the largest error seen, as in the other tests.

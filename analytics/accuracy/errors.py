@@ -80,6 +80,12 @@ class Errors:
         return None if width is None else np.sqrt(inference.mean(self.distance.T**2)) / width
 
 
+def same_score_errors(found: Errors) -> FloatArray:
+    """Return each subject's error had every scored scan been given one rating: their median, which none betters."""
+    ratings = np.where(np.isnan(found.distance), np.nan, found.reference[..., 0])
+    return found.overall(np.abs(ratings - np.nanmedian(ratings)))
+
+
 def outer_eye_width(points: FloatArray, landmarks: tuple[str, ...]) -> FloatArray | None:
     """Return that of each of (n, n_landmarks, n_dimensions) points, or None if the landmarks lack the eyes' corners."""
     for left, right in OUTER_CANTHI:

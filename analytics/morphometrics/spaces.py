@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from analytics.arrays import FloatArray, IntArray
-from analytics.attachments import LEARNED, Attachment
+from analytics.attachments import SPACE_FILE, Attachment
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import Consensus
 from analytics.morphometrics.components import Axes
@@ -17,7 +17,7 @@ from analytics.morphometrics.embeddings import Embedding
 from analytics.morphometrics.features import Adjustment, Described, Recipe
 from analytics.morphometrics.shapes import Kind
 
-FILE, FORMAT = LEARNED["space"], 1
+FILE, FORMAT = SPACE_FILE, 1
 MAX_BYTES = 500_000_000
 
 

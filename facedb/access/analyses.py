@@ -75,7 +75,4 @@ def visible_runs(user: User, study: Study | None = None) -> QuerySet[AnalysisRun
     cleared = Q(pk=None)
     for each in [study] if study else studies_where(user, Role.COORDINATOR, Role.STATISTICIAN):
         cleared |= Q(study=each, clearance=clearance(user, each))
-    # Networks are stored with this result, so it goes when someone withdraws from training.
-    withdrew = Consent.objects.filter(purpose=Purpose.TRAINING, granted=False, created_at__gt=OuterRef("created_at"))
-    is_untaught = Q(analysis="learned-symmetry") & Exists(withdrew.filter(subject__centre__study=OuterRef("study")))
-    return within_reach(AnalysisRun.objects.filter(cleared).exclude(is_untaught), user)
+    return within_reach(AnalysisRun.objects.filter(cleared), user)

@@ -16,6 +16,7 @@ from facedb.queries.analyses import data_version
 from facedb.queries.datasets import digest
 from facedb.queries.lineage import recorded_subjects
 from facedb.queries.model_versions import serves
+from landmarking.engines import SCORERS
 
 SPLITS = {"test": "Its test split", "": "All its subjects that the models have not seen"}
 
@@ -37,8 +38,10 @@ def request_evaluation(
         raise Refused(f"{dataset} has no test split.")
     for each in versions:
         access.require(study_models(by, study), each)
-        if not serves(each, dataset.protocol_version):
-            raise Refused(f"{each} cannot find the landmarks of {dataset.protocol_version}, which {dataset} holds.")
+        if (each.engine in SCORERS) != (version.engine in SCORERS):
+            raise Refused("A symmetry scorer can be compared only with another.")
+        if not serves(each, dataset.protocol_version.for_engine(each.engine)):
+            raise Refused(f"{each} is not for the scans and landmarks of {dataset}, under {dataset.protocol_version}.")
         if not (unseen := unseen.exclude(subject__in=recorded_subjects(each))).exists():
             raise Refused(all_seen(each))
 

@@ -73,6 +73,7 @@ def import_model(study: Study, file: File, *, by: User, note: str = "", adopt_pr
         weights = isolated(with_notes, data, {})
     except UnreadableFile as error:
         raise Refused(f"{file.name} was not imported. {error}") from error
+    adopt_protocol &= not about.protocol.is_rating
     if not suited_protocol(study, about) and not adopt_protocol:
         raise Refused(unsuited(study, about))
     card = about.notes.get("card")
@@ -94,13 +95,15 @@ def import_model(study: Study, file: File, *, by: User, note: str = "", adopt_pr
 def suited_protocol(study: Study, about: About) -> ProtocolVersion | None:
     """The version in force, if enough of its landmarks mean what the model learned."""
     version = current_protocol(study, about.scan_kind, track_of(about.protocol, about.scan_kind))
-    if version is None:
-        return None
+    if version is None or about.protocol.is_rating:
+        return version
     n_shared = len(version.protocol.names) - len(version.protocol.changed_since(about.protocol))
     return version if n_shared >= LEAST_LANDMARKS else None
 
 
 def unsuited(study: Study, about: About) -> str:
+    if about.protocol.is_rating:
+        return "This model scores the symmetry of 3D scans, and this study has no protocol for them. Choose one first."
     version = current_protocol(study, about.scan_kind, track_of(about.protocol, about.scan_kind))
     ours = f"defines its landmarks otherwise in {version}" if version else "has no protocol for that kind of scan"
     return (

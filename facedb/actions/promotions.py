@@ -16,7 +16,7 @@ from facedb.queries.protocols import current_protocol
 
 @transaction.atomic
 def promote(model: ModelVersion, *, by: User, reason: str = "", study: Study | None = None) -> Promotion:
-    """Have the version landmark every scan of its kind, old and new. A built-in one needs the `study` named."""
+    """Have the version landmark, or score, every scan of its kind. A built-in one needs the `study` named."""
     study = study or model.study
     if study is None or model.study_id not in (None, study.pk):
         raise Refused("Name the study in which to use this model.")
@@ -35,9 +35,10 @@ def promote(model: ModelVersion, *, by: User, reason: str = "", study: Study | N
 
 
 @transaction.atomic
-def roll_back(version: ProtocolVersion, *, by: User, reason: str = "") -> Promotion:
+def roll_back(version: ProtocolVersion, *, by: User, reason: str = "", of_scorer: bool = False) -> Promotion:
     """Undo the last promotion that stands for this protocol's kind of scan. Doing it again goes further back."""
     _lock(version.study, reason, by)
+    version = version.for_ratings() if of_scorer else version
     standing = standing_promotion(version)
     if standing is None or not can_roll_back(standing):
         raise Refused("No promotion is left to undo.")
@@ -69,5 +70,6 @@ def _move(version: ProtocolVersion, by: User, reason: str, **fields: Any) -> Pro
     # The user's own words stay with the promotion, since free text may say too much for the trail.
     change = f"{version.use}: from {before or 'no model'} to {active_model(version) or 'no model'}"
     audit.record("model.rolled_back" if promotion.is_rollback else "model.promoted", promotion, by=by, reason=change)
-    queue_at(study.centres.all(), by=by, kind=version.scan_kind, anew=True)
+    if not version.protocol.is_rating:  # a scorer's dashboard computes itself
+        queue_at(study.centres.all(), by=by, kind=version.scan_kind, anew=True)
     return promotion

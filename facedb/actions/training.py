@@ -54,7 +54,7 @@ def start_training(
     if not (note + subgroup).isprintable():
         raise Refused("The note and the subgroup must each be one line of text.")
     parents = _check_parents(info, dataset, start, members, by)
-    taught = lessons(dataset, placed_records(by, dataset), subgroup)
+    taught = lessons(dataset, placed_records(by, dataset, rated=info.rates), subgroup)
     if len(taught.subject_ids) < info.least_subjects:
         raise Refused(
             f"This engine needs {info.least_subjects} subjects or more, and {len(taught.subject_ids)} can be used. "

@@ -28,8 +28,7 @@ from facedb.api.studies import JobSerializer, StudyFilter
 from facedb.downloads.models import model_file
 from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, Role, TrainingRun, User
 from facedb.queries.lineage import withdrawal_notices
-from facedb.queries.model_versions import active_model
-from facedb.queries.protocols import protocols_in_force
+from facedb.queries.model_versions import active_model, uses_of
 from facedb.queries.worth_annotating import MAX_SUGGESTIONS
 from landmarking.engines import ENGINES
 
@@ -41,6 +40,7 @@ class EngineSerializer(serializers.Serializer):
     scan_kinds = serializers.ListField(child=serializers.CharField())
     starts_from = serializers.ListField(child=serializers.CharField(), help_text="The engines that it can fine-tune.")
     stacks = serializers.BooleanField()
+    rates = serializers.BooleanField(help_text="It learns symmetry ratings, and finds no landmarks.")
     least_subjects = serializers.IntegerField()
     parameters = ParameterSerializer(many=True)
 
@@ -230,6 +230,7 @@ class NewPromotionSerializer(serializers.Serializer):
 
 class RollbackSerializer(serializers.Serializer):
     protocol_version = Reference(rules.led_protocols)
+    of_scorer = serializers.BooleanField(default=False, help_text="That of the symmetry scorer; name a 3D protocol.")
     reason = serializers.CharField(max_length=500, default="", allow_blank=True)
 
 
@@ -268,13 +269,13 @@ class Promotions(Resource):
     def roll_back(self, request: Request) -> Response:
         """Undo the last promotion for a protocol's kind of scan."""
         given = self.valid(RollbackSerializer)
-        return self.shown(promotions.roll_back(given["protocol_version"], reason=given["reason"], by=self.user), 201)
+        return self.shown(promotions.roll_back(given.pop("protocol_version"), **given, by=self.user), 201)
 
     @extend_schema(parameters=[StudyQuery], responses=InUseSerializer(many=True))
     @action(detail=False, url_path="in-use", pagination_class=None, filter_backends=[])
     def in_use(self, request: Request) -> Response:
-        """The model in use under each protocol in force."""
-        return Response(InUseSerializer(protocols_in_force(self.valid(StudyQuery)["study"]), many=True).data)
+        """The model in use under each protocol in force, and on the track `symmetry` the scorer."""
+        return Response(InUseSerializer(uses_of(self.valid(StudyQuery)["study"]), many=True).data)
 
 
 class SuggestionQuery(serializers.Serializer):

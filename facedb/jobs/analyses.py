@@ -2,24 +2,27 @@
 
 from dataclasses import replace
 
+import numpy as np
 from django.utils import timezone
 
 from analytics.analyses import analyses
-from analytics.attachments import LEARNED
-from analytics.cohort import Cohort, in_words
+from analytics.attachments import SPACE_FILE
+from analytics.cohort import Cohort, Scorer, in_words
 from analytics.selection import offers
 from facedb import __version__, access, audit
 from facedb.access.analyses import clearance
 from facedb.access.datasets import withheld_names
 from facedb.errors import Refused
+from facedb.jobs.models import engine_of
 from facedb.jobs.runner import Attempt
-from facedb.models import ScanKind
+from facedb.models import ModelVersion, Scan, ScanKind
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.analyses import data_version
 from facedb.queries.analyses_cohort import Loaded, load_cohort, load_dataset
 from facedb.queries.analyses_surfaces import with_surfaces
 from facedb.queries.grades import load_grades
-from facedb.queries.learned import learned_file
+from facedb.queries.learned import chosen_scorer, stored_space
+from facedb.queries.lineage import seen_subjects
 from facedb.queries.palsy_cohort import load_palsy_cohort
 
 
@@ -47,15 +50,30 @@ def handle(attempt: Attempt) -> None:
             loaded = replace(loaded, cohort=replace(loaded.cohort, dropped=(*loaded.cohort.dropped, note)))
     if analysis.takes == "surfaces" or (analysis.takes == "shapes" and run.scan_kind == ScanKind.MESH):
         loaded = with_surfaces(loaded, user, study, attempt.progress, run.dataset)
-    for kind in LEARNED.keys() & run.parameters:
-        stored = learned_file(user, study, centres, kind, run.parameters[kind])
+    if "space" in run.parameters:
+        stored = stored_space(user, study, centres, run.parameters["space"])
         loaded = replace(loaded, cohort=replace(loaded.cohort, stored=stored))
+    if "scorer" in run.parameters:
+        loaded = _with_scorer(loaded, chosen_scorer(user, study, centres, run.parameters["scorer"]))
     if clearance(user, study) != run.clearance:
         raise Refused("A consent, a release or a blind session changed while the data were read. Compute it again.")
     run.inputs = loaded.inputs
     result = analysis.compute(loaded.cohort, run.parameters, lambda done, total: attempt.progress(done + 1, total + 1))
-    run.inputs |= {f"stores_{kind}": True for kind, name in LEARNED.items() if result.attachment(name, with_faces=True)}
+    run.inputs |= {"stores_space": True} if result.attachment(SPACE_FILE, with_faces=True) else {}
     run.stored_result, run.finished_at = AnalysisRun.pack(result), timezone.now()
     with attempt.finish():
         run.save()
         audit.record("analysis.finished", run, by=None)
+
+
+def _with_scorer(loaded: Loaded, version: ModelVersion) -> Loaded:
+    from landmarking.engines.symmetry import SymmetryScorer  # imports torch
+
+    engine = engine_of(version)
+    assert isinstance(engine, SymmetryScorer)
+    scans = Scan.objects.filter(visit__subject__centre__study=version.study_id, kind=ScanKind.MESH)
+    subject_of = {str(scan): subject for scan, subject in scans.values_list("pk", "visit__subject")}
+    seen = seen_subjects(version, set(subject_of.values()))
+    has_seen = np.array([subject_of.get(key) in seen for key in loaded.cohort.scans.keys or ()], dtype=bool)
+    scorer = Scorer(str(version), engine.score, engine.factors.item(), has_seen)
+    return Loaded(replace(loaded.cohort, scorer=scorer), loaded.inputs | {"scorer": str(version)})

@@ -5,7 +5,7 @@ from uuid import UUID
 import numpy as np
 from django.utils import timezone
 
-from analytics.accuracy import cards
+from analytics.accuracy import cards, scorer_cards
 from analytics.cohort import plural
 from facedb import __version__, audit
 from facedb.access.analyses import clearance
@@ -19,7 +19,8 @@ from facedb.models.analyses import AnalysisRun
 from facedb.models.annotations import pack
 from facedb.queries.evaluations import Trial
 from facedb.queries.lineage import seen_subjects
-from facedb.queries.training_data import keep_scans, placed_records, scans_of
+from facedb.queries.training_data import keep_scans, placed_records, reference_words, scans_of
+from landmarking.engines import SCORERS
 
 
 def handle(attempt: Attempt) -> None:
@@ -29,11 +30,12 @@ def handle(attempt: Attempt) -> None:
     assert run.dataset
     run.clearance, run.code_version = clearance(user, run.study), __version__
     versions = [each for each in (evaluation.model_version, evaluation.against) if each]
-    records = placed_records(user, run.dataset)
+    rated = evaluation.model_version.engine in SCORERS
+    records, kind = placed_records(user, run.dataset, rated=rated), scorer_cards if rated else cards
     subject = np.array([UUID(key) for key in records.scans["subject_id"]], dtype=object)
     is_asked = (records.scans["split"] == evaluation.split).to_numpy(dtype=bool) | (not evaluation.split)
     if not is_asked.any():
-        raise Refused(f"No scan in the test split of {run.dataset} has both a file and reference points.")
+        raise Refused(f"No scan in the test split of {run.dataset} has both a file and {reference_words(records)}.")
     is_seen = np.zeros(len(subject), dtype=bool)
     for version in versions:
         seen = seen_subjects(version, set(subject))
@@ -45,9 +47,9 @@ def handle(attempt: Attempt) -> None:
         dropped.append(f"{plural(n_seen, 'subject')} that a model, or one that it came from, has seen.")
 
     tested = keep_scans(records, is_asked & ~is_seen)
-    _predict(attempt, versions, run.dataset.protocol_version, scans_of(tested))
+    _predict(attempt, versions, tested.version, scans_of(tested))
     trial = Trial(versions, tested, keep_scans(records, ~is_asked | is_seen), dropped)
-    result = cards.compare(trial.cohort) if evaluation.against else cards.card(trial.cohort, trial.radii95)
+    result = kind.compare(trial.cohort) if evaluation.against else kind.card(trial.cohort, trial.radii95)
     if clearance(user, run.study) != run.clearance:
         raise Refused("A consent or a blind session changed during the evaluation. Ask for it again.")
     run.inputs = {

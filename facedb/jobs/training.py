@@ -23,6 +23,7 @@ from facedb.queries.lineage import training_subjects, withdrawal_notice
 from facedb.queries.scans import stored_scan
 from facedb.queries.training_data import Lessons, lessons, placed_records, scans_of
 from facedb.store import files
+from landmarking.engines import SCORERS
 from landmarking.engines.base import Example, Progress, Training
 from landmarking.engines.learning import train_model
 from landmarking.engines.model_file import Model, model_bytes
@@ -100,7 +101,8 @@ def _train(attempt: Attempt) -> None:
     _check_parents(run)
     # A grant must not cost the checkpoints, so a later attempt can only lose subjects.
     before = set(run.seen.values_list("subject", flat=True))
-    taught = lessons(run.dataset, placed_records(user, run.dataset), run.subgroup, among=before or None)
+    records = placed_records(user, run.dataset, rated=run.engine in SCORERS)
+    taught = lessons(run.dataset, records, run.subgroup, among=before or None)
     work = checkpoints.folder(attempt.job, digest(taught.records.scans["id"].tolist())[:16])
     with attempt.commit():
         run.seen.all().delete()

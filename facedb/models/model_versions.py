@@ -3,7 +3,7 @@ from django.utils import timezone
 
 from facedb.models.base import FROZEN, NEVER_DELETED, NEVER_UPDATED, Entity, unless_erasing
 from facedb.models.people import User
-from facedb.models.protocols import ProtocolVersion, Track
+from facedb.models.protocols import USES, ProtocolVersion
 from facedb.models.scans import Scan, ScanKind
 from facedb.models.studies import Centre, Study
 
@@ -39,6 +39,19 @@ class ModelVersion(Entity):
     def __str__(self) -> str:
         return f"{'Built-in ' * (self.study_id is None)}{self.engine} v{self.version} ({self.weights_sha256[:7]})"
 
+    @property
+    def made_under(self) -> ProtocolVersion | None:
+        return self.protocol_version.for_engine(self.engine) if self.protocol_version else None
+
+    @property
+    def track(self) -> str:
+        return self.made_under.track if self.made_under else ""
+
+    @property
+    def use(self) -> str:
+        """What it is a model for, in words."""
+        return self.made_under.use if self.made_under else self.get_scan_kind_display()
+
 
 class Promotion(models.Model):
     """One move of a study's active pointer. For each kind of scan and track, the row with the highest id stands."""
@@ -47,7 +60,7 @@ class Promotion(models.Model):
 
     study = models.ForeignKey(Study, models.PROTECT, related_name="promotions")
     scan_kind = models.CharField(max_length=20, choices=ScanKind)
-    track = models.CharField(max_length=10, choices=Track, blank=True)
+    track = models.CharField(max_length=10, choices=USES, blank=True)
     # Empty: the built-in model of the installed release, if there is one.
     model_version = models.ForeignKey(ModelVersion, models.PROTECT, null=True, related_name="promotions")
     # The promotion that a rollback would bring back.

@@ -1,17 +1,25 @@
+from copy import copy
 from functools import cached_property
+from typing import Self
 
 from django.db import models
 
 from facedb.models.base import Entity, Guard, one_of
 from facedb.models.scans import ScanKind
 from facedb.models.studies import Study
-from landmarking.protocols import Protocol
+from landmarking.engines import SCORERS
+from landmarking.protocols import RATING, Protocol
 
 
 class Track(models.TextChoices):
     """A lateral photograph may carry a cephalometric protocol beside its own. Every other protocol is on track ""."""
 
     SKELETAL = "skeletal", "cephalometric estimates"
+
+
+# The track of a study's symmetry scorer. It has promotions, but no stored protocol version.
+RATING_TRACK = "symmetry"
+USES = [*Track.choices, (RATING_TRACK, "symmetry score")]
 
 
 class ProtocolVersion(Entity):
@@ -49,8 +57,17 @@ class ProtocolVersion(Entity):
     @property
     def use(self) -> str:
         """What it is the protocol for, in words."""
-        return self.get_scan_kind_display() + (f", {self.get_track_display()}" if self.track else "")
+        return self.get_scan_kind_display() + (f", {dict(USES)[self.track]}" if self.track else "")
 
     @property
     def n_dimensions(self) -> int:
-        return 3 if self.scan_kind == ScanKind.MESH else 2
+        return 1 if self.track == RATING_TRACK else 3 if self.scan_kind == ScanKind.MESH else 2
+
+    def for_ratings(self) -> Self:
+        """The same row as a symmetry scorer takes it, with the rating as its one landmark. It cannot be saved."""
+        version = copy(self)
+        version.track, version.protocol = RATING_TRACK, RATING
+        return version
+
+    def for_engine(self, engine: str) -> Self:
+        return self.for_ratings() if engine in SCORERS else self

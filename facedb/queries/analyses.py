@@ -14,6 +14,7 @@ from facedb.access.analyses import visible_runs
 from facedb.models import AuditEvent, Centre, Dataset, ScanKind, Study, User
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.datasets import digest
+from facedb.queries.model_versions import active_scorer
 
 # Audit verbs that start with these change what an analysis reads.
 DATA = ("annotation", "scan", "subject", "visit", "consent", "protocol", "covariate", "rating", "source", "centre")
@@ -38,8 +39,15 @@ class Question:
         return digest([data, self.scan_kind, self.track, self.unit])
 
     @cached_property
+    def settled(self) -> Mapping[str, Any]:
+        """The parameters, with the scorer in use named. So each version's results are kept, and shown as its own."""
+        takes_scorer = any(each.offers == "scorers" for each in self.analysis.parameters)
+        in_use = active_scorer(self.study) if takes_scorer else None
+        return {"scorer": str(in_use.pk), **self.parameters} if in_use else self.parameters
+
+    @cached_property
     def key(self) -> str:
-        return digest([self.scope, self.analysis.name, self.parameters])
+        return digest([self.scope, self.analysis.name, self.settled])
 
 
 def on_dataset(dataset: Dataset, analysis: Analysis, unit: str, parameters: Mapping[str, Any]) -> Question:

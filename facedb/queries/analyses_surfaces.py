@@ -5,13 +5,10 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
 from analytics.arrays import BoolArray, FloatArray
 from analytics.cohort import Fit
-from facedb.access import consenting
 from facedb.access.analyses import mappable_fits
-from facedb.models import Dataset, Purpose, Scan, Study, User
+from facedb.models import Dataset, Study, User
 from facedb.queries.analyses_cohort import Loaded
 from facedb.queries.datasets import frozen_fits
 from facedb.queries.scans import open_fit
@@ -38,9 +35,7 @@ def with_surfaces(
             fits[position, source] = partial(_read, sha256, mm)
             digests.append(sha256)
     inputs = {"n_fits": len(fits), "fits_sha256": hashlib.sha256(" ".join(sorted(digests)).encode()).hexdigest()}
-    granted = Scan.objects.filter(visit__subject__in=consenting(Purpose.TRAINING).filter(centre__study=study))
-    trainable = np.isin(list(scans), [str(key) for key in granted.values_list("pk", flat=True)])
-    return Loaded(replace(cohort, surfaces=surfaces_of(fits, progress), trainable=trainable), loaded.inputs | inputs)
+    return Loaded(replace(cohort, surfaces=surfaces_of(fits, progress)), loaded.inputs | inputs)
 
 
 def _read(sha256: str, mm_per_unit: float) -> tuple[FloatArray, BoolArray]:

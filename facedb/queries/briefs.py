@@ -63,12 +63,12 @@ def _changes(user: User, study: Study, earlier: str, later: str) -> Content:
     return {"counts": found.counts, "notes": [*found.notes, *notes], "changes": found.changes[:MAX_CHANGES]}
 
 
-def _lessons(user: User, study: Study, dataset: str, subgroup: str) -> Content:
+def _lessons(user: User, study: Study, dataset: str, subgroup: str, rated: bool = False) -> Content:
     """What a training would take, or why it cannot be had."""
     access.require(trainable_datasets(user), frozen := study.datasets.get(pk=dataset))
     content: Content = {}
     try:
-        content["subgroups"] = subgroups(records := placed_records(user, frozen))
+        content["subgroups"] = subgroups(records := placed_records(user, frozen, rated=rated))
         taught = lessons(frozen, records, subgroup)
     except Refused as refusal:
         return content | {"obstacle": str(refusal)}

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from analytics.accuracy import scorer_cards
 from analytics.accuracy.cards import AUDITED, EYE_WIDTHS, REFERENCE
 from analytics.accuracy.errors import outer_eye_width
 from analytics.arrays import FloatArray
@@ -45,6 +46,8 @@ class Trial:
     def scale(self) -> tuple[str, FloatArray]:
         """The unit, and each scan's factor to it, or NaN. Pixels are the last resort, since cameras differ."""
         mm_per_unit, names = self.tested.scans["mm_per_unit"].to_numpy(dtype=float), self.tested.protocol.names
+        if self.tested.protocol.is_rating:
+            return scorer_cards.UNIT, np.ones(len(mm_per_unit))
         if self.tested.version.scan_kind == ScanKind.MESH or np.isfinite(mm_per_unit).all():
             return "mm", mm_per_unit
         if (width := outer_eye_width(self.reference.points(), names)) is not None:

@@ -14,7 +14,7 @@ from facedb.models import Evaluation, ModelVersion, ProtocolVersion, Study, Trai
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.model_versions import active_model, builtin_for, findable, protocol_served
 from facedb.queries.protocols import protocols_in_force
-from landmarking.engines import ENGINES
+from landmarking.engines import ENGINES, SCORERS
 
 
 def evaluations_of(user: User, study: Study) -> QuerySet[Evaluation]:
@@ -48,6 +48,10 @@ class Card:
     @property
     def engine_label(self) -> str:
         return info.label if (info := ENGINES.get(self.version.engine)) else self.version.engine
+
+    @property
+    def is_scorer(self) -> bool:
+        return self.version.engine in SCORERS
 
     @property
     def origin(self) -> str:

@@ -8,6 +8,7 @@ from django.db.models import Case, Exists, OuterRef, QuerySet, When
 
 from facedb import __version__
 from facedb.models import ModelVersion, Promotion, ProtocolVersion, ScanKind, Study
+from facedb.models.protocols import RATING_TRACK
 from facedb.queries.protocols import protocols_in_force
 from landmarking import engines
 from landmarking.engines.model_file import read_about
@@ -74,15 +75,27 @@ def part_of(protocol: Protocol, names: set[str]) -> Protocol:
 
 def serves(model: ModelVersion, version: ProtocolVersion) -> bool:
     """Whether the model can be run under this protocol version."""
-    track = model.protocol_version.track if model.protocol_version else ""
-    if (model.scan_kind, track) != (version.scan_kind, version.track) or not is_installed(model):
+    if (model.scan_kind, model.track) != (version.scan_kind, version.track) or not is_installed(model):
         return False
-    return len(findable(model, version.protocol).landmarks) >= LEAST_LANDMARKS
+    return version.protocol.is_rating or len(findable(model, version.protocol).landmarks) >= LEAST_LANDMARKS
 
 
 def protocol_served(model: ModelVersion, study: Study) -> ProtocolVersion | None:
     """The protocol version in force under which the model could be used."""
-    return next((each for each in protocols_in_force(study, model.scan_kind) if serves(model, each)), None)
+    in_force = (each.for_engine(model.engine) for each in protocols_in_force(study, model.scan_kind))
+    return next((each for each in in_force if serves(model, each)), None)
+
+
+def uses_of(study: Study) -> list[ProtocolVersion]:
+    """All that a model can be promoted for: each protocol in force, and the symmetry score once one has been."""
+    in_force = list(protocols_in_force(study))
+    has_scorer = study.promotions.filter(track=RATING_TRACK).exists()
+    return in_force + [each.for_ratings() for each in in_force if has_scorer and each.scan_kind == ScanKind.MESH]
+
+
+def active_scorer(study: Study) -> ModelVersion | None:
+    promotion = standing_promotions().filter(study=study, track=RATING_TRACK).select_related("model_version").first()
+    return promotion.model_version if promotion else None
 
 
 def standing_promotions() -> QuerySet[Promotion]:

@@ -1,7 +1,7 @@
 """What a model learns from and is scored against: one set of reference points for each scan of a dataset."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 from uuid import UUID
@@ -11,13 +11,15 @@ import numpy as np
 from analytics.arrays import BoolArray
 from analytics.lazy import pd
 from facedb.access.datasets import require_open
+from facedb.access.grades import usable_ratings
 from facedb.access.records import void_transfers
 from facedb.errors import Refused
-from facedb.models import Dataset, Quality, Scan, SourceKind, User
+from facedb.models import Dataset, MemberState, PointStatus, Quality, Scan, SourceKind, User
+from facedb.models.annotations import pack
 from facedb.queries.datasets import frozen_records
 from facedb.queries.lineage import training_subjects
 from facedb.queries.model_versions import LEAST_LANDMARKS, part_of
-from facedb.queries.records import Records, averaged, frame_of, released
+from facedb.queries.records import Records, averaged, frame_of, positions, released
 from landmarking.protocols import Protocol
 
 # A scan's reference is the mean of its placements of the first of these kinds that it has.
@@ -27,18 +29,21 @@ MAX_LEVELS = 30
 LEAST_PLACED = 5  # training subjects for each landmark
 
 
-def placed_records(user: User, dataset: Dataset) -> Records:
-    """Return the dataset's placements on still scans that a model can be run on, without any model's own."""
+def placed_records(user: User, dataset: Dataset, *, rated: bool = False) -> Records:
+    """Return the dataset's placements on still scans that a model can be run on, without any model's own.
+
+    rated: the symmetry ratings that its scans had when it was frozen, as placements of the protocol `RATING`.
+    """
     require_open(user, dataset)
-    records = frozen_records(dataset, ("points", "statuses", "iris_radii"))
+    records = _ratings(user, dataset) if rated else frozen_records(dataset, ("points", "statuses", "iris_radii"))
     kinds = records.sources["kind"].to_numpy()[records.source]
     # Another tool's points are a reference only where someone froze a dataset of nothing better.
     by_people = np.isin(kinds, [kind.value for kind in REFERENCES])
     usable = by_people if by_people.any() else kinds == SourceKind.TOOL.value
     if not usable.any():
         raise Refused(
-            f"{dataset} holds only a model's own points, which cannot teach or test a model. Freeze a dataset of "
-            "annotators' points."
+            f"{dataset} holds only a model's own points, which cannot teach or test a landmarking model. Freeze a "
+            "dataset of annotators' points."
         )
     # A scan that has since been rejected, or moved to another subject, is no longer what the dataset says it is.
     stored = dataset.scans.exclude(scan__sha256="").exclude(scan__quality=Quality.REJECTED)
@@ -50,6 +55,44 @@ def placed_records(user: User, dataset: Dataset) -> Records:
     if not usable.any():
         raise Refused(f"{dataset} holds only coordinates. A model needs the scans that they were placed on.")
     return released(records.keep(usable))
+
+
+def _ratings(user: User, dataset: Dataset) -> Records:
+    frozen, version = frozen_records(dataset, ()), dataset.protocol_version.for_ratings()
+    given = usable_ratings(user, dataset.created_at).filter(
+        scale_name="symmetry", scan__in=dataset.scans.values("scan")
+    )
+    rows = frame_of(given.order_by("created_at"), ids=("id", "scan", "source"), values=("source__name", "value"))
+    if not len(rows):
+        raise Refused(
+            f"No scan of {dataset} had a symmetry rating when it was frozen. Open a rating session with that scale, "
+            "and then freeze a dataset."
+        )
+    sources = rows.drop_duplicates("source").sort_values("source__name")
+    sources = pd.DataFrame({"id": sources["source"].tolist(), "name": sources["source__name"].tolist()}, dtype=object)
+    placements = pd.DataFrame(
+        {
+            "id": rows["id"],
+            "scan": positions(rows["scan"], frozen.scans["id"]),
+            "source": positions(rows["source"], sources["id"]),
+            "repeat": rows.groupby(["scan", "source"]).cumcount() + 1,
+            "points": [pack(np.array([value])) for value in rows["value"]],
+            "statuses": bytes([PointStatus.PLACED]),
+            **{"protocol": 0, "frame": 0, "state": MemberState.USED, "assisted": False},
+            **{"day": np.nan, "iris_radii": None},
+        }
+    )
+    return replace(
+        frozen,
+        version=version,
+        protocols=[version.protocol],
+        sources=sources.assign(kind=SourceKind.PERSON.value, model_version=None),
+        placements=placements.sort_values(["scan", "source", "repeat"], ignore_index=True),
+    )
+
+
+def reference_words(records: Records) -> str:
+    return "a symmetry rating" if records.protocol.is_rating else "reference points"
 
 
 def reference_of(records: Records) -> Records:
@@ -134,14 +177,14 @@ def lessons(dataset: Dataset, records: Records, subgroup: str = "", *, among: se
     if among is not None:
         steps["consented after the training began"] = scans["subject_id"].isin([key.hex for key in among])
     kept, n_subjects = np.ones(len(scans), dtype=bool), scans["subject_id"].nunique()
-    left_out = {"have no scan with both a file and reference points": dataset.n_subjects - n_subjects}
+    left_out = {f"have no scan with both a file and {reference_words(records)}": dataset.n_subjects - n_subjects}
     for reason, allowed in steps.items():
         kept &= allowed.to_numpy(dtype=bool)
         left_out[reason] = n_subjects - (n_subjects := scans["subject_id"][kept].nunique())
     if not kept.any():
         raise Refused(f"Nobody in {dataset} can be trained on. {why_left_out(left_out)}")
     taught = Lessons(reference_of(keep_scans(records, kept)), left_out)
-    if len(taught.protocol.landmarks) < LEAST_LANDMARKS:
+    if len(taught.protocol.landmarks) < LEAST_LANDMARKS and not records.protocol.is_rating:
         raise Refused(f"Fewer than {LEAST_LANDMARKS} landmarks are placed on {LEAST_PLACED} training subjects or more.")
     return taught
 

@@ -15,7 +15,6 @@ from django.views.decorators.http import require_GET, require_http_methods
 from django_htmx.http import HttpResponseClientRefresh
 
 from analytics.analyses import analyses
-from analytics.attachments import LEARNED
 from analytics.reports.html import Links, result_html
 from facedb.access.datasets import obstacle
 from facedb.actions.analyses import request_run
@@ -25,7 +24,7 @@ from facedb.models import Role, Study
 from facedb.models.analyses import AnalysisRun
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.analyses import Question, Standing, data_changes, data_version, is_stale, standing
-from facedb.queries.learned import learned_choices
+from facedb.queries.learned import CHOICES
 from facedb.views.analyses_form import SHARED, AnalysisForm
 from facedb.views.pages import Request, refusals_shown, study_or_404, study_page
 
@@ -57,8 +56,8 @@ def dashboard(request: Request, study_id: UUID, name: str) -> HttpResponse:
         return study_page(request, study, "analyses/dashboard.html", context)
 
     found = standing(request.user, question)
-    kinds = LEARNED.keys() & {parameter.offers for parameter in question.analysis.parameters}
-    form.offer(found.offers | {kind: learned_choices(request.user, study, question.centres, kind) for kind in kinds})
+    kinds = CHOICES.keys() & {parameter.offers for parameter in question.analysis.parameters}
+    form.offer(found.offers | {kind: CHOICES[kind](request.user, study, question.centres) for kind in kinds})
     version = data_version(study)
     context |= {
         "address": address,

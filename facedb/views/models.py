@@ -20,8 +20,7 @@ from facedb.errors import Refused
 from facedb.models import JobState, Role
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.model_cards import Card, evaluations_of, listed_models
-from facedb.queries.model_versions import active_model, serves, standing_promotion
-from facedb.queries.protocols import protocols_in_force
+from facedb.queries.model_versions import active_model, serves, standing_promotion, uses_of
 from facedb.views.analyses import rendered
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
 from landmarking.engines.model_file import SUFFIX
@@ -34,12 +33,14 @@ class EvaluationForm(forms.Form):
     def __init__(self, data: Any, card: Card) -> None:
         super().__init__(data)
         version, served = card.version, card.protocol_version
-        track = version.protocol_version.track if version.protocol_version else ""
+        track = version.protocol_version.track if version.protocol_version else ""  # of its datasets
         datasets = visible_datasets(card.user).filter(
             study=card.study, protocol_version__scan_kind=version.scan_kind, protocol_version__track=track
         )
         others = listed_models(card.user, card.study).filter(scan_kind=version.scan_kind).exclude(pk=version.pk)
-        others = others.filter(pk__in=[each.pk for each in others if served is None or serves(each, served)])
+        others = others.filter(
+            pk__in=[each.pk for each in others if (serves(each, served) if served else each.track == version.track)]
+        )
         in_use = None if card.is_in_use or not card.evaluation else active_model(served)
         self.fields["dataset"] = forms.ModelChoiceField(datasets, initial=version.dataset_id, empty_label=None)
         self.fields["split"] = forms.ChoiceField(choices=SPLITS, initial="test", required=False, label="Subjects")
@@ -65,7 +66,7 @@ def _card(request: Request, study_id: UUID, version_id: UUID) -> Card:
 def index(request: Request, study_id: UUID) -> HttpResponse:
     user, study = request.user, study_or_404(request, study_id, *READERS)
     uses = []
-    for version in protocols_in_force(study):
+    for version in uses_of(study):
         standing = standing_promotion(version)
         can_roll_back = standing is not None and promotions.can_roll_back(standing)
         uses.append({"protocol": version, "model": active_model(version), "can_roll_back": can_roll_back})
@@ -128,7 +129,8 @@ def promote(request: Request, study_id: UUID, version_id: UUID) -> HttpResponse:
     card = _card(request, study_id, version_id)
     with refusals_shown(request):
         promotions.promote(card.version, study=card.study, reason=request.POST.get("reason", ""), by=request.user)
-        messages.success(request, f"{card.version} is in use. It landmarks every scan, and earlier results are kept.")
+        does = "Its scores are under Learned symmetry" if card.is_scorer else "It landmarks every scan"
+        messages.success(request, f"{card.version} is in use. {does}, and earlier results are kept.")
         return redirect("models", study_id)
     return redirect("model", study_id, version_id)
 
@@ -137,8 +139,10 @@ def promote(request: Request, study_id: UUID, version_id: UUID) -> HttpResponse:
 def roll_back(request: Request, protocol_version_id: UUID) -> HttpResponse:
     version = get_object_or_404(rules.led_protocols(request.user), pk=protocol_version_id)
     with refusals_shown(request):
-        promotions.roll_back(version, reason=request.POST.get("reason", ""), by=request.user)
-        messages.success(request, f"The promotion is undone. {active_model(version) or 'No model'} is in use.")
+        of_scorer = "of_scorer" in request.POST
+        promotions.roll_back(version, reason=request.POST.get("reason", ""), of_scorer=of_scorer, by=request.user)
+        in_use = active_model(version.for_ratings() if of_scorer else version)
+        messages.success(request, f"The promotion is undone. {in_use or 'No model'} is in use.")
     return redirect("models", version.study_id)
 
 

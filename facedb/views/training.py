@@ -39,7 +39,8 @@ class TrainingForm(forms.Form):
         super().__init__(data)
         known = listed_models(user, dataset.study).filter(pk__in=starting_models(user).values("pk"))
         if starts := [each for each in known if can_start(info, dataset, each)]:
-            usual = (active_model(dataset.protocol_version), builtin_for(dataset.protocol_version))
+            version = dataset.protocol_version.for_engine(info.name)
+            usual = (active_model(version), builtin_for(version))
             self.fields["start"] = forms.ModelChoiceField(
                 known.filter(pk__in=[each.pk for each in starts]),
                 label="Start from",
@@ -97,7 +98,7 @@ def new(request: Request, study_id: UUID) -> HttpResponse:
             return redirect("training", study.pk, run.pk)
     context: dict[str, Any] = {"datasets": offered.values(), "dataset": dataset}
     context |= {"engines": engines.values(), "engine": info}
-    answer = brief("lessons", study, dataset=str(dataset.pk), subgroup=subgroup, by=user)
+    answer = brief("lessons", study, dataset=str(dataset.pk), subgroup=subgroup, rated=info.rates, by=user)
     context |= {"form": form, "subgroup": subgroup, "answer": answer, **answer.content}
     return study_page(request, study, "models/train.html", context)
 

@@ -10,13 +10,13 @@ from landmarking.engines import SCAN_KINDS
 from landmarking.engines.learning import builtin_model
 from landmarking.engines.model_file import Model
 from landmarking.formats.tables import read_table
-from landmarking.protocols import Protocol, protocol_named
+from landmarking.protocols import RATING, Protocol, protocol_named
 
 BUILTIN = "builtin"
 TABLE_HELP = (
     "a CSV or Excel table with the columns file, landmark, x, y and, for meshes, z. It may also have subject (without "
     "it, every file counts as another person), centre, rater, split (train, validation or test), mm_per_px and "
-    "circle_radius"
+    "circle_radius. For the engine symmetry, a column rating takes the place of landmark, x, y and z"
 )
 
 
@@ -34,7 +34,9 @@ def folder_parser(command: str, description: str, epilog: str = "") -> argparse.
 def chosen_protocol(options: argparse.Namespace, source: AnnotatedFolder, model: Model | None) -> tuple[Protocol, str]:
     """The protocol and the kind of scan: as asked for, or as the model has them, or as the table suggests."""
     kind = options.kind or (model.about.scan_kind if model else None)
-    if options.protocol:
+    if source.found.points.shape[2] == 1:
+        protocol = RATING
+    elif options.protocol:
         protocol = protocol_named(options.protocol)
     elif model and ("model" in options or set(model.about.protocol.names) == set(source.found.landmarks)):
         protocol = model.about.protocol
@@ -55,7 +57,8 @@ def chosen_scans(
 ) -> list[Annotated]:
     raters = source.raters(options.rater)
     if len(set(source.found.raters)) > 1:
-        say(f"The true points are {'the mean of ' if len(raters) > 1 else 'those of '}{in_words(raters)}.")
+        what = "ratings" if protocol.is_rating else "points"
+        say(f"The true {what} are {'the mean of ' if len(raters) > 1 else 'those of '}{in_words(raters)}.")
     return source.scans(protocol, kind, raters, options.mm_per_unit)
 
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from analytics import inference
+from analytics.accuracy.errors import same_score_errors
 from analytics.arrays import lengths
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE, cross_validated_baseline
 from analytics.cohort import in_words
@@ -49,8 +50,8 @@ def _parser() -> argparse.ArgumentParser:
 def _evaluate(options: argparse.Namespace) -> int:
     if options.out and (options.out.suffix.lower() != ".csv" or options.out.resolve() == options.table.resolve()):
         raise ValueError("--out must name a CSV file other than the table.")
-    source = AnnotatedFolder.read(options.folder, options.table)
     given = None if options.model == BUILTIN else open_model(options.model)
+    source = AnnotatedFolder.read(options.folder, options.table, rated=bool(given and given.about.protocol.is_rating))
     protocol, kind = chosen_protocol(options, source, given)
     if not given and kind not in builtin_kinds():
         raise ValueError(f"There is no built-in model for a {kind.replace('_', ' ')}. Give one with --model.")
@@ -87,6 +88,9 @@ def _evaluate(options: argparse.Namespace) -> int:
         _row(name, each, scored.unit) for name, each in {**summary["landmarks"], "(all)": summary["overall"]}.items()
     ]
     note = _add_baseline(rows, scored, protocol.estimates(kind, "model"))
+    if protocol.is_rating:
+        guessed = inference.mean(same_score_errors(scored.errors))
+        rows, note = rows[:1], f"\nThe best single score for everyone would miss by {guessed:.2f} points."
     if options.out:
         options.out.write_bytes(csv_bytes(list(rows[0]), [each.values() for each in rows]))
     print(pd.DataFrame(rows).to_string(index=False, na_rep="", float_format="{:.2f}".format))

@@ -23,6 +23,7 @@ from landmarking.protocols import Protocol, load_protocol, protocol_named
 
 MESH_HEADER = ("file", "landmark", "x", "y", "z", "radius95", "mm_per_unit", *VERDICT_HEADER)
 IMAGE_HEADER = ("file", "landmark", "x", "y", "radius95", "circle_radius", *VERDICT_HEADER)
+SCORE_HEADER = ("file", "score", "radius95", *VERDICT_HEADER)
 FACE_LANDMARKER = "face-landmarker"
 
 
@@ -49,7 +50,8 @@ def main(argv: Sequence[str]) -> int:
     parser.add_argument(
         "--model",
         metavar="FILE",
-        help="in place of the built-in model: a trained model's file, Google's face_landmarker.task, or "
+        help="in place of the built-in model: a trained model's file (a symmetry scorer gives each scan's score), "
+        "Google's face_landmarker.task, or "
         f"'{FACE_LANDMARKER}' to fetch that from Google",
     )
     parser.add_argument("--masks", type=Path, metavar="DIR", help="also write each scan's fitted mask there, as PLY")
@@ -59,6 +61,8 @@ def main(argv: Sequence[str]) -> int:
 def _landmark(options: argparse.Namespace) -> int:
     task = _task(options)
     kind = task.protocol.scan_kinds[0]
+    if task.protocol.is_rating:
+        return run_batch(options, SCORE_HEADER, partial(_score, task))
     header = MESH_HEADER if kind == "mesh" else IMAGE_HEADER + ("estimate",) * bool(task.estimates)
     return run_batch(options, header, partial(_rows, task), suffixes_of(kind))
 
@@ -72,6 +76,8 @@ def _task(options: argparse.Namespace) -> _Task:
     protocol = options.protocol and protocol_named(options.protocol)
     if model:
         kind, learned = learned_by(model)
+        if learned.is_rating and (protocol or options.masks):
+            raise ValueError("That model gives a symmetry score and no landmarks. Leave out --protocol and --masks.")
         protocol = protocol or learned
         if kind not in protocol.scan_kinds:
             raise ValueError(f"The model is for a {kind.replace('_', ' ')}, and protocol '{protocol.name}' is not.")
@@ -95,6 +101,14 @@ def _task(options: argparse.Namespace) -> _Task:
             raise ValueError("Two scans have the same file name, so their masks would overwrite each other.")
         options.masks.mkdir(parents=True, exist_ok=True)
     return _Task(protocol, model, options.masks, protocol.estimates(kind, "model"))
+
+
+def _score(task: _Task, file: str) -> Outcome:
+    assert task.model
+    engine, model = open_engine(task.model)
+    found = landmark(file, task.protocol, engine)
+    row = [file, round(found.points.item(), 3), round(found.radius95.item(), 3), *verdict_cells(found, model)]
+    return [row], " ".join(("Check this scan.", *found.reasons)) if found.reasons else ""
 
 
 def _rows(task: _Task, file: str) -> Outcome:

@@ -59,13 +59,17 @@ def _train(options: argparse.Namespace) -> int:
         raise ValueError(f"--out must name a new {SUFFIX} file in a folder that exists.")
     if not 0 <= options.seed < 2**32 or not all("=" in each for each in options.set):
         raise ValueError("--seed takes a number from 0 to 4294967295, and --set takes NAME=VALUE.")
-    source = AnnotatedFolder.read(options.folder, options.table)
     files = [name for name in (options.start, *options.member) if name and name != BUILTIN]
     loaded = {name: open_model(name) for name in files}
+    rated = (
+        ENGINES[options.engine].rates if options.engine else any(e.about.protocol.is_rating for e in loaded.values())
+    )
+    source = AnnotatedFolder.read(options.folder, options.table, rated=rated)
     protocol, kind = chosen_protocol(options, source, next(iter(loaded.values()), None))
     start = loaded.get(options.start) or builtin_model(kind) if options.start else None
     members = [loaded.get(name) or builtin_model(kind) for name in options.member]
-    engine = options.engine or ("ensemble" if members else learners(kind)[0].name)
+    usual = next(info.name for info in learners(kind) if info.rates == rated)
+    engine = options.engine or ("ensemble" if members else usual)
     parameters = ENGINES[engine].options(dict(each.split("=", 1) for each in options.set))
 
     scans = [each for each in chosen_scans(options, source, protocol, kind) if each.split != "test"]

@@ -37,6 +37,11 @@ class EngineInfo:
     starts_from: tuple[str, ...] = ()  # the engines whose models it can fine-tune
     stacks: bool = False  # it takes `Training.members`
     least_subjects: int = 7  # in the training and validation splits together
+    rates: bool = False  # it learns annotators' ratings, under the protocol `RATING`, and finds no landmark
+
+    @property
+    def learns_from(self) -> str:
+        return "ratings" if self.rates else "landmarks"
 
     def engine_class(self) -> Any:
         """This may import torch."""
@@ -139,6 +144,26 @@ _LIST = (
         stacks=True,
     ),
     EngineInfo(
+        "symmetry",
+        "Learned symmetry score",
+        "Gives a scan the symmetry rating that your annotators would. It learns from their ratings, and finds no "
+        "landmarks.",
+        ("mesh",),
+        "landmarking.engines.symmetry:SymmetryScorer",
+        (
+            Parameter(
+                "rounds",
+                "Rounds of 100 steps",
+                "The most that it trains for. It stops once three in a row bring no gain.",
+                20,
+                bounds=(1, 999),
+            ),
+        ),
+        starts_from=("symmetry",),
+        rates=True,
+        least_subjects=20,
+    ),
+    EngineInfo(
         "face_landmarker",
         "Face Landmarker v2",
         "Google's general model, from a file that you supply. It does not learn.",
@@ -148,6 +173,7 @@ _LIST = (
     ),
 )
 ENGINES = {info.name: info for info in _LIST}
+SCORERS = [info.name for info in _LIST if info.rates]
 
 
 def learners(scan_kind: str) -> list[EngineInfo]:

@@ -123,8 +123,8 @@ class Ensemble(Learner):
     def load(cls, state: State) -> Self:
         names, members = tuple(map(str, state.settings["names"][:MAX_LANDMARKS])), []
         for index, engine in enumerate(state.settings["engines"]):
-            if not ENGINES[engine].learns:
-                raise ValueError("A member is of an engine that does not learn.")
+            if not ENGINES[engine].learns or ENGINES[engine].rates:
+                raise ValueError("A member is of an engine that does not learn landmarks.")
             members.append(ENGINES[engine].engine_class().load(state.part(str(index))))
             if _count(members) > MAX_MEMBERS:
                 raise ValueError("It has too many members.")

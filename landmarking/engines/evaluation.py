@@ -16,7 +16,7 @@ from landmarking.engines.model_file import Model
 from landmarking.errors import NoFace, UnreadableFile
 from landmarking.protocols import Protocol
 
-THRESHOLDS = {"mm": (0.5, 1, 2, 4), "px": (1, 2, 5, 10), "units": ()}
+THRESHOLDS = {"mm": (0.5, 1, 2, 4), "px": (1, 2, 5, 10), "points": (0.5, 1), "units": ()}
 
 
 class AlreadySeen(ValueError):
@@ -30,7 +30,10 @@ class AlreadySeen(ValueError):
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A row per scan. unit: "mm" where every scan has a scale; otherwise "px" or "units", the scans' own."""
+    """A row per scan. unit: "mm" where every scan has a scale; otherwise "px" or "units", the scans' own.
+
+    A symmetry rating is in "points" of its scale.
+    """
 
     names: tuple[str, ...]
     subjects: tuple[str, ...]
@@ -110,7 +113,7 @@ def evaluate(
     nothing = np.full(truth.shape[1:], np.nan)
     placed = np.array([each.points if each else nothing for each in predictions])
     radius95 = np.array([each.radius95 if each else nothing[:, 0] for each in predictions])
-    unit, scales = _scales(examples, predictions)
+    unit, scales = ("points", np.ones(len(examples))) if protocol.is_rating else _scales(examples, predictions)
     subjects = tuple(each.subject or f"scan {row + 1}" for row, each in enumerate(examples))
     rows = np.arange(len(examples))
     errors = Errors(

@@ -10,7 +10,7 @@ import numpy as np
 from landmarking.engines import ENGINES, EngineInfo, builtin_file, builtin_identity
 from landmarking.engines.base import Example, Training
 from landmarking.engines.model_file import MAX_ANCESTORS, About, Ancestor, Marks, Model, load_model, model_bytes
-from landmarking.protocols import load_protocol
+from landmarking.protocols import RATING_RANGE, load_protocol
 
 VALIDATION_SHARE, LEAST_VALIDATION, LEAST_PLACED = 0.2, 2, 3
 
@@ -76,29 +76,36 @@ def train_model(engine: str, training: Training, *, start: Model | None = None, 
 def _check_parents(info: EngineInfo, training: Training, start: Model | None, members: Sequence[Model]) -> None:
     if training.scan_kind not in training.protocol.scan_kinds:
         raise ValueError(f"Protocol '{training.protocol.name}' is not for a {training.scan_kind.replace('_', ' ')}.")
+    if info.rates != training.protocol.is_rating:
+        raise ValueError(f"The engine {info.name} learns from {info.learns_from}.")
     if start and start.about.engine not in info.starts_from:
         raise ValueError(f"The engine {info.name} cannot start from a model of engine {start.about.engine}.")
     if members and not info.stacks:
         raise ValueError("Only an ensemble takes members.")
     if len({each.sha256 for each in members}) == 1:
         raise ValueError("An ensemble needs two different models or more.")
-    if any(each.about.scan_kind != training.scan_kind for each in members):
-        raise ValueError("An ensemble's members must all be for the kind of scan that it is trained on.")
+    if any(each.about.scan_kind != training.scan_kind or each.about.protocol.is_rating for each in members):
+        raise ValueError("An ensemble's members must all find landmarks on the kind of scan that it is trained on.")
     if sum(1 + len(each.about.ancestors) for each in (*members, start) if each) >= MAX_ANCESTORS:
         raise ValueError(f"A model may have up to {MAX_ANCESTORS} ancestors. Start from an earlier one.")
 
 
 def _split(info: EngineInfo, training: Training, parents: Sequence[Model]) -> Training:
     """Return the training with usable examples only, each with a subject, and enough of them for validation."""
-    shape = (len(training.protocol.names), 3 if training.scan_kind == "mesh" else 2)
+    shape = (len(training.protocol.names), training.protocol.n_dimensions(training.scan_kind))
     everything = [*training.train, *training.validation]
     if any(each.points.shape != shape for each in everything):
         raise ValueError(f"Each scan needs {shape[0]} points of {shape[1]} coordinates, as the protocol has.")
+    if info.rates and any(each.points < RATING_RANGE[0] or each.points > RATING_RANGE[1] for each in everything):
+        raise ValueError("A symmetry rating runs from {} to {}.".format(*RATING_RANGE))
+    least, unfit = (
+        (1, "It has no rating.") if info.rates else (LEAST_PLACED, f"It has fewer than {LEAST_PLACED} points.")
+    )
     named = [replace(each, subject=each.subject or f"scan {row + 1}") for row, each in enumerate(everything)]
     train, validation = list[Example](), list[Example]()
     for row, each in enumerate(named):
-        if len(np.unique(each.points[np.isfinite(each.points).all(axis=1)], axis=0)) < LEAST_PLACED:
-            training.left_out(each, f"It has fewer than {LEAST_PLACED} points.")
+        if len(np.unique(each.points[np.isfinite(each.points).all(axis=1)], axis=0)) < least:
+            training.left_out(each, unfit)
         else:
             (train if row < len(training.train) else validation).append(each)
     if both := _subjects(train) & _subjects(validation):
@@ -108,7 +115,7 @@ def _split(info: EngineInfo, training: Training, parents: Sequence[Model]) -> Tr
     n_subjects = len(_subjects(train + validation))
     if n_subjects < info.least_subjects or len(_subjects(train)) < info.least_subjects - LEAST_VALIDATION:
         raise ValueError(
-            f"The engine {info.name} needs landmarks on {info.least_subjects} subjects or more, "
+            f"The engine {info.name} needs {info.learns_from} on {info.least_subjects} subjects or more, "
             f"{info.least_subjects - LEAST_VALIDATION} of them for training. There are {n_subjects}, "
             f"and {len(_subjects(train))} for training."
         )

@@ -16,7 +16,7 @@ from landmarking.engines.base import Engine, Learner, State
 from landmarking.errors import UnreadableFile
 from landmarking.formats.polygons import check_count
 from landmarking.formats.texts import read_json
-from landmarking.protocols import Protocol
+from landmarking.protocols import RATING, Protocol
 
 SUFFIX, METADATA_KEY, FORMAT_VERSION = ".safetensors", "facedb", 1
 MAX_MODEL_BYTES, MAX_HEADER_BYTES, MAX_ANCESTORS = 1_000_000_000, 20_000_000, 200
@@ -166,8 +166,9 @@ def _about(given: dict[str, Any]) -> About:
     info = ENGINES.get(given["engine"])
     if not info or not info.learns:
         raise UnreadableFile(f"It needs the engine '{given['engine'][:50]}', which this FaceDB does not have.")
-    protocol = Protocol.from_dict(given["protocol"])
-    protocol.check()
+    protocol = RATING if info.rates else Protocol.from_dict(given["protocol"])
+    if not info.rates:
+        protocol.check()
     if given["scan_kind"] not in info.scan_kinds or given["scan_kind"] not in protocol.scan_kinds:
         raise ValueError("the scan kind does not suit")
     if max(len(given["ancestors"]), len(given["seen"]) // 2) > MAX_ANCESTORS:

@@ -264,11 +264,13 @@ def joined_pieces(pieces: Iterable[Table], *, needs_subject: bool = True, dtype:
     return gatherer.table(list(points.first_rows), points.finish(problems), layout.unit, problems)
 
 
-def one_a_row(table: Table, landmarks: Sequence[str], points: FloatArray, unit: str) -> LandmarkTable:
+def one_a_row(
+    table: Table, landmarks: Sequence[str], points: FloatArray, unit: str, *, remedy: str = "a pattern"
+) -> LandmarkTable:
     """Placements whose points were read from elsewhere. The table has a row about each."""
     gatherer = _Gatherer(table, ())
     again = table.row_numbers[pd.Index(gatherer.add(table)).duplicated()].tolist()
-    fault = f"has the same {', '.join(gatherer.columns)} as an earlier one; tell them apart with a pattern"
+    fault = f"has the same {', '.join(gatherer.columns)} as an earlier one; tell them apart with {remedy}"
     return gatherer.table(landmarks, points, unit, [Problem(row, fault) for row in again])
 
 

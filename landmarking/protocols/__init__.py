@@ -55,6 +55,13 @@ class Protocol:
         return tuple(landmark.name for landmark in self.landmarks)
 
     @property
+    def is_rating(self) -> bool:
+        return self.landmarks == RATING.landmarks
+
+    def n_dimensions(self, scan_kind: str) -> int:
+        return 1 if self.is_rating else 3 if scan_kind == "mesh" else 2
+
+    @property
     def measurements_in_use(self) -> tuple[Measurement, ...]:
         """Its own measurements or, where it defines none, the usual ones that its landmarks allow."""
         return self.measurements or usual_measurements(self.names, 3 if "mesh" in self.scan_kinds else 2)
@@ -159,6 +166,11 @@ class Protocol:
             tuple(tuple(contour) for contour in data.get("contours", ())),
             tuple(tuple((x, y) for x, y in curve) for curve in data.get("drawing", ())),
         )
+
+
+# What a symmetry scorer learns. A rating is one landmark of one coordinate, so it is trained and scored as points are.
+RATING = Protocol("symmetry rating", ("mesh",), (Landmark("symmetry", "Symmetry rating", "From 1 to 5."),), ())
+RATING_RANGE = (1, 5)
 
 
 def builtin_protocols() -> list[str]:

@@ -32,7 +32,7 @@ def surveyed(
             found = builtin_engine().survey(subject)
         except (NoFace, UnreadableFile) as error:
             return State({}, {"fault": str(error)})
-        if not subject.bears(example.points, found.found.pose):
+        if not training.protocol.is_rating and not subject.bears(example.points, found.found.pose):
             return State({}, {"fault": "Its points do not lie on its surface. They must be in its own frame and unit."})
         return keep(example, subject, found)
 
@@ -48,4 +48,4 @@ def surveyed(
             subjects.add(example.subject)
             yield example, state
     if len(subjects) < 2:
-        raise ValueError(f"Fewer than two subjects of the {split} split have a face with its points on it.")
+        raise ValueError(f"Fewer than two subjects of the {split} split have a scan that can be used.")

@@ -4,15 +4,17 @@ import hashlib
 from dataclasses import replace
 from functools import cache
 
+import numpy as np
 import pytest
 
+from landmarking.engines import ENGINES, symmetry
 from landmarking.engines.base import Example, Training, positions
 from landmarking.engines.classical import tree_growing, trees
 from landmarking.engines.classical.projection import Projection
 from landmarking.engines.mesh3d.pipeline import MeshPipeline
 from landmarking.engines.mesh3d.views import Subject
 from landmarking.mask import load_mask, simulate_face
-from landmarking.protocols import load_protocol
+from landmarking.protocols import RATING, load_protocol
 from landmarking.simulated_photo import simulate_photograph
 
 
@@ -50,13 +52,20 @@ def mesh(seed):
     return named(lambda: scan, load_mask().transfer(dense, None, SOLID.template), seed, 1.0)
 
 
-def training(kind, n_subjects=7, **options):
-    protocol, draw = (SOLID, mesh) if kind == "mesh" else (FRONTAL, photograph)
+def rated(seed):
+    """Any rating will do: `test_symmetry` has faces that earn theirs."""
+    return replace(mesh(seed), points=np.array([[3.0 + seed % 2]]))
+
+
+def training(kind, n_subjects=7, *, is_rated=False, **options):
+    protocol, draw = (RATING, rated) if is_rated else (SOLID, mesh) if kind == "mesh" else (FRONTAL, photograph)
     examples = [draw(seed) for seed in range(n_subjects)]
     return Training(protocol, kind, examples[2:], examples[:2], **options)
 
 
-def unseen(kind):
+def unseen(kind, *, is_rated=False):
+    if is_rated:
+        return [rated(seed) for seed in (100, 101, 102)]
     return [mesh(seed) for seed in (100, 101, 102)] if kind == "mesh" else [photograph(seed) for seed in (100, 101)]
 
 
@@ -82,4 +91,6 @@ def quick():
         patch.setattr(tree_growing, "LEAST_SAMPLES", 400)
         patch.setattr(trees, "USUAL", tree_growing.Setting(n_trees=40, depth=3))
         patch.setattr(trees, "GRID", [tree_growing.Setting(n_trees=10, depth=2)])
+        patch.setattr(symmetry, "N_STEPS", 30)
+        patch.setitem(ENGINES, "symmetry", replace(ENGINES["symmetry"], least_subjects=7))
         yield

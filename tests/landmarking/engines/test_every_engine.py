@@ -17,8 +17,13 @@ from tests.landmarking.engines import studies
 from tests.landmarking.engines.studies import quick  # noqa: F401
 
 CASES = [(name, "frontal_photo") for name in ("gabor", "asm", "trees", "twostage", "ensemble")]
-CASES += [(name, "mesh") for name in ("mesh3d", "gabor", "asm", "ensemble")]
-PARAMETERS = {"trees": {"candidates": 2}, "twostage": {"size": 64, "epochs": 4, "looks": 1}, "mesh3d": {"epochs": 2}}
+CASES += [(name, "mesh") for name in ("mesh3d", "gabor", "asm", "ensemble", "symmetry")]
+PARAMETERS = {
+    "symmetry": {"rounds": 2},
+    "trees": {"candidates": 2},
+    "twostage": {"size": 64, "epochs": 4, "looks": 1},
+    "mesh3d": {"epochs": 2},
+}
 
 
 class Cancelled(Exception):
@@ -32,6 +37,10 @@ class Trained:
     reports: list  # of the attempt that was cancelled, and of the one that finished
 
 
+def training_of(name, kind):
+    return studies.training(kind, is_rated=ENGINES[name].rates, parameters=PARAMETERS.get(name, {}))
+
+
 @pytest.fixture(scope="module")
 def train(tmp_path_factory):
     done = {}
@@ -41,7 +50,7 @@ def train(tmp_path_factory):
             reports = [[], []]
             members = [trained("asm", kind).model, trained("gabor", kind).model] if name == "ensemble" else []
             members += [builtin_model(kind)] if members and kind == "mesh" else []
-            training = studies.training(kind, parameters=PARAMETERS.get(name, {}), work=tmp_path_factory.mktemp(name))
+            training = replace(training_of(name, kind), work=tmp_path_factory.mktemp(name))
 
             def cancel(progress):
                 reports[0].append(progress)
@@ -71,22 +80,24 @@ def test_every_engine_that_learns_is_among_the_cases():
 
 def test_a_saved_model_finds_the_planted_points_of_new_faces_as_it_did_before(trained):
     about = trained.model.about
-    loaded, examples = load_model(trained.file), studies.unseen(about.scan_kind)
+    is_rated = about.protocol.is_rating
+    loaded, examples = load_model(trained.file), studies.unseen(about.scan_kind, is_rated=is_rated)
     scored = evaluate(loaded, about.protocol, examples)
     # Asked for its landmarks in another order, and for only some, it gives the same.
-    some = replace(about.protocol, landmarks=about.protocol.landmarks[:0:-1], pairs=())
+    rows = slice(None, None if is_rated else 0, -1)
+    some = replace(about.protocol, landmarks=about.protocol.landmarks[rows], pairs=())
     before = trained.model.engine.predict(examples[0].load(), some)
 
     # Four epochs at 64 pixels are no fair trial of the network, which has its own benchmark.
-    assert scored.summary()["overall"]["mean"] < (8 if about.engine == "twostage" else 2.5)
+    assert scored.summary()["overall"]["mean"] < {"twostage": 8, "symmetry": 0.8}.get(about.engine, 2.5)
     assert not scored.errors.failed.any()
     assert np.nanmean(scored.covered) > 0.75
-    assert scored.predictions[0].points[:0:-1] == pytest.approx(before.points, abs=1e-3)
-    assert scored.predictions[0].radius95[:0:-1] == pytest.approx(before.radius95, rel=1e-3)
-    assert isinstance(before, MeshPrediction) == (about.scan_kind == "mesh")
+    assert scored.predictions[0].points[rows] == pytest.approx(before.points, abs=1e-3)
+    assert scored.predictions[0].radius95[rows] == pytest.approx(before.radius95, rel=1e-3)
+    assert isinstance(before, MeshPrediction) == (about.scan_kind == "mesh" and not is_rated)
     assert (loaded.sha256, model_bytes(loaded.engine, loaded.about)) == (trained.model.sha256, trained.file)
     if about.scan_kind != "mesh":
-        assert np.array_equal(np.isnan(before.circle_radii), np.isnan(examples[0].circle_radii[:0:-1]))
+        assert np.array_equal(np.isnan(before.circle_radii), np.isnan(examples[0].circle_radii[rows]))
 
 
 def test_progress_only_rises_and_ends_with_a_loss_shown(trained):
@@ -98,7 +109,7 @@ def test_progress_only_rises_and_ends_with_a_loss_shown(trained):
 
 def test_the_file_names_no_subject_or_scan_yet_refuses_those_it_has_seen(trained):
     about = read_about(trained.file)
-    training = studies.training(about.scan_kind)
+    training = training_of(about.engine, about.scan_kind)
 
     for example in (training.train[0], training.validation[0]):
         assert b"patient-" not in trained.file and example.sha256[:10].encode() not in trained.file
@@ -142,9 +153,9 @@ def test_the_quick_engines_do_better_than_the_mean_shape_at_its_best_fit(train, 
         assert found.circle_radii[-2:] == pytest.approx(example.circle_radii[-2:], rel=0.25)
 
 
-def test_a_resumed_training_gives_the_very_file_of_an_unbroken_one(train):
-    name, kind = "trees", "frontal_photo"
-    model = train_model(name, studies.training(kind, parameters=PARAMETERS.get(name, {})))
+@pytest.mark.parametrize(("name", "kind"), [("trees", "frontal_photo"), ("symmetry", "mesh")])
+def test_a_resumed_training_gives_the_very_file_of_an_unbroken_one(train, name, kind):
+    model = train_model(name, training_of(name, kind))
     assert model_bytes(model.engine, model.about) == train(name, kind).file
 
 
