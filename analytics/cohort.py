@@ -82,12 +82,16 @@ class Surfaces:
 
 @dataclass(frozen=True)
 class Scorer:
-    """A trained symmetry scorer. score: of a fit in any frame. has_seen: the scans of those whom it learned from."""
+    """A trained symmetry scorer. score: of a fit in any frame. has_seen: the scans of those whom it learned from.
+
+    is_proven: an evaluation has shown it to be better than giving everyone the same score.
+    """
 
     label: str
     score: Callable[[FloatArray, BoolArray], float]
     radius95: float
     has_seen: BoolArray
+    is_proven: bool
 
 
 @dataclass(frozen=True)

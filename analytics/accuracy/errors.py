@@ -82,8 +82,11 @@ class Errors:
 
 def same_score_errors(found: Errors) -> FloatArray:
     """Return each subject's error had every scored scan been given one rating: their median, which none betters."""
-    ratings = np.where(np.isnan(found.distance), np.nan, found.reference[..., 0])
-    return found.overall(np.abs(ratings - np.nanmedian(ratings)))
+    ratings = np.where(np.isnan(found.distance), np.nan, found.reference[..., 0])[:, 0]
+    if not (known := np.isfinite(ratings)).any():
+        return found.by_subject(ratings)
+    weights = 1 / np.bincount(found.subject[known])[found.subject[known]]  # subjects weigh equally
+    return found.by_subject(np.abs(ratings - np.quantile(ratings[known], 0.5, weights=weights, method="inverted_cdf")))
 
 
 def outer_eye_width(points: FloatArray, landmarks: tuple[str, ...]) -> FloatArray | None:

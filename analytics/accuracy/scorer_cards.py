@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from analytics import groups, inference
 from analytics import results as r
+from analytics.accuracy import cards
 from analytics.accuracy.audit import audit, audit_both, paired_subgroups
 from analytics.accuracy.cards import PROMISED, REFERENCE
 from analytics.accuracy.choice import PARAMETERS, choose
@@ -35,10 +37,15 @@ def compare(cohort: Cohort) -> r.Result:
     return _run("model_comparison", "Two model versions", (both, paired_subgroups, audit_both), cohort)
 
 
+def headline(result: r.Result) -> dict[str, Any]:
+    gain = result.tables["gain"].rows[0]["gain_lower"] if "gain" in result.tables else None
+    return cards.headline(result) | {"beats_one_score": gain is not None and gain > 0}
+
+
 def _run(name: str, title: str, parts: tuple[Part, ...], cohort: Cohort) -> r.Result:
     options = {"source": cohort.sources[0].key, "reference": REFERENCE.key}
     result = Analysis(name, title, "", parts).compute(with_age_groups(cohort), options)
-    reference = "The reference on each scan is its annotators' mean rating, and no scorer had seen its subject."
+    reference = "The reference on each scan is the mean of its annotators' first ratings, and no scorer had seen its subject."
     used = cohort.describe(cohort.is_person)
     return replace(result, parameters={}, used=used, methods=f"{reference} {result.methods}")
 
@@ -76,9 +83,10 @@ def error(cohort: Cohort, options: Options) -> r.Section:
         tables=[
             _means("error", "Score", {"The same for everyone": guess, "Learned": own}),
             r.table(
-                "rank",
-                "Rank correlation with the rating",
+                "gain",
+                "The gain over one score, and the rank correlation with the rating",
                 r.count("n_subjects", "Subjects", [int(once.sum())]),
+                r.estimate("gain", f"Gain, {UNIT}", gain[None]),
                 r.estimate("rho", "Spearman's rho", rho_or_nan(scores[once], ratings[once])[None]),
             ),
         ],
@@ -133,10 +141,14 @@ def _calibration(radii95: FloatArray, cohort: Cohort, options: Options) -> r.Sec
 def both(cohort: Cohort, options: Options) -> r.Section:
     choice, (first, second) = choose(cohort, options), (source.label for source in cohort.sources[:2])
     one, other = (each[:, 0] for each in paired(choice.errors_of(0), choice.errors_of(1)))
+    if (failed := choice.errors().failed).all():
+        raise NotEstimable("No scan could be scored.")
     labels = [r.text("versions", "Versions", [f"{first} less {second}"])]
     return r.Section(
         answer=f"The error of {first} is {inference.mean(one):.2f} {UNIT}, and that of {second} is "
         f"{inference.mean(other):.2f}: a difference of {r.phrase(inference.mean_test(one - other).interval, UNIT)}.",
+        alerts=[f"{plural(int(failed.sum()), 'scan')} could not be scored, and count as the largest error seen."]
+        * bool(failed.any()),
         tables=[
             _means("sources", "Version", {first: one, second: other}),
             paired_table("paired", "The difference in error", labels, [one - other], UNIT),

@@ -1,5 +1,6 @@
 """Score every scan with a symmetry scorer that was trained on annotators' ratings."""
 
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
@@ -16,6 +17,7 @@ from analytics.figures import charts
 from analytics.inference import Interval
 
 MAX_FACES = 20_000
+UNPROVEN = "No evaluation has shown this scorer to be better than giving everyone the same score."
 SCORER = Parameter(
     "scorer",
     "Scorer",
@@ -55,7 +57,7 @@ def _sheet(cohort: Cohort, scorer: Scorer, scans: IntArray, scores: FloatArray) 
     who["scorer"] = [scorer.label] * len(scans)
     values = np.column_stack([scores, np.full(len(scans), scorer.radius95), scorer.has_seen[scans]]).round(3)
     names = ["score", "radius95", "seen_in_training"]
-    return Attachment.of_sheet("symmetry-scores.csv", "The score of every scan", who, names, values)
+    return Attachment.of_sheet("symmetry-scores.csv", "The score of each scan", who, names, values)
 
 
 @part("learned_symmetry", "Learned symmetry score", SCORER, MODEL)
@@ -73,7 +75,16 @@ def learned(cohort: Cohort, options: Options) -> r.Section:
     samples = {name: groups.means_of_each(scores[own], subject[own]) for name, own in rows.items()}
     means = [inference.mean_test(sample) for sample in samples.values()]
     n_seen = groups.n_distinct(subject[scorer.has_seen[scans]])
+    alerts = [f"{UNPROVEN} Do not rely on its scores."] * (not scorer.is_proven)
+    if len(lacking := np.setdiff1d(cohort.scan, scans)):
+        by_visit = Counter(visit[lacking].tolist() if len(visit) else ())
+        alerts.append(
+            f"Without a score, for want of a trusted fit of both sides: {plural(len(lacking), 'scan')}"
+            + "".join(f", {n:,} at visit {label}" for label, n in by_visit.items())
+            + ". Very asymmetric faces may be among them, which would raise the means. Review them."
+        )
     return r.Section(
+        alerts=alerts,
         answer=f"The mean score is {r.phrase(means[-1].interval, 'points')}, on a scale from 1 (very asymmetric) to 5. "
         f"{scorer.label} expects to come within {scorer.radius95:.1f} points of the annotators on 95 scans in 100. Its "
         "card has its measured error.",

@@ -84,10 +84,10 @@ def refresh_results() -> None:
 
 
 def _refresh(run: AnalysisRun, user: User, version: int) -> None:
-    standing = visible_runs(user, run.study).filter(key=run.key)
+    question = Question(
+        run.study, analyses()[run.analysis], list(run.centres.all()), run.scan_kind, run.unit, track=run.track
+    )
+    standing = visible_runs(user, run.study).filter(key=question.key)
     if not standing.filter(Q(data_version=version) | Q(created_at__gt=timezone.now() - REFRESH_EVERY)).exists():
-        question = Question(
-            run.study, analyses()[run.analysis], list(run.centres.all()), run.scan_kind, run.unit, track=run.track
-        )
         with suppress(PermissionDenied, Refused):  # they have lost their role, or have enough waiting
             request_run(question, by=user, unbidden=True)

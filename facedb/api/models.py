@@ -28,7 +28,7 @@ from facedb.api.studies import JobSerializer, StudyFilter
 from facedb.downloads.models import model_file
 from facedb.models import Evaluation, ModelVersion, Promotion, ProtocolVersion, Role, TrainingRun, User
 from facedb.queries.lineage import withdrawal_notices
-from facedb.queries.model_versions import active_model, uses_of
+from facedb.queries.model_versions import active_model, promotable_uses
 from facedb.queries.worth_annotating import MAX_SUGGESTIONS
 from landmarking.engines import ENGINES
 
@@ -260,7 +260,7 @@ class Promotions(Resource):
 
     @extend_schema(request=NewPromotionSerializer)
     def create(self, request: Request) -> Response:
-        """Put a version in use. It landmarks every scan of its kind, and earlier results are kept."""
+        """Put a version in use. It landmarks, or scores, every scan of its kind, and earlier results are kept."""
         given = self.valid(NewPromotionSerializer)
         return self.shown(promotions.promote(given.pop("model_version"), **given, by=self.user), 201)
 
@@ -275,7 +275,7 @@ class Promotions(Resource):
     @action(detail=False, url_path="in-use", pagination_class=None, filter_backends=[])
     def in_use(self, request: Request) -> Response:
         """The model in use under each protocol in force, and on the track `symmetry` the scorer."""
-        return Response(InUseSerializer(uses_of(self.valid(StudyQuery)["study"]), many=True).data)
+        return Response(InUseSerializer(promotable_uses(self.valid(StudyQuery)["study"]), many=True).data)
 
 
 class SuggestionQuery(serializers.Serializer):

@@ -23,6 +23,7 @@ from facedb.queries.analyses_surfaces import with_surfaces
 from facedb.queries.grades import load_grades
 from facedb.queries.learned import chosen_scorer, stored_space
 from facedb.queries.lineage import seen_subjects
+from facedb.queries.model_versions import is_proven
 from facedb.queries.palsy_cohort import load_palsy_cohort
 
 
@@ -75,5 +76,5 @@ def _with_scorer(loaded: Loaded, version: ModelVersion) -> Loaded:
     subject_of = {str(scan): subject for scan, subject in scans.values_list("pk", "visit__subject")}
     seen = seen_subjects(version, set(subject_of.values()))
     has_seen = np.array([subject_of.get(key) in seen for key in loaded.cohort.scans.keys or ()], dtype=bool)
-    scorer = Scorer(str(version), engine.score, engine.factors.item(), has_seen)
+    scorer = Scorer(str(version), engine.score, engine.factors.item(), has_seen, is_proven(version))
     return Loaded(replace(loaded.cohort, scorer=scorer), loaded.inputs | {"scorer": str(version)})

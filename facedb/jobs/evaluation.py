@@ -60,7 +60,7 @@ def handle(attempt: Attempt) -> None:
         "n_seen": n_seen,
         "unit": trial.cohort.unit,
     }
-    run.inputs |= cards.headline(result)
+    run.inputs |= kind.headline(result)
     run.stored_result, run.finished_at = AnalysisRun.pack(result), timezone.now()
     with attempt.finish(f"Scored on {plural(run.inputs['n_subjects'], 'unseen subject')}."):
         run.save()

@@ -14,6 +14,7 @@ from facedb.actions.landmarking import queue_at
 from facedb.jobs.models import find
 from facedb.jobs.runner import Attempt
 from facedb.models import Annotation, JobState, ModelVersion, ProtocolVersion, Quality, Scan, Study, Verdict
+from facedb.models.protocols import RATING_TRACK
 from facedb.queries.model_versions import models_in_use, standing_promotion
 
 
@@ -103,7 +104,7 @@ def handle(attempt: Attempt) -> None:
 
 def _changes(study: Study) -> int:
     """Goes up whenever a protocol or a model in use changes. The rest of the work then falls to a new job."""
-    return study.protocol_versions.count() + study.promotions.count()
+    return study.protocol_versions.count() + study.promotions.exclude(track=RATING_TRACK).count()
 
 
 def _restore_grades(attempt: Attempt, version: ProtocolVersion, model: ModelVersion, changes: int) -> None:

@@ -6,13 +6,14 @@ from typing import Any
 
 from django.db.models import OuterRef, Q, QuerySet, Subquery
 
+from analytics.analyses.learned_symmetry import UNPROVEN
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from analytics.reports.cells import cells
 from facedb import access
 from facedb.access.models import open_models, study_models, visible_evaluations, visible_training_runs
 from facedb.models import Evaluation, ModelVersion, ProtocolVersion, Study, TrainingRun, User
 from facedb.queries.lineage import withdrawal_notice
-from facedb.queries.model_versions import active_model, builtin_for, findable, protocol_served
+from facedb.queries.model_versions import active_model, builtin_for, findable, is_proven, protocol_served
 from facedb.queries.protocols import protocols_in_force
 from landmarking.engines import ENGINES, SCORERS
 
@@ -52,6 +53,10 @@ class Card:
     @property
     def is_scorer(self) -> bool:
         return self.version.engine in SCORERS
+
+    @cached_property
+    def caution(self) -> str:
+        return UNPROVEN if self.is_scorer and not is_proven(self.version) else ""
 
     @property
     def origin(self) -> str:
@@ -132,4 +137,4 @@ class Card:
             row = beside.tables[0].rows[-1] if beside.tables else None
             baseline = row and f"They miss by {row['error']:.2f}, and the baseline by {row['baseline_error']:.2f}."
             lines.append(f"\n{ESTIMATE_NOTE} {baseline or 'No baseline could be set beside them.'}")
-        return "\n".join(lines)
+        return "\n".join([*lines, self.caution]).rstrip()

@@ -86,7 +86,7 @@ def protocol_served(model: ModelVersion, study: Study) -> ProtocolVersion | None
     return next((each for each in in_force if serves(model, each)), None)
 
 
-def uses_of(study: Study) -> list[ProtocolVersion]:
+def promotable_uses(study: Study) -> list[ProtocolVersion]:
     """All that a model can be promoted for: each protocol in force, and the symmetry score once one has been."""
     in_force = list(protocols_in_force(study))
     has_scorer = study.promotions.filter(track=RATING_TRACK).exists()
@@ -96,6 +96,11 @@ def uses_of(study: Study) -> list[ProtocolVersion]:
 def active_scorer(study: Study) -> ModelVersion | None:
     promotion = standing_promotions().filter(study=study, track=RATING_TRACK).select_related("model_version").first()
     return promotion.model_version if promotion else None
+
+
+def is_proven(scorer: ModelVersion) -> bool:
+    """Whether an evaluation here has shown it to be better than giving everyone the same score."""
+    return scorer.evaluations.filter(against=None, run__inputs__beats_one_score=True).exists()
 
 
 def standing_promotions() -> QuerySet[Promotion]:

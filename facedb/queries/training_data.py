@@ -13,10 +13,12 @@ from analytics.lazy import pd
 from facedb.access.datasets import require_open
 from facedb.access.grades import usable_ratings
 from facedb.access.records import void_transfers
+from facedb.access.sessions import blind_scans
 from facedb.errors import Refused
 from facedb.models import Dataset, MemberState, PointStatus, Quality, Scan, SourceKind, User
 from facedb.models.annotations import pack
 from facedb.queries.datasets import frozen_records
+from facedb.queries.grades import IN_ORDER
 from facedb.queries.lineage import training_subjects
 from facedb.queries.model_versions import LEAST_LANDMARKS, part_of
 from facedb.queries.records import Records, averaged, frame_of, positions, released
@@ -58,11 +60,13 @@ def placed_records(user: User, dataset: Dataset, *, rated: bool = False) -> Reco
 
 
 def _ratings(user: User, dataset: Dataset) -> Records:
+    if blind_scans(user).filter(visit__in=dataset.scans.values("scan__visit")).exists():
+        raise Refused(f"You annotate visits of {dataset} blind, so their ratings are hidden until that session closes.")
     frozen, version = frozen_records(dataset, ()), dataset.protocol_version.for_ratings()
     given = usable_ratings(user, dataset.created_at).filter(
         scale_name="symmetry", scan__in=dataset.scans.values("scan")
     )
-    rows = frame_of(given.order_by("created_at"), ids=("id", "scan", "source"), values=("source__name", "value"))
+    rows = frame_of(given.order_by(*IN_ORDER), ids=("id", "scan", "source"), values=("source__name", "value"))
     if not len(rows):
         raise Refused(
             f"No scan of {dataset} had a symmetry rating when it was frozen. Open a rating session with that scale, "
@@ -100,7 +104,9 @@ def reference_of(records: Records) -> Records:
     ranks = np.array([REFERENCES.index(kind) if kind in REFERENCES else 9 for kind in records.sources["kind"]])
     rank, best = ranks[records.source], np.full(len(records.scans), 9)
     np.minimum.at(best, records.scan, rank)
-    return averaged(records.keep(rank == best[records.scan]))
+    # Of ratings only the first count, as in the covariate that is exported.
+    counts = (records.placements["repeat"] == 1).to_numpy() | (not records.protocol.is_rating)
+    return averaged(records.keep((rank == best[records.scan]) & counts))
 
 
 def keep_scans(records: Records, scans: BoolArray) -> Records:

@@ -12,7 +12,7 @@ from facedb.access.models import open_models
 from facedb.models import AuditEvent, Centre, Dataset, Erasure, ModelVersion, User
 from facedb.queries.holdings import UNCERTAIN, Holdings
 from facedb.queries.lineage import withdrawal_notice
-from facedb.queries.model_versions import models_in_use
+from facedb.queries.model_versions import active_scorer, models_in_use
 from facedb.trail.words import WORDS
 
 
@@ -86,7 +86,7 @@ def _shown(
         for event in events.filter(study=study).order_by("-created_at", "-pk")
         if leads or event.target_id in names or event.centre_id == centre.pk or event.actor_id == user.pk
     ]
-    in_use = set(models_in_use(study).values())
+    in_use = {*models_in_use(study).values(), active_scorer(study)}
     n_all = len(dataset_ids) + len(version_ids) + events.count()
     return Uses(
         [UsedDataset(str(each.pk), each.name, each.created_at, bool(lapse(each))) for each in own_datasets],

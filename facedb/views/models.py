@@ -20,7 +20,7 @@ from facedb.errors import Refused
 from facedb.models import JobState, Role
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.model_cards import Card, evaluations_of, listed_models
-from facedb.queries.model_versions import active_model, serves, standing_promotion, uses_of
+from facedb.queries.model_versions import active_model, serves, standing_promotion, promotable_uses
 from facedb.views.analyses import rendered
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
 from landmarking.engines.model_file import SUFFIX
@@ -66,7 +66,7 @@ def _card(request: Request, study_id: UUID, version_id: UUID) -> Card:
 def index(request: Request, study_id: UUID) -> HttpResponse:
     user, study = request.user, study_or_404(request, study_id, *READERS)
     uses = []
-    for version in uses_of(study):
+    for version in promotable_uses(study):
         standing = standing_promotion(version)
         can_roll_back = standing is not None and promotions.can_roll_back(standing)
         uses.append({"protocol": version, "model": active_model(version), "can_roll_back": can_roll_back})

@@ -8,7 +8,9 @@ from django.core.files import File
 from django.urls import reverse
 
 from analytics.accuracy import cards, scorer_cards
+from analytics.accuracy.errors import Errors, same_score_errors
 from analytics.analyses import analyses
+from analytics.analyses.learned_symmetry import UNPROVEN
 from analytics.cohort import Cohort, Scans, Source
 from facedb.actions.analyses import request_run
 from facedb.actions.evaluations import request_evaluation
@@ -94,6 +96,8 @@ def test_a_scorer_is_trained_carded_compared_promoted_and_rolled_back(cast, run_
     assert "No symmetry scorer that you may use" in scored(cast, run_jobs, scorer=str(third.pk)).job.message
     with pytest.raises(Refused, match="withdrew consent"):
         promote(second, by=cast.coordinator)
+    uses = client.get(f"/api/v1/subjects/{cast.subject(min(learned)).pk}/uses/").json()
+    assert [each["id"] for each in uses["models"] if each["is_in_use"]] == [str(first.pk)]
 
 
 def test_a_scorer_needs_ratings_and_its_file_goes_to_another_study(cast, run_jobs, client_of):
@@ -113,6 +117,7 @@ def test_a_scorer_needs_ratings_and_its_file_goes_to_another_study(cast, run_job
 
     imported = promote(cast.other_study.model_versions.get(), by=cast.outsider).model_version
     assert (imported.weights_sha256, active_scorer(cast.other_study)) == (version.weights_sha256, imported)
+    assert UNPROVEN in imported.card  # two subjects cannot show it
     assert "Learned: " in imported.card and active_scorer(cast.study) is None
 
 
@@ -132,4 +137,11 @@ def test_the_card_finds_a_planted_bias_and_a_useless_scorer(misses, alerts):
 
     raised = [alert for section in result.sections for alert in section.alerts]
     assert len(raised) == len(alerts) and all(words in alert for words, alert in zip(alerts, raised, strict=True))
-    assert cards.headline(result)["mean_error"] == pytest.approx(np.mean(misses) + 0.0095)
+    assert scorer_cards.headline(result)["mean_error"] == pytest.approx(np.mean(misses) + 0.0095)
+    assert scorer_cards.headline(result)["beats_one_score"] == (misses[0] < 1)
+
+
+def test_the_best_single_score_weighs_subjects_equally():
+    subject, ratings = np.r_[np.zeros(12, int), 1:11], np.r_[np.ones(12), np.full(10, 4)][:, None, None]
+    found = Errors(np.arange(22), subject, 0 * subject, ratings, ratings, np.zeros((22, 1), bool))
+    assert same_score_errors(found).mean() == pytest.approx(3 / 11)  # a 4 for everyone
