@@ -1,8 +1,9 @@
 """Keep the database's tables and guards at this release's, while other machines use them."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 
+from django.apps.registry import Apps
 from django.core.management import call_command
 from django.db import Error, connection
 from django.db.migrations.executor import MigrationExecutor
@@ -28,6 +29,27 @@ def one_at_a_time() -> Iterator[None]:
         # A connection that is lost has let go of it.
         with suppress(Error), connection.cursor() as cursor:
             cursor.execute("SELECT pg_advisory_unlock(%s)", [LOCK])
+
+
+def build(migrations: Collection[tuple[str, str]]) -> Apps:
+    """Give an empty database the tables that these migrations lead to, without guards, and return their models.
+
+    FaceDB's own are not run, since each of their steps costs as much as all of this. So they may change the rows that
+    are there, but add none, and make nothing that the models do not declare.
+    """
+    executor = MigrationExecutor(connection)
+    everything = executor.migration_plan(executor.loader.graph.leaf_nodes(), clean_start=True)
+    plan = [step for step in everything if (step[0].app_label, step[0].name) in migrations]
+    own = [migration for migration, _ in plan if migration.app_label == "facedb"]
+    executor.migrate([], plan=[step for step in plan if step[0] not in own])
+    registry = executor.loader.project_state([(each.app_label, each.name) for each, _ in plan]).apps
+    with connection.schema_editor() as editor:
+        for model in registry.get_models():
+            if model._meta.app_label == "facedb":
+                editor.create_model(model)
+        for migration in own:
+            executor.record_migration(migration)
+    return registry
 
 
 def _is_behind() -> bool:

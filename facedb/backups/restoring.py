@@ -21,7 +21,6 @@ from django.core.files.storage import default_storage
 from django.core.management import call_command
 from django.core.management.color import no_style
 from django.db import connection, transaction
-from django.db.migrations.executor import MigrationExecutor
 from django.db.migrations.loader import MigrationLoader
 
 from facedb import locations, machines, schema
@@ -76,7 +75,7 @@ def restore(path: Path, passphrase: str, erasure_logs: Sequence[Path] = ()) -> R
         machines.check_store()
 
         _empty()
-        _load(path, passphrase, manifest, _migrate_to(manifest))
+        _load(path, passphrase, manifest, schema.build({(app, name) for app, name in manifest.migrations}))
         _adopt_secret(manifest.secret_key)
         call_command("migrate", verbosity=0, skip_checks=True)
         note_in_histories("study.restored", f"From a backup of {manifest.made_at[:19].replace('T', ' ')} UTC")
@@ -137,14 +136,6 @@ def _empty() -> None:
         editor.execute(f"INSERT INTO {schema.RESTORING} VALUES (%s)", [_store()])
     for name in stored_files.walk():
         default_storage.delete(name)
-
-
-def _migrate_to(manifest: Manifest) -> Apps:
-    """Build the backup's tables, without guards, and return its models."""
-    executor, wanted = MigrationExecutor(connection), set(map(tuple, manifest.migrations))
-    everything = executor.migration_plan(executor.loader.graph.leaf_nodes(), clean_start=True)
-    plan = [step for step in everything if (step[0].app_label, step[0].name) in wanted]
-    return executor.migrate([], plan=plan).apps
 
 
 def _load(path: Path, passphrase: str, manifest: Manifest, registry: Apps) -> None:

@@ -162,5 +162,24 @@ def figures():
     return found
 
 
+def tables():
+    """Each table's columns, constraints and indexes, without the names that a database makes up."""
+    from django.db import connection
+
+    from facedb.models import triggers
+
+    found, look = {"guards": triggers.are_installed()}, connection.introspection
+    with connection.cursor() as cursor:
+        for table in look.table_names():
+            columns = [(c.name, c.type_code, c.null_ok, c.default) for c in look.get_table_description(cursor, table)]
+            rules = [
+                ("" if name.startswith(("__", "fk_")) else name, each)
+                for name, each in look.get_constraints(cursor, table).items()
+            ]
+            found[table] = sorted(map(repr, columns + rules))
+        cursor.execute("SELECT app, name FROM django_migrations")
+        return found | {"migrations": sorted(cursor.fetchall())}
+
+
 if __name__ == "__main__":
     print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
