@@ -45,7 +45,9 @@ def headline(result: r.Result) -> dict[str, Any]:
 def _run(name: str, title: str, parts: tuple[Part, ...], cohort: Cohort) -> r.Result:
     options = {"source": cohort.sources[0].key, "reference": REFERENCE.key}
     result = Analysis(name, title, "", parts).compute(with_age_groups(cohort), options)
-    reference = "The reference on each scan is the mean of its annotators' first ratings, and no scorer had seen its subject."
+    reference = (
+        "The reference on each scan is the mean of its annotators' first ratings, and no scorer had seen its subject."
+    )
     used = cohort.describe(cohort.is_person)
     return replace(result, parameters={}, used=used, methods=f"{reference} {result.methods}")
 

@@ -43,28 +43,23 @@ def mirror_map(grey: FloatArray) -> MirrorMap:
     """grey: (height, width) brightness of an upright face whose midline runs down the middle."""
     light = np.log(grey.astype(np.float32) + 16)
     detail = ndimage.gaussian_filter(light, 0.7) - ndimage.gaussian_filter(light, SHADING_SIGMA)
-    down, across = (_weights(n) for n in detail.shape)
-    padded = np.pad(detail[:, ::-1], ((REACH_DOWN,) * 2, (REACH_ACROSS,) * 2))
-    shifted = sliding_window_view(padded, detail.shape)
-
-    def local_mean(values: FloatArray) -> FloatArray:
-        return down @ values @ across.T
-
-    mean = local_mean(detail)
-    variance = np.maximum(local_mean(detail**2) - mean**2, 0)
-    scores = np.empty((*shifted.shape[:2], *mean.shape), np.float32)
-    for row, others in enumerate(shifted):
-        # Smoothing down the rows is the same for every shift across.
-        band = padded[row : row + len(detail)]
-        other_mean, other_square = (
-            sliding_window_view(down @ each, detail.shape[1], axis=1).swapaxes(0, 1).copy() @ across.T
-            for each in (band, band**2)
-        )
-        other_variance = np.maximum(other_square - other_mean**2, 0)
-        covariance = local_mean(others * detail) - mean * other_mean
-        scores[row] = covariance / np.sqrt((variance + PLAIN**2) * (other_variance + PLAIN**2))
-        if row == REACH_DOWN:
-            correlation = covariance[REACH_ACROSS] / np.sqrt(variance * other_variance[REACH_ACROSS] + 1e-14)
+    mirrored = np.pad(detail[:, ::-1], ((REACH_DOWN,) * 2, (REACH_ACROSS,) * 2))
+    down, across = (_weights(n, 0, STRIDE) for n in detail.shape)
+    mean = down @ detail @ across.T
+    variance = np.maximum(down @ detail**2 @ across.T - mean**2, 0)
+    # A patch of the mirror image is the same whichever shift leads to it, so each is summed once.
+    near_down, near_across = map(_weights, detail.shape, (REACH_DOWN, REACH_ACROSS), (1, 1))
+    means, squares = (near_down @ each[:, ::-1] @ near_across.T for each in (detail, detail**2))
+    reaches = (2 * REACH_DOWN + 1, 2 * REACH_ACROSS + 1)
+    other_mean, other_variance = (
+        sliding_window_view(each, reaches)[::STRIDE, ::STRIDE].transpose(2, 3, 0, 1)
+        for each in (means, np.maximum(squares - means**2, 0))
+    )
+    products = [down @ (others * detail) @ across.T for others in sliding_window_view(mirrored, detail.shape)]
+    covariance = np.stack(products) - mean * other_mean
+    scores = covariance / np.sqrt((variance + PLAIN**2) * (other_variance + PLAIN**2))
+    unshifted = REACH_DOWN, REACH_ACROSS
+    correlation = covariance[unshifted] / np.sqrt(variance * other_variance[unshifted] + 1e-14)
 
     dy, dx = np.ogrid[-REACH_DOWN : REACH_DOWN + 1, -REACH_ACROSS : REACH_ACROSS + 1]
     scores -= (SHIFT_COST * (dy**2 + dx**2) / 100)[..., None, None]
@@ -85,12 +80,12 @@ def mirror_map(grey: FloatArray) -> MirrorMap:
     )
 
 
-def _weights(n_pixels: int) -> FloatArray:
-    """(n_cells, n_pixels): as a matrix, one product smooths all the shifts at once."""
-    centres = np.arange(n_pixels // STRIDE) * STRIDE + (STRIDE - 1) / 2
+def _weights(n_pixels: int, margin: int, stride: int) -> FloatArray:
+    """(n_patches, n_pixels), for patches up to `margin` beyond the cells. What lies outside the picture is plain."""
+    centres = np.arange(-margin, n_pixels - STRIDE + 1 + margin, stride) + (STRIDE - 1) / 2
     away = (np.arange(n_pixels) - centres[:, None]) / PATCH_SIGMA
     weights = np.exp(-0.5 * away**2) * (np.abs(away) < 4)
-    return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+    return (weights / (PATCH_SIGMA * np.sqrt(2 * np.pi))).astype(np.float32)
 
 
 def _vertex(before: FloatArray, at: FloatArray, after: FloatArray) -> FloatArray:

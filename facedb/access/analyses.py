@@ -10,7 +10,7 @@ from facedb.access.records import consenting, consents, usable_annotations
 from facedb.access.roles import managed_centres, studies_where, within_reach
 from facedb.access.sessions import blind_scans
 from facedb.access.withdrawals import left_in_finished_work
-from facedb.models import Consent, DenseFit, Erasure, Purpose, Refiling, Role, Study, Subject, User
+from facedb.models import Consent, DenseFit, Erasure, Purpose, Refiling, Role, Scan, Study, Subject, User
 from facedb.models.analyses import AnalysisRun
 
 
@@ -34,8 +34,10 @@ def clearance(user: User, study: Study) -> str:
     # A dataset's results may hold those whom the policy leaves in it, until the policy changes.
     if n_withdrawals and (n_kept := left_in_finished_work(Purpose.ANALYSIS).filter(centre__study=study).count()):
         left_out += f" {n_kept}"
-    refiled = Refiling.objects.filter(scan__visit__subject__centre__study=study)
-    strays = refiled.filter(~consents("scan__visit__subject", Purpose.ANALYSIS)).order_by("pk")
+    unconsented = Scan.objects.filter(
+        ~consents("visit__subject", Purpose.ANALYSIS), visit__subject__centre__study=study
+    )
+    strays = Refiling.objects.filter(Exists(unconsented.filter(pk=OuterRef("scan")))).order_by("pk")
     left_out += "".join(f" {pk.hex}" for pk in strays.values_list("pk", flat=True))
     return hashlib.sha256(left_out.encode()).hexdigest()
 

@@ -1,11 +1,13 @@
 """Who may use a dataset, and what may leave with it."""
 
 from collections.abc import Collection
+from typing import Any
 from uuid import UUID
 
 from django.db.models import Count, Exists, OuterRef, Q, QuerySet
 
 from analytics.cohort import plural
+from facedb.access.compiled import compiled
 from facedb.access.reading import remembered
 from facedb.access.records import consenting
 from facedb.access.roles import data_centres, held_memberships, managed_centres, within_reach
@@ -90,12 +92,27 @@ def hidden_of_visits(user: User, visits: QuerySet[Visit]) -> frozenset[str]:
     return frozenset([CLASS_COVARIATE] if blind_scans(user).filter(visit__in=visits).exists() else [])
 
 
-def _withdrawn_from(*purposes: str) -> QuerySet[Subject]:
+@compiled
+def _withdrawn_from(*purposes: str) -> QuerySet[Consent, Any]:
     # Starting from the few withdrawals is much quicker than asking after every subject.
     lapsed = Q(pk=None)
     for purpose in purposes:
         lapsed |= Q(~Exists(consenting(Purpose(purpose)).filter(pk=OuterRef("subject"))), purpose=purpose)
-    return Subject.objects.filter(pk__in=Consent.objects.filter(lapsed, granted=False).values("subject"))
+    return Consent.objects.filter(lapsed, granted=False).values("subject")
+
+
+@compiled
+def _refiled_without(*purposes: str) -> QuerySet[Refiling, Any]:
+    """The scans that were refiled to someone who lacks one of these consents."""
+    lacking = Q(pk=None)
+    for purpose in purposes:
+        lacking |= ~Q(Exists(consenting(Purpose(purpose)).filter(pk=OuterRef("scan__visit__subject"))))
+    return Refiling.objects.filter(lacking).values("scan")
+
+
+@compiled
+def _left_in(*purposes: str) -> QuerySet[Subject, Any]:
+    return left_in_finished_work(*purposes).values("pk")
 
 
 def lapsed_scans(*datasets: Dataset, by_policy: bool = False) -> QuerySet[DatasetScan]:
@@ -107,13 +124,10 @@ def lapsed_scans(*datasets: Dataset, by_policy: bool = False) -> QuerySet[Datase
         alike.setdefault(frozenset((Purpose.ANALYSIS, *dataset.query["consent"])), []).append(dataset)
     found = []
     for purposes, group in alike.items():
-        lacking = Q(pk=None)
-        for purpose in purposes:
-            lacking |= ~Q(Exists(consenting(Purpose(purpose)).filter(pk=OuterRef("scan__visit__subject"))))
         rows = DatasetScan.objects.filter(dataset__in=group).values("pk")
         for subject, lapsed in (
             ("subject", rows.filter(subject__in=_withdrawn_from(*purposes))),
-            ("scan__visit__subject", rows.filter(scan__in=Refiling.objects.filter(lacking).values("scan"))),
+            ("scan__visit__subject", rows.filter(scan__in=_refiled_without(*purposes))),
         ):
             found.append(lapsed.filter(~_is_left_in(subject, purposes)) if by_policy else lapsed)
     return DatasetScan.objects.filter(pk__in=found[0].union(*found[1:])) if found else DatasetScan.objects.none()
@@ -123,7 +137,7 @@ def _is_left_in(subject: str, purposes: Collection[str]) -> Q:
     """Of a dataset's scans: whether the subject at this path withdrew only after it was frozen, and under `keep`."""
     withdrawals = Consent.objects.filter(subject=OuterRef(subject), granted=False, purpose__in=purposes)
     before = withdrawals.filter(created_at__lte=OuterRef("dataset__created_at"))
-    return Q((f"{subject}__in", left_in_finished_work(*purposes)), ~Exists(before))
+    return Q((f"{subject}__in", _left_in(*purposes)), ~Exists(before))
 
 
 def closed_scans(user: User, dataset: Dataset) -> QuerySet[DatasetScan]:

@@ -157,17 +157,19 @@ def usable_annotations(user: User, *, with_doubted: bool = False) -> QuerySet[An
         .exclude(scan__quality=Quality.REJECTED)
         .filter(~Exists(Transfer.objects.filter(annotation=OuterRef("pk"))) | ~among("pk", _void_annotation_ids()))
     )
-    if with_doubted:
-        return usable
+    return usable if with_doubted else usable.filter(is_trusted())
+
+
+def is_trusted() -> Q:
+    """Of annotations: all but a model's points that it doubted and nobody accepted, or that a reviewer discarded."""
     doubted = Verdict.objects.filter(
         scan=OuterRef("scan"),
         protocol_version=OuterRef("protocol_version"),
         model_version=OuterRef("source__model_version"),
         doubt__gte=1,
     )
-    return usable.filter(~Exists(doubted) | Q(scan__quality=Quality.ACCEPTED)).exclude(
-        source__kind=SourceKind.MODEL, scan__quality__in=(Quality.DOUBTFUL, Quality.MANUAL)
-    )
+    is_discarded = Q(source__kind=SourceKind.MODEL, scan__quality__in=(Quality.DOUBTFUL, Quality.MANUAL))
+    return (~Exists(doubted) | Q(scan__quality=Quality.ACCEPTED)) & ~is_discarded
 
 
 def visible_sources(user: User) -> QuerySet[Source]:

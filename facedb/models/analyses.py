@@ -4,6 +4,7 @@ import json
 import zlib
 from functools import cached_property
 
+import orjson
 from django.db import models
 
 from analytics.results import Result
@@ -55,7 +56,7 @@ class AnalysisRun(Entity):
     def result(self) -> Result | None:
         if self.stored_result is None:
             return None
-        return Result.from_dict(json.loads(zlib.decompress(self.stored_result)))
+        return Result.from_dict(orjson.loads(zlib.decompress(self.stored_result)))
 
     @staticmethod
     def pack(result: Result) -> bytes:

@@ -14,7 +14,8 @@ from django.db.models.functions import Coalesce
 from analytics.lazy import pd
 from facedb import access
 from facedb.access.grades import current_ratings
-from facedb.models import Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
+from facedb.access.records import is_trusted
+from facedb.models import Annotation, Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
 from facedb.models.sessions import Turn
 from facedb.models.subjects import CovariateType
 from facedb.queries.model_versions import active_first
@@ -53,9 +54,8 @@ def live_records(
     rows = _with_failures(_newest_versions(rows), sources, chosen, version.track)
 
     scan, source = positions(rows["scan"], scans["id"]), positions(rows["source"], sources["id"])
-    by_models = access.usable_annotations(user).filter(**chosen, **only, source__kind=SourceKind.MODEL)
-    is_trusted = rows["id"].isin(frame_of(by_models, ids=("id",))["id"]).to_numpy()
-    is_doubted = (sources["kind"] == SourceKind.MODEL).to_numpy()[source] & ~is_trusted
+    doubted = Annotation.objects.filter(~is_trusted(), **chosen, source__kind=SourceKind.MODEL)
+    is_doubted = rows["id"].isin(frame_of(doubted, ids=("id",))["id"]).to_numpy()
     states = np.array([MemberState.USED.value, MemberState.DOUBTED.value, MemberState.FAILED.value], dtype=object)
     # An import's date is not the day on which its points were placed.
     is_dated = sources["user"].notna().to_numpy()[source] | rows["placed_on"].notna().to_numpy()

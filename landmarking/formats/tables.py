@@ -287,11 +287,10 @@ def _tables(
 
 def safe_cell(value: Any) -> Any:
     """Return a value that a spreadsheet will not run as a formula. Missing values become empty cells."""
-    if value is None or (isinstance(value, float | np.floating) and np.isnan(value)):
-        return ""
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return value if PLAIN_NUMBER.fullmatch(value) else f"'{value}"
-    return value
+    if not isinstance(value, str):
+        return "" if value is None or value != value else value
+    is_formula = value.lstrip().startswith(("=", "+", "-", "@")) and not PLAIN_NUMBER.fullmatch(value)
+    return f"'{value}" if is_formula else value
 
 
 def csv_lines(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Iterator[str]:

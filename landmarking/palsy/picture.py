@@ -74,8 +74,9 @@ def cut_out(image: ByteArray, window: Region, zoom: int) -> Image.Image:
     return Image.fromarray(window.crop(image, HEIGHT * zoom, WIDTH * zoom)).convert("RGB")
 
 
-def drawn(image: ByteArray, window: Region, lines: Overlay, zoom: int = 4) -> Image.Image:
-    picture = cut_out(image, window, 2 * zoom)
+def _drawn(picture: Image.Image, lines: Overlay, zoom: int) -> Image.Image:
+    """The lines are drawn at twice the size, which smooths them."""
+    picture = picture.resize((2 * picture.width, 2 * picture.height), Image.Resampling.NEAREST)
     pen, size = ImageDraw.Draw(picture), 2 * zoom
     for group, colour in ((lines.guides, "#ffffff"), (lines.curves, "#56e0ff"), (lines.measured, "#ffd21f")):
         for line in group:
@@ -156,10 +157,11 @@ def photo_asymmetry(image: ByteArray, points: FloatArray, mm_per_pixel: float) -
 
 def sheet(image: ByteArray, window: Region, lines: Overlay, found: PhotoAsymmetry, zoom: int = 4) -> Image.Image:
     """Side by side: the overlay, the map of heights and the map of mismatch."""
-    grey = cut_out(image, window, zoom).convert("L").convert("RGBA")
+    picture = cut_out(image, window, zoom)
+    grey = picture.convert("L").convert("RGBA")
     layers = (found.height_layer(), found.mismatch_layer())
     maps = [Image.alpha_composite(grey, layer.resize(grey.size)).convert("RGB") for layer in layers]
-    return Image.fromarray(np.hstack([np.asarray(each) for each in (drawn(image, window, lines, zoom), *maps)]))
+    return Image.fromarray(np.hstack([np.asarray(each) for each in (_drawn(picture, lines, zoom), *maps)]))
 
 
 def _median(values: FloatArray, weights: FloatArray) -> float:

@@ -42,7 +42,7 @@ def other_faces():
 
 
 def own_faces():
-    protocol, faces = load_protocol("face20"), [simulate_face(seed) for seed in range(500, 545)]
+    protocol, faces = load_protocol("face20"), [simulate_face(seed) for seed in range(500, 580)]
     return protocol, [
         (lambda mesh=mesh: mesh, load_mask().transfer(dense, None, protocol.template)) for mesh, dense in faces
     ]
