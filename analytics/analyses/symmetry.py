@@ -52,7 +52,7 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
     fluctuating, error = fluctuating_variance(asymmetry, individual)
     names, letters = [cohort.landmarks[index] for index in landmarks[shown]], list(enumerate(cohort.axes))
     titles = [f"{a}, {cohort.frame.directions[i][1]} ({unit})" for i, a in letters]
-    has_error = bool(anova.df[3])
+    has_error, has_relatives = bool(anova.df[3]), groups.n_distinct(family) < len(family)
     effects = ["Individual", "Side (directional)", "Individual by side (fluctuating)", "Measurement error"][
         : 3 + has_error
     ]
@@ -66,11 +66,13 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
             r.count("df", "df", anova.df[kept]),
             r.number("ms", "MS", anova.ms[kept], 8),
             r.number("f", "F", anova.f[kept]),
-            r.p_value("p", "Parametric p", anova.p[kept]),
+            r.p_value("p", "Parametric p", np.where(has_relatives, np.nan, anova.p[kept])),
             r.p_value("p_permutation", "Permutation p", p[kept]),
             r.percent("share", "Share of SS", groups.ratio(anova.ss, anova.ss.sum())[kept]),
             note="Shapes have unit centroid size. The parametric tests assume that all landmarks vary equally and "
-            "independently, which faces do not: report the permutation tests.",
+            "independently, which faces do not: report the permutation tests."
+            + " They are left out here, since they would count relatives as independent."
+            * has_relatives,
         ),
         r.table(
             "asymmetry",

@@ -319,6 +319,8 @@ def test_identical_twins_are_no_more_evidence_than_one_of_each_pair():
     alone = population(points, sex=sex)
     twins = population(points.repeat(2, axis=0), sex=sex.repeat(2), family=[f"F{row // 2:02}" for row in range(80)])
 
+    parametric = [symmetry.run(each).tables["procrustes_anova"].rows[1]["p"] for each in (alone, twins)]
+    assert parametric[0] > 0 and parametric[1] is None
     for analysis, table, key in ((differences, "group_direction", "x"), (edma, "form_difference", "ratio")):
         one, both = (analysis.run(each).tables[table].rows for each in (alone, twins))
         widths = [[row[f"{key}_upper"] - row[f"{key}_lower"] for row in rows] for rows in (one, both)]
