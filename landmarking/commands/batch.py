@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from analytics.errors import NotEstimable
 from landmarking.commands import command_parser, files_in, say, table_file
-from landmarking.engines import BUILTIN_VERSION, builtin_engine
+from landmarking.engines import builtin_identity
 from landmarking.engines.base import MeshPrediction, Prediction
 from landmarking.errors import NoFace, UnreadableFile
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
@@ -45,7 +45,11 @@ def scan_files(options: argparse.Namespace, suffixes: tuple[str, ...] = MESH_SUF
 
 def scan_cells(found: MeshPrediction, mm_per_unit: float | None) -> list[Any]:
     """The values under `SCAN_HEADER`."""
-    return [mm_per_unit, *verdict_cells(found, f"{builtin_engine().name} {BUILTIN_VERSION}")]
+    return [mm_per_unit, *verdict_cells(found, builtin_name("mesh"))]
+
+
+def builtin_name(kind: str) -> str:
+    return "{engine} {version}".format_map(builtin_identity(kind))
 
 
 def verdict_cells(found: Prediction, model: str) -> list[str]:

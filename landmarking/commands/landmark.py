@@ -10,8 +10,16 @@ import numpy as np
 
 from landmarking import landmark
 from landmarking.commands import run
-from landmarking.commands.batch import VERDICT_HEADER, Outcome, batch_parser, run_batch, scan_files, verdict_cells
-from landmarking.engines import BUILTIN_VERSION, builtin_file, builtin_identity
+from landmarking.commands.batch import (
+    VERDICT_HEADER,
+    Outcome,
+    batch_parser,
+    builtin_name,
+    run_batch,
+    scan_files,
+    verdict_cells,
+)
+from landmarking.engines import builtin_file
 from landmarking.engines.base import MeshPrediction, positions
 from landmarking.engines.opening import learned_by, open_engine
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES
@@ -117,7 +125,7 @@ def _rows(task: _Task, file: str) -> Outcome:
         found = landmark(file, task.protocol, engine)
     else:
         found = landmark(file, task.protocol)
-        model = f"{builtin_identity(task.protocol.scan_kinds[0])['engine']} {BUILTIN_VERSION}"
+        model = builtin_name(task.protocol.scan_kinds[0])
     sizes: list[float | None]
     if isinstance(found, MeshPrediction):
         if task.masks:

@@ -15,7 +15,8 @@ from landmarking.mask import BUILTIN, MASK_FILE
 if TYPE_CHECKING:
     from landmarking.engines.mesh3d.pipeline import MeshPipeline
 
-BUILTIN_VERSION = "1"
+# By the name of the model's file. Models that were tuned on the 3D one load only while its version stays.
+BUILTIN_VERSIONS = {"mesh": "1", "frontal": "1", "profile": "1"}
 IMAGE_KINDS = ("frontal_photo", "lateral_photo", "radiograph")
 SCAN_KINDS = ("mesh", *IMAGE_KINDS)
 MESH_FILES = ("calibration.json", "finder.safetensors", MASK_FILE, "refiner.safetensors")
@@ -234,7 +235,7 @@ def _identity(source: Path) -> dict[str, str]:
         engine, protocol, card = about.engine, about.protocol.name, f"{source.stem}.md"
     return {
         "engine": engine,
-        "version": BUILTIN_VERSION,
+        "version": BUILTIN_VERSIONS["mesh" if source == BUILTIN else source.stem],
         "sha256": digest,
         "protocol": protocol,
         "card": (BUILTIN / card).read_text(encoding="utf-8"),

@@ -10,7 +10,7 @@ import torch
 from scipy.spatial.distance import cdist
 
 from analytics.arrays import FloatArray
-from landmarking.engines import BUILTIN_VERSION, ENGINES, builtin_engine
+from landmarking.engines import BUILTIN_VERSIONS, ENGINES, builtin_engine
 from landmarking.engines.base import Example, Learner, MeshPrediction, State, Training, positions
 from landmarking.engines.calibration import radius_factors
 from landmarking.engines.mesh3d import tuning
@@ -156,14 +156,14 @@ class TunedPipeline(Learner):
         return replace(best, arrays={**best.arrays, "aims": places.on_mask})
 
     def save(self) -> State:
-        state = State({}, {"names": list(self.names), "builtin": BUILTIN_VERSION})
+        state = State({}, {"names": list(self.names), "builtin": BUILTIN_VERSIONS["mesh"]})
         if self.places and self.factors is not None:
             state = replace(state, arrays={**vars(self.places), "factors": self.factors})
         return state.with_part("corrector", self.corrector.save()) if self.corrector else state
 
     @classmethod
     def load(cls, state: State) -> Self:
-        if state.settings["builtin"] != BUILTIN_VERSION:
+        if state.settings["builtin"] != BUILTIN_VERSIONS["mesh"]:
             raise UnreadableFile("It builds on another version of the built-in 3D model than this FaceDB has.")
         names = tuple(map(str, state.settings["names"][:MAX_LANDMARKS]))
         if not names:
