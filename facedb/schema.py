@@ -48,7 +48,7 @@ def build(migrations: Collection[tuple[str, str]]) -> Apps:
             if model._meta.app_label == "facedb":
                 editor.create_model(model)
         for migration in own:
-            executor.record_migration(migration)
+            executor.recorder.record_applied(migration.app_label, migration.name)
     return registry
 
 

@@ -9,6 +9,7 @@ from django.contrib.sessions.models import Session
 from django.db.models import Model, Q
 
 from facedb import audit
+from facedb.actions.scans import rename_scan
 from facedb.models import (
     AnnotationSession,
     Assignment,
@@ -97,7 +98,7 @@ def rename_refiled(held: Holdings) -> None:
     """A scan that was taken for this subject's may still be named after them."""
     names, left = word_pattern(held.names), held.refiled_away
     for scan in left:
-        scan.rename(*(names.sub(_stand_in(held), each)[-500:] for each in (scan.file_name, scan.label)))
+        rename_scan(scan, *(names.sub(_stand_in(held), each)[-500:] for each in (scan.file_name, scan.label)))
     _redact(held, UploadOutcome.objects.filter(scan__in=left), "name", names)
 
 

@@ -1,4 +1,4 @@
-"""The log of erasures, kept outside the database to outlive a restore. Each is a line of JSON that names nobody."""
+"""The log of erasures and withdrawals, kept outside the database to outlive a restore. No line names anybody."""
 
 import json
 import os
@@ -7,14 +7,17 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 from django.conf import settings
 from django.db import transaction
+from django.db.models import Max, QuerySet
 
 from facedb.actions import erasing, sweep
+from facedb.actions.subjects import append_consent
 from facedb.errors import Refused
-from facedb.models import Centre, Erasure
+from facedb.models import Centre, Consent, Erasure, Purpose, Subject
 from facedb.queries.holdings import Holdings
 
 
@@ -27,28 +30,40 @@ class Entry:
     mark: str
 
     def line(self) -> bytes:
-        fields = vars(self) | {"erased_at": self.erased_at.astimezone(UTC).isoformat()}
-        return json.dumps(fields, default=str).encode() + b"\n"
+        return _line(vars(self) | {"erased_at": self.erased_at.astimezone(UTC).isoformat()})
+
+
+@dataclass(frozen=True)
+class Withdrawal:
+    subject: UUID
+    purpose: str
+    withdrawn_at: datetime
+
+    def line(self) -> bytes:
+        return _line(vars(self) | {"withdrawn_at": self.withdrawn_at.astimezone(UTC).isoformat()})
+
+
+def _line(fields: dict[str, Any]) -> bytes:
+    return json.dumps(fields, default=str).encode() + b"\n"
 
 
 def path() -> Path:
     return Path(settings.ERASURE_LOG)
 
 
-def lines_of(erasures: Iterable[Erasure]) -> list[bytes]:
+def lines_of(erasures: Iterable[Erasure], consents: QuerySet[Consent]) -> list[bytes]:
     in_order = sorted(erasures, key=lambda each: each.created_at)
-    return [
-        Entry(each.subject_id, each.centre_id, each.scan_ids, each.created_at, each.pseudonym_mark).line()
-        for each in in_order
-    ]
+    erased = [Entry(e.subject_id, e.centre_id, e.scan_ids, e.created_at, e.pseudonym_mark) for e in in_order]
+    withdrawn = consents.filter(granted=False).order_by("pk").values_list("subject", "purpose", "created_at")
+    return [*(each.line() for each in erased), *(Withdrawal(*row).line() for row in withdrawn)]
 
 
 def keep(more: Iterable[bytes] = ()) -> None:
-    """Add to this machine's log the erasures that it lacks. The file is replaced whole, so it never has half a line."""
+    """Add to this machine's log what it lacks. The file is replaced whole, so it never has half a line."""
     kept: list[bytes] = []
     with suppress(FileNotFoundError):
         kept = path().read_bytes().splitlines(keepends=True)
-    lines = dict.fromkeys([*kept, *more, *lines_of(Erasure.objects.exclude(finished_at=None))])
+    lines = dict.fromkeys([*kept, *more, *lines_of(Erasure.objects.exclude(finished_at=None), Consent.objects.all())])
     if len(lines) > len(set(kept)):
         draft = path().with_name(f".{path().name}.{os.urandom(4).hex()}")
         try:
@@ -61,12 +76,16 @@ def keep(more: Iterable[bytes] = ()) -> None:
             draft.unlink(missing_ok=True)
 
 
-def read(data: bytes) -> list[Entry]:
-    entries = []
+def read(data: bytes) -> list[Entry | Withdrawal]:
+    entries: list[Entry | Withdrawal] = []
     for number, line in enumerate(data.splitlines(), start=1):
         try:
-            if line.strip():
-                given = json.loads(line)
+            if not line.strip():
+                continue
+            if "withdrawn_at" in (given := json.loads(line)):
+                withdrawn_at = datetime.fromisoformat(given["withdrawn_at"]).astimezone(UTC)
+                entries.append(Withdrawal(UUID(given["subject"]), Purpose(given["purpose"]).value, withdrawn_at))
+            else:
                 ids = UUID(given["subject"]), UUID(given["centre"]), [UUID(each) for each in given["scans"]]
                 erased_at = datetime.fromisoformat(given["erased_at"]).astimezone(UTC)
                 entries.append(Entry(*ids, erased_at, bytes.fromhex(given.get("mark", ""))[:32].hex()))
@@ -76,11 +95,11 @@ def read(data: bytes) -> list[Entry]:
 
 
 def apply(data: bytes) -> int:
-    """Erase whatever the database holds of the log's subjects. Return how many of them it held."""
+    """Erase and withdraw again. Return how many of the erased subjects the database held."""
     entries, n_held = read(data), 0
     keep(entry.line() for entry in entries)
     known = set(Erasure.objects.values_list("subject_id", flat=True))
-    for entry in entries:
+    for entry in (each for each in entries if isinstance(each, Entry)):
         # A centre that is newer than the backup may have been given a scan that the backup has.
         centre = Centre.objects.filter(pk=entry.centre).first()
         centre = centre or Centre.objects.filter(subjects__visits__scans__in=entry.scans).first()
@@ -89,5 +108,18 @@ def apply(data: bytes) -> int:
             erasing.carry_out(held, by=None, created_at=entry.erased_at, pseudonym_mark=entry.mark)
             known.add(entry.subject)
             n_held += bool(held.subject or held.scan_ids)
+    _withdraw([each for each in entries if isinstance(each, Withdrawal)])
     transaction.on_commit(sweep.tidy)
     return n_held
+
+
+@transaction.atomic
+def _withdraw(withdrawals: list[Withdrawal]) -> None:
+    """Record those that came after the last word that the database has on that subject and purpose."""
+    in_order = sorted(withdrawals, key=lambda each: each.withdrawn_at)
+    for purpose in dict.fromkeys(each.purpose for each in in_order):
+        latest = {each.subject: each.withdrawn_at for each in in_order if each.purpose == purpose}
+        known = Consent.objects.filter(purpose=purpose).values_list("subject").annotate(Max("created_at"))
+        missed = latest.keys() - {subject for subject, at in known if subject in latest and at >= latest[subject]}
+        subjects = Subject.objects.select_related("centre").in_bulk(missed)
+        append_consent(list(subjects.values()), purpose, False, None)

@@ -9,6 +9,7 @@ from facedb import access, audit
 from facedb.access.grades import current_ratings
 from facedb.actions import sessions, transfers
 from facedb.actions.landmarking import queue_at
+from facedb.actions.scans import rename_scan
 from facedb.errors import Refused
 from facedb.models import Quality, Rating, Refiling, Scan, ScanKind, Still, Study, UploadOutcome, User, Visit
 from facedb.queries.transfers import standing_transfers
@@ -51,7 +52,7 @@ def refile(scan: Scan, visit: Visit, reason: str, *, by: User) -> Scan:
         UploadOutcome.objects.filter(scan__in=moved).delete()
         # And its name would show the new centre whose it was taken for.
         name = f"scan-{scan.pk.hex[:8]}"
-        scan.rename(scan.file_name and name + PurePosixPath(scan.file_name).suffix, scan.label and name)
+        rename_scan(scan, scan.file_name and name + PurePosixPath(scan.file_name).suffix, scan.label and name)
         sessions.leave_centre(moved, centre)
         if scan.quality == Quality.UNCHECKED:
             queue_at([centre], by=by, kind=scan.kind)

@@ -105,3 +105,10 @@ def dismiss_twin(outcome: UploadOutcome, *, by: User) -> None:
     outcome.twin = None
     outcome.save(update_fields=["twin"])
     audit.record("upload.twin_dismissed", outcome.upload, by=by)
+
+
+def rename_scan(scan: Scan, file_name: str, label: str) -> None:
+    """The caller audits it. Materials and textures keep their names, which stand in the original's own bytes."""
+    old, scan.file_name, scan.label = scan.main_name, file_name, label
+    scan.save(update_fields=["file_name", "label"])
+    scan.files.filter(name=old).update(name=scan.main_name)

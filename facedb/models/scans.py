@@ -95,12 +95,6 @@ class Scan(Entity):
     def main_name(self) -> str:
         return self.file_name.rpartition("/")[2]
 
-    def rename(self, file_name: str, label: str) -> None:
-        """Its materials and textures keep their names, which stand in the original's own bytes."""
-        old, self.file_name, self.label = self.main_name, file_name, label
-        self.save(update_fields=["file_name", "label"])
-        self.files.filter(name=old).update(name=self.main_name)
-
     @property
     def n_dimensions(self) -> int:
         return 3 if self.kind == ScanKind.MESH else 2

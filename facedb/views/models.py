@@ -20,7 +20,7 @@ from facedb.errors import Refused
 from facedb.models import JobState, Role
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.model_cards import Card, evaluations_of, listed_models
-from facedb.queries.model_versions import active_model, serves, standing_promotion, promotable_uses
+from facedb.queries.model_versions import active_model, promotable_uses, serves, standing_promotion
 from facedb.views.analyses import rendered
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
 from landmarking.engines.model_file import SUFFIX

@@ -13,10 +13,11 @@ from django.urls import reverse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from facedb.access import consenting
 from facedb.access.datasets import lapse
 from facedb.actions import erasing, erasure_log, exports, lock, refiling, subject_import, sweep, uploads
 from facedb.actions.datasets import freeze_successor
-from facedb.actions.subjects import save_subject
+from facedb.actions.subjects import record_consent, save_subject
 from facedb.actions.withdrawals import erase
 from facedb.errors import Refused
 from facedb.intake.subject_plan import SubjectChoices
@@ -200,6 +201,24 @@ def test_the_log_erases_again_what_a_restore_brings_back_even_a_scan_that_was_re
     assert [*Scan.objects.all(), *Subject.objects.all()] == [kept, kept.visit.subject]
     erasure_log.keep()
     assert erasure_log.path().read_bytes() == log
+
+
+def test_the_log_withdraws_again_whoever_withdrew_after_the_backup_and_nobody_who_came_back_before_it(cast):
+    def record(pseudonym, purpose, granted):
+        record_consent(Subject.objects.filter(pseudonym=pseudonym), [purpose], granted, by=cast.coordinator)
+
+    left, back = (cast.subject(name, consent=("analysis", "sharing")) for name in ("left", "back"))
+    record("back", "analysis", False), record("back", "analysis", True)
+    with transaction.atomic():
+        record("left", "analysis", False), record(cast.subject("newer").pseudonym, "analysis", False)
+        erasure_log.keep()
+        transaction.set_rollback(True)  # the restore
+
+    for _ in range(2):
+        erasure_log.apply(erasure_log.path().read_bytes())
+
+    assert (set(consenting("analysis")), set(consenting("sharing"))) == ({back}, {left, back})
+    assert left.consents.filter(granted=False).count() == 1
 
 
 ODD = st.sampled_from(

@@ -29,7 +29,7 @@ class Command(BackupCommand):
             self.stdout.write(f"Erased again: {done.n_erased}, by {', '.join(map(str, done.erasure_logs))}")
         else:
             self.stdout.write(
-                "No log of erasures was found. If anyone was erased after this backup was made, "
+                "No log of erasures was found. If anyone withdrew or was erased after this backup was made, "
                 "run `facedb apply-erasures LOG` before you start the server."
             )
         self.verify_installation()
