@@ -15,7 +15,7 @@ from facedb.actions import transfers
 from facedb.actions.analyses import request_run
 from facedb.actions.grades import submit_grades
 from facedb.actions.refiling import refile
-from facedb.actions.scans import set_scale
+from facedb.actions.scans import rename_scan, set_scale
 from facedb.actions.withdrawals import erase
 from facedb.downloads.cephalometry import cephalometry_file
 from facedb.errors import Refused
@@ -96,7 +96,7 @@ def test_results_follow_the_consent_of_the_true_subject(cast):
 def test_another_centre_does_not_learn_whose_the_scan_was_taken_for(cast, client_of):
     scan = cast.scan("Zq-4711", mesh=work.TRIANGLE, file_name="Zq-4711/scan.ply", label="Zq-4711 at rest")
     with pytest.raises(IntegrityError), transaction.atomic():
-        scan.rename("other.ply", "")
+        rename_scan(scan, "other.ply", "")
     refile(scan, visit_of(cast, "P", cast.b), "Wrong centre", by=cast.coordinator)
     for route in ("scan", "api-scan-detail"):
         shown = client_of(cast.coordinator_b).get(reverse(route, args=[scan.pk])).text

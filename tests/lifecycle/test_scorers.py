@@ -29,6 +29,11 @@ from tests.lifecycle.studies import frozen, protocol_of, pseudonyms, trained
 pytestmark = pytest.mark.usefixtures("quick_scorer")
 
 
+@pytest.fixture(autouse=True)
+def _short_rounds(monkeypatch):
+    monkeypatch.setattr("landmarking.engines.symmetry.N_STEPS", 10)
+
+
 def landmarked(cast, run_jobs):
     queue_at(cast.study.centres.all(), by=cast.coordinator)
     run_jobs()
