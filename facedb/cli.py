@@ -34,7 +34,7 @@ Work on a study
   import-landmarks  add landmarks as annotations, from a table or from other programs' files
   dataset           freeze a cohort; compare, analyse and export datasets
   erase             show what used a subject, and erase them for good
-  apply-erasures    erase again the subjects in a log of erasures
+  apply-erasures    erase and withdraw again the subjects in a log of erasures
   history           export the audit trail, in a form that an auditor can check
   changepassword    set an account's password
   reset-second-factor

@@ -71,7 +71,7 @@ def symmetry(cohort: Cohort, options: Options) -> r.Section:
             r.percent("share", "Share of SS", groups.ratio(anova.ss, anova.ss.sum())[kept]),
             note="Shapes have unit centroid size. The parametric tests assume that all landmarks vary equally and "
             "independently, which faces do not: report the permutation tests."
-            + " They are left out here, since they would count relatives as independent."
+            + " No parametric p is given here, since it would count relatives as independent."
             * has_relatives,
         ),
         r.table(

@@ -14,8 +14,9 @@ from django.conf import settings
 from django.db import transaction
 from django.db.models import Max, QuerySet
 
+from analytics.cohort import plural
+from facedb import audit
 from facedb.actions import erasing, sweep
-from facedb.actions.subjects import append_consent
 from facedb.errors import Refused
 from facedb.models import Centre, Consent, Erasure, Purpose, Subject
 from facedb.queries.holdings import Holdings
@@ -94,8 +95,25 @@ def read(data: bytes) -> list[Entry | Withdrawal]:
     return entries
 
 
-def apply(data: bytes) -> int:
-    """Erase and withdraw again. Return how many of the erased subjects the database held."""
+@dataclass(frozen=True)
+class Applied:
+    """Numbers of subjects. n_unknown: who withdrew, and are neither in the database nor erased."""
+
+    n_erased: int
+    n_withdrawn: int
+    n_unknown: int
+
+    def __str__(self) -> str:
+        said = f"{plural(self.n_erased, 'subject')} erased again, and {self.n_withdrawn:,} withdrawn again."
+        if self.n_withdrawn:
+            said += " Grants are not logged: before you erase any of them, check whether they consented anew."
+        if self.n_unknown:
+            said += f" {self.n_unknown:,} more withdrew who were enrolled after the backup. Do not import them again."
+        return said
+
+
+def apply(data: bytes) -> Applied:
+    """Erase and withdraw again whatever the database holds of the log's subjects."""
     entries, n_held = read(data), 0
     keep(entry.line() for entry in entries)
     known = set(Erasure.objects.values_list("subject_id", flat=True))
@@ -108,18 +126,26 @@ def apply(data: bytes) -> int:
             erasing.carry_out(held, by=None, created_at=entry.erased_at, pseudonym_mark=entry.mark)
             known.add(entry.subject)
             n_held += bool(held.subject or held.scan_ids)
-    _withdraw([each for each in entries if isinstance(each, Withdrawal)])
+    erased = {each.subject for each in entries if isinstance(each, Entry)} | known
+    withdrawals = [each for each in entries if isinstance(each, Withdrawal) and each.subject not in erased]
+    subjects = Subject.objects.select_related("centre").in_bulk({each.subject for each in withdrawals})
+    n_withdrawn = _withdraw([each for each in withdrawals if each.subject in subjects], subjects)
     transaction.on_commit(sweep.tidy)
-    return n_held
+    return Applied(n_held, n_withdrawn, len({each.subject for each in withdrawals} - subjects.keys()))
 
 
 @transaction.atomic
-def _withdraw(withdrawals: list[Withdrawal]) -> None:
-    """Record those that came after the last word that the database has on that subject and purpose."""
-    in_order = sorted(withdrawals, key=lambda each: each.withdrawn_at)
-    for purpose in dict.fromkeys(each.purpose for each in in_order):
-        latest = {each.subject: each.withdrawn_at for each in in_order if each.purpose == purpose}
-        known = Consent.objects.filter(purpose=purpose).values_list("subject").annotate(Max("created_at"))
-        missed = latest.keys() - {subject for subject, at in known if subject in latest and at >= latest[subject]}
-        subjects = Subject.objects.select_related("centre").in_bulk(missed)
-        append_consent(list(subjects.values()), purpose, False, None)
+def _withdraw(withdrawals: list[Withdrawal], subjects: dict[UUID, Subject]) -> int:
+    """Record, with their own times, those that came after the database's last word on that subject and purpose."""
+    last_words = Consent.objects.values_list("subject", "purpose").annotate(Max("created_at"))
+    known = {(subject, purpose): at for subject, purpose, at in last_words.iterator() if subject in subjects}
+    missed = [
+        each
+        for each in sorted(set(withdrawals), key=lambda each: each.withdrawn_at)
+        if (last := known.get((each.subject, each.purpose))) is None or last < each.withdrawn_at
+    ]
+    for each in missed:
+        subject = subjects[each.subject]
+        subject.consents.create(purpose=each.purpose, granted=False, created_at=each.withdrawn_at)
+        audit.record("consent.withdrawn", subject, by=None, reason=each.purpose)
+    return len({each.subject for each in missed})

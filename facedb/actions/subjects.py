@@ -67,7 +67,7 @@ def record_consent(subjects: QuerySet[Subject], purposes: Iterable[str], granted
     if subjects.exclude(pk__in=access.managed_subjects(by)).exists():
         raise PermissionDenied("Your role does not allow this.")
     for purpose in purposes:
-        append_consent(rows, purpose, granted, by)
+        _append(rows, purpose, granted, by)
     return len(rows)
 
 
@@ -80,11 +80,10 @@ def grant_where_unrecorded(subjects: Collection[Subject], purposes: Iterable[str
     narrow = {"subject__in": subjects} if len(subjects) < 500 else {"subject__centre__in": centres}
     for purpose in purposes:
         on_record = set(Consent.objects.filter(purpose=purpose, **narrow).values_list("subject", flat=True))
-        append_consent([subject for subject in subjects if subject.pk not in on_record], purpose, True, by)
+        _append([subject for subject in subjects if subject.pk not in on_record], purpose, True, by)
 
 
-def append_consent(subjects: list[Subject], purpose: str, granted: bool, by: User | None) -> None:
-    """The caller has authorised it."""
+def _append(subjects: list[Subject], purpose: str, granted: bool, by: User) -> None:
     Consent.objects.bulk_create(
         Consent(subject=subject, purpose=purpose, granted=granted, created_by=by) for subject in subjects
     )

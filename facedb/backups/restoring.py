@@ -1,6 +1,6 @@
 """Restore a backup into an empty installation, on either database and either file store.
 
-The tables are first built as they were in the backup's own release, by its own migrations. Once its rows are in, the
+The tables are first built as the backup's own migrations left them. Once its rows are in, the
 later migrations run as they would have on the original. So a released migration is never changed, squashed or removed.
 """
 
@@ -38,7 +38,7 @@ ELSEWHERE = "Restore into a new FACEDB_DATA_DIR, with an empty database and an e
 class Restored:
     manifest: Manifest
     erasure_logs: list[Path]
-    n_erased: int
+    applied: erasure_log.Applied
 
 
 def _members(path: Path, passphrase: str) -> Iterator[tuple[str, IO[bytes]]]:
@@ -79,10 +79,10 @@ def restore(path: Path, passphrase: str, erasure_logs: Sequence[Path] = ()) -> R
         _adopt_secret(manifest.secret_key)
         call_command("migrate", verbosity=0, skip_checks=True)
         note_in_histories("study.restored", f"From a backup of {manifest.made_at[:19].replace('T', ' ')} UTC")
-        n_erased = sum(erasure_log.apply(log) for log in logs.values())
+        applied = erasure_log.apply(b"\n".join(logs.values()))
         with connection.cursor() as cursor:
             cursor.execute(f"DROP TABLE {schema.RESTORING}")
-    return Restored(manifest, list(logs), n_erased)
+    return Restored(manifest, list(logs), applied)
 
 
 def _store() -> str:

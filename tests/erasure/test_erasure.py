@@ -17,6 +17,7 @@ from facedb.access import consenting
 from facedb.access.datasets import lapse
 from facedb.actions import erasing, erasure_log, exports, lock, refiling, subject_import, sweep, uploads
 from facedb.actions.datasets import freeze_successor
+from facedb.actions.erasure_log import Applied
 from facedb.actions.subjects import record_consent, save_subject
 from facedb.actions.withdrawals import erase
 from facedb.errors import Refused
@@ -197,7 +198,7 @@ def test_the_log_erases_again_what_a_restore_brings_back_even_a_scan_that_was_re
         erasure_log.apply(log + b'{"subject": 1}')
     assert Scan.objects.count() == 3
     # As Notepad would save it.
-    assert [erasure_log.apply(b"\xef\xbb\xbf" + log.replace(b"\n", b"\r\n")) for _ in range(2)] == [1, 0]
+    assert [erasure_log.apply(b"\xef\xbb\xbf" + log.replace(b"\n", b"\r\n")).n_erased for _ in range(2)] == [1, 0]
     assert [*Scan.objects.all(), *Subject.objects.all()] == [kept, kept.visit.subject]
     erasure_log.keep()
     assert erasure_log.path().read_bytes() == log
@@ -214,8 +215,10 @@ def test_the_log_withdraws_again_whoever_withdrew_after_the_backup_and_nobody_wh
         erasure_log.keep()
         transaction.set_rollback(True)  # the restore
 
-    for _ in range(2):
-        erasure_log.apply(erasure_log.path().read_bytes())
+    log = erasure_log.path().read_bytes()
+    assert [erasure_log.apply(log) for _ in range(2)] == [Applied(0, 1, 1), Applied(0, 0, 1)]
+    erasure_log.keep()
+    assert erasure_log.path().read_bytes() == log
 
     assert (set(consenting("analysis")), set(consenting("sharing"))) == ({back}, {left, back})
     assert left.consents.filter(granted=False).count() == 1

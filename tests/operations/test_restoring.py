@@ -57,7 +57,7 @@ def test_a_restore_replaces_nothing_and_erases_again_whoever_was_erased_since(or
     assert "has not finished" in new.run("workers", fails=True)
 
     printed = new.run("restore", backup)
-    assert "Erased again: 1," in printed
+    assert ": 1 subject erased again" in printed
     assert printed.count(": sound") == 4
     assert "Zoë 5".encode() not in (database := (new.data / "facedb.sqlite3").read_bytes())
     assert "Zoë 4".encode() in database

@@ -4,7 +4,6 @@ from typing import Any
 
 from django.core.management import CommandError
 
-from analytics.cohort import plural
 from facedb.actions import erasure_log
 from facedb.management.base import PlainCommand
 from facedb.management.serving import migrate
@@ -19,7 +18,7 @@ class Command(PlainCommand):
     def handle(self, *args: Any, **options: Any) -> None:
         migrate()
         try:
-            n_subjects = erasure_log.apply((options["log"] or erasure_log.path()).read_bytes())
+            applied = erasure_log.apply((options["log"] or erasure_log.path()).read_bytes())
         except OSError as error:
             raise CommandError(f"{error.filename}: {error.strerror}.") from error
-        self.stdout.write(f"{plural(n_subjects, 'subject')} erased again.")
+        self.stdout.write(str(applied))

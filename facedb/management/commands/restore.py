@@ -26,7 +26,7 @@ class Command(BackupCommand):
         done = restore(file, self.passphrase(), erasures)
         self.stdout.write(f"Restored {done.manifest}. Data: {settings.DATA_DIR}")
         if done.erasure_logs:
-            self.stdout.write(f"Erased again: {done.n_erased}, by {', '.join(map(str, done.erasure_logs))}")
+            self.stdout.write(f"By {', '.join(map(str, done.erasure_logs))}: {done.applied}")
         else:
             self.stdout.write(
                 "No log of erasures was found. If anyone withdrew or was erased after this backup was made, "
