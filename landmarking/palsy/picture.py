@@ -138,7 +138,8 @@ def photo_asymmetry(image: ByteArray, points: FloatArray, mm_per_pixel: float) -
 
     # The outline itself is left out, since hair, ears and the background would count as the face's asymmetry.
     outline = np.vstack([level[:17], level[17:27] - [0, 16 / STRIDE]])
-    inside = spatial.Delaunay(0.92 * outline + 0.08 * outline.mean(axis=0)).find_simplex(cells) >= 0
+    edges = spatial.ConvexHull(0.92 * outline + 0.08 * outline.mean(axis=0)).equations
+    inside = (cells @ edges[:, :2].T + edges[:, 2] <= 0).all(axis=-1)
     pixels = window.to_image(to_window(cells, n_rows, n_columns))
     inside &= ((pixels >= 0) & (pixels < image.shape[1::-1])).all(axis=-1)
     inside &= inside[:, ::-1]
