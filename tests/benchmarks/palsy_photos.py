@@ -67,6 +67,10 @@ def main(n_people):
     print(f"A map takes {np.median(seconds):.2f} CPU s.")
 
     london, many = made["London"], Sets.empty(1000)
+    excursion = [each.label for each in MEASURES].index("Commissure excursion")
+    smiles = london.measures[:, SLOT["large_smile"], excursion] - london.measures[:, SLOT["rest"], excursion]
+    mean, sd = np.nanmean(smiles), np.nanstd(np.diff(smiles))
+    print(f"The smile's excursion is {mean:.1f} mm, and the SD of the sides' difference {sd:.1f} mm.")
     many.faces[:], many.iris_radii[:] = london.faces[0, 0], london.iris_radii[0, 0]
     began = time.process_time()
     named_values(many)

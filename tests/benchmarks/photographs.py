@@ -1,6 +1,8 @@
 """The built-in frontal model beside Face Landmarker v2: error, droop recovered, iris bias and speed.
 
 python -m tests.benchmarks.photographs [--people dev] [--model FILE] [--parts error droop speed]
+
+The built-in model has seen the `dev` people. Its recipe also leaves a model that has not.
 """
 
 import argparse
@@ -26,8 +28,9 @@ from landmarking.protocols import load_protocol
 from landmarking.training.photos import london
 
 PROTOCOL = load_protocol("multipie68")
-DROOP_MM = {"mouth": 6, "upper_lid": 3, "brow": 5}
-BUMP_SD_MM = {"mouth": 14, "upper_lid": 6, "brow": 12}
+DROOP_MM = {"mouth": 6, "upper_lid": 3, "brow": 5, "lower_lip": 3}
+BUMP_SD_MM = {"mouth": 14, "upper_lid": 6, "brow": 12, "lower_lip": 6}
+PULLED = {"right": MOVED["right"] | {"lower_lip": [58]}, "left": MOVED["left"] | {"lower_lip": [56]}}
 
 
 def eye_width(points):
@@ -63,7 +66,7 @@ def bump(image, points, part, side, mm):
     """Unlike `plant_droop`, this drags everything near the part, the iris included."""
     px_per_mm = eye_width(points) / EYE_WIDTH_MM
     drop, sd = mm * px_per_mm, BUMP_SD_MM[part] * px_per_mm
-    centre = points[MOVED[side][part]].mean(axis=0) + np.array([0, drop])
+    centre = points[PULLED[side][part]].mean(axis=0) + np.array([0, drop])
 
     def shift(x, y):
         return drop * np.exp(-((x - centre[0]) ** 2 + (y - centre[1]) ** 2) / (2 * sd**2))
@@ -132,9 +135,9 @@ def main():
                     offsets[name].append(100 * (points - truth)[ours_core] / eye_width(truth))
         for part, mm in DROOP_MM.items() if "droop" in options.parts else ():
             side = ("left", "right")[index % 2]
-            for way, plant in (("slide", plant_droop), ("bump", bump)):
+            for way, plant in (("slide", plant_droop), ("bump", bump))[part not in MOVED[side] :]:
                 warped, moved = plant(image, truth, part, side, mm)
-                at = MOVED[side][part]
+                at = PULLED[side][part]
                 for name, before in at_rest.items():
                     found = (models[name](warped)[0] - before)[at, 1].mean()
                     rows[f"droop of {part}, {way}"][name].append(100 * found / (moved - truth)[at, 1].mean())

@@ -10,6 +10,7 @@ from scipy import ndimage
 
 from landmarking.engines.image.regions import face_region
 from landmarking.simulated_photo import simulate_photograph
+from landmarking.training.photos.blends import blend
 from landmarking.training.photos.movements import open_mouth, random_warp
 from landmarking.training.photos.portraits import Portrait
 
@@ -63,3 +64,17 @@ def test_a_mirrored_portrait_keeps_each_point_on_its_own_side():
     assert read(mirrored.pixels[..., 0], mirrored.points[[36]]) == pytest.approx(
         read(PORTRAIT.pixels[..., 0], PORTRAIT.points[[45]])
     )
+
+
+@settings(max_examples=4, deadline=None, derandomize=True)
+@given(seeds)
+def test_a_blend_of_a_face_and_its_shifted_copy_keeps_the_points_on_their_skin(rng):
+    pixels = PORTRAIT.pixels.copy()
+    pixels[..., 0], pixels[..., 1] = np.arange(250), np.arange(250)[:, None]
+    one = replace(PORTRAIT, pixels=pixels)
+    other = replace(one, pixels=np.roll(pixels, (7, -5), (0, 1)), points=one.points + np.array([-5, 7]))
+
+    mixed = blend(one, other, rng)
+
+    shown = np.column_stack([read(mixed.pixels[..., axis], mixed.points) for axis in range(2)])
+    assert shown == pytest.approx(one.points, abs=0.7)

@@ -82,7 +82,7 @@ class TwoStage(Learner):
         self.heatmaps.half().float()
         self.heatmaps.layout = self.shape.layout = torch.tensor(framing.layout).float().nan_to_num()
         self.factors: FloatArray = np.full(len(protocol.names), 2.0)
-        self.usual_vagueness = 1.0
+        self.usual_vagueness = self.circle_factor = 1.0
 
     def predict(self, scan: ByteArray, protocol: Protocol) -> Prediction:
         return self._report(self._look_closely(scan), scan, protocol)
@@ -172,7 +172,7 @@ class TwoStage(Learner):
             radius95=(self.factors * look.spread * hidden)[wanted],
             doubt=doubt,
             reasons=tuple(reasons),
-            circle_radii=np.where(is_circle, look.circles * hidden, np.nan)[wanted]
+            circle_radii=np.where(is_circle, self.circle_factor * look.circles * hidden, np.nan)[wanted]
             if is_circle[wanted].any()
             else None,
         )
@@ -260,6 +260,7 @@ class TwoStage(Learner):
             "size": list(self.size),
             "n_looks": self.n_looks,
             "usual_vagueness": self.usual_vagueness,
+            "circle_factor": self.circle_factor,
         }
         return State(arrays | {"factors": self.factors}, settings)
 
@@ -278,4 +279,5 @@ class TwoStage(Learner):
         engine = cls(protocol, framing, heatmaps, shape, (height, width), n_looks)
         engine.factors = state.array("factors", len(protocol.names))
         engine.usual_vagueness = max(float(settings["usual_vagueness"]), 1e-9)
+        engine.circle_factor = float(np.clip(float(settings.get("circle_factor", 1)), 0.5, 2))
         return engine

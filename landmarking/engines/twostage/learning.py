@@ -34,6 +34,8 @@ class Crop:
     points: FloatArray  # (n_landmarks, 2); NaN where unlabelled
     circle_radii: FloatArray | None = None  # (n_landmarks,); NaN but for circles
     weights: FloatArray | None = None  # (n_landmarks,); below 1 for labels that are trusted less
+    # The same face, changed. Its labels have the same slips, so the moves between the two are exact.
+    twin: "Crop | None" = None
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,8 @@ class Schedule:
     rate: float = 2e-3
     trunk_rate: float = 4e-3  # as a share of each layer's typical weight
     stops_early: bool = True  # and keeps the best weights rather than the last
+    # For each landmark, how much its move from a crop to its twin counts. Every crop then needs a twin.
+    twin_weights: FloatArray | None = None
     seed: int = 0
     report: Callable[[Progress], None] = lambda progress: None
     work: Path | None = None
@@ -95,10 +99,11 @@ def train(
         falling = min(1.6 * (1 - done()), (tally["last_check"] - done() * N_CHECKS) / COOLING)
         for group in optimiser.param_groups:
             group["lr"] = group["peak"] * min((tally["step"] + 1) / 20, 1, max(falling, 0.01))
-        batch = _batch([draw(rng) for _ in range(schedule.batch_size)])
+        drawn = [draw(rng) for _ in range(schedule.batch_size)]
+        batch = _batch(drawn + [crop.twin for crop in drawn if crop.twin])
         found = heatmaps.train()(batch.pixels)
         optimiser.zero_grad()
-        _loss(found, batch).backward()
+        (_loss(found, batch) + _twin_loss(found, batch, schedule.twin_weights)).backward()
         nn.utils.clip_grad_norm_(heatmaps.parameters(), 5.0)
         optimiser.step()
         tally["step"] += 1
@@ -201,6 +206,15 @@ def _loss(found: Found, batch: Batch) -> Tensor:
     is_circle = batch.circles > 0
     circle_loss = (found.log_circle - torch.where(is_circle, batch.circles, 1).log()).abs() * is_circle
     return ((loss + 10 * circle_loss) * batch.weights).sum() / batch.weights.sum().clamp(min=1)
+
+
+def _twin_loss(found: Found, batch: Batch, twin_weights: FloatArray | None) -> Tensor | int:
+    """How far each point's move from a crop to its twin is from the true move. Twins are the batch's second half."""
+    if twin_weights is None:
+        return 0
+    weights = torch.minimum(*batch.weights.chunk(2))
+    cells = _distance(*(found.points - batch.points).chunk(2)) * batch.pixels.shape[1] / STRIDE
+    return ((1 + cells).log() * weights * weights.new_tensor(twin_weights)).sum() / weights.sum().clamp(min=1)
 
 
 def _remembered(found: Found, batch: Batch) -> Tensor:

@@ -16,7 +16,7 @@ from landmarking.simulated_photo import simulate_photograph
 from landmarking.training.options import recipe_options
 from landmarking.training.photos import london
 from landmarking.training.photos.finder import Tiles, train_finder
-from landmarking.training.photos.frontal import train_frontal
+from landmarking.training.photos.frontal import correct_irises, train_frontal
 from landmarking.training.photos.portraits import Portrait
 from landmarking.training.photos.renders import Renders, View
 
@@ -38,11 +38,14 @@ def main() -> None:
     if "frontal" in options.steps:
         held_out = [portrait for subject, _, portrait in everyone if subject in dev]
         examples = [_example(data, subject) for subject in dev]
-        engine = train_frontal(close, held_out, examples, n_steps=round(9000 * options.effort), work=work)
+        checked, engine = train_frontal(close, held_out, examples, n_steps=round(9000 * options.effort), work=work)
+        correct_irises(engine, [*examples, *(_example(data, subject) for subject in london.people(data, "train"))])
         photographed = [subject for subject, _, each in everyone if subject and abs(each.yaw) < 90]
         about = About(engine.name, "frontal_photo", engine.protocol, code_version=version("facedb"))
         about = replace(about, n_subjects=len(set(photographed)), n_scans=len(photographed))
         (out / "frontal.safetensors").write_bytes(model_bytes(engine, about))
+        # To tune the recipe on the `dev` people.
+        (work / "frontal-without-dev.safetensors").write_bytes(model_bytes(checked, about))
 
 
 def portraits(data: Path, work: Path) -> list[Pair]:
@@ -87,7 +90,8 @@ def _kept(path: Path, make: Callable[[], Iterable[Pair]]) -> list[Pair]:
 
 def _example(data: Path, subject: str) -> Example:
     path = london.path_of(data, subject)
-    return Example(lambda: read_image(path.read_bytes()), london.from_marks(london.read_marks(path))[0], subject)
+    points, radii = london.from_marks(london.read_marks(path))
+    return Example(lambda: read_image(path.read_bytes()), points, subject, None, np.r_[np.full(68, np.nan), radii])
 
 
 if __name__ == "__main__":

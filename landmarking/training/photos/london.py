@@ -2,7 +2,7 @@
 
 import csv
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +26,8 @@ BACKDROP = 215
 # How much of the teacher's error on a person's neutral face it repeats on their other photographs: it draws much the
 # same outline and brows on everyone, but follows lids and lips.
 PERSONAL = np.repeat([0.7, 0.8, 0.6, 0.4, 0.3, 0.0], [17, 10, 9, 12, 20, 2])[:, None]
+# The teacher's say in a neutral face's labels. Its errors and the labeller's are unrelated, so a mix has less of both.
+SECOND_OPINION = np.repeat([0.15, 0.1, 0.2, 0.3, 0.3, 0.0], [17, 10, 9, 12, 20, 2])[:, None]
 
 
 @dataclass(frozen=True)
@@ -92,13 +94,14 @@ def photographs(data: Path) -> Iterator[Photograph]:
         front = Photograph(subject, "neutral_front", image, face_region(points, "frontal_photo"), 0, points, radii)
         neutral[subject] = front, *_taught(teacher, image)
     offsets = {s: (front.points - taught[:, :2]) / front.face.size for s, (front, taught, _) in neutral.items()}
-    usual = np.mean([offsets[subject] for subject in training], axis=0)
-    usual = (usual + usual[load_protocol("multipie68").mirror_order] * [-1, 1]) / 2
+    habitual = np.mean([offsets[subject] for subject in training], axis=0)
+    usual = (habitual + habitual[load_protocol("multipie68").mirror_order] * [-1, 1]) / 2
     excess = np.mean([neutral[subject][2] / neutral[subject][0].iris_radii for subject in training])
 
     for subject, (front, at_rest, _) in neutral.items():
-        yield front
-        offset = np.pad(usual + PERSONAL * (offsets[subject] - usual), ((0, 0), (0, 1))) * front.face.size
+        agreed = offsets[subject] - SECOND_OPINION * (offsets[subject] - habitual)
+        yield replace(front, points=at_rest[:, :2] + agreed * front.face.size)
+        offset = np.pad(usual + PERSONAL * (agreed - usual), ((0, 0), (0, 1))) * front.face.size
         for view, yaw in TAUGHT_VIEWS.items():
             image = read_image(path_of(data, subject, view).read_bytes())
             taught, radii = _taught(teacher, image)

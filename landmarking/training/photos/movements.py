@@ -177,7 +177,7 @@ class Warp:
         return np.where(np.abs(moved - last).max(axis=1, keepdims=True) < 0.05, moved, np.nan)
 
 
-def random_warp(points: FloatArray, px_per_mm: float, rng: Generator, *, lower_lip: bool = False) -> Warp:
+def random_warp(points: FloatArray, px_per_mm: float, rng: Generator) -> Warp:
     """Another person's proportions, an expression, and a weakness of either side. points: the first 68, or more."""
     bumps = []
 
@@ -202,7 +202,7 @@ def random_warp(points: FloatArray, px_per_mm: float, rng: Generator, *, lower_l
         bump([57], 5.5, [0, -thinner], 3)
     if rng.random() < 0.25:  # the mouth pulled to the healthy side
         bump([62], rng.uniform(16, 26), rng.normal(0, [4, 1.5]), 1.3)
-    for half in ([55, 56], [58, 59]) if lower_lip else ():
+    for half in ([55, 56], [58, 59]):
         if rng.random() < 0.3:
             bump(half, rng.uniform(5, 12), rng.normal([0, 2.5], [1, 2.5]))
     outwards, lift = rng.choice([0, rng.uniform(-9, 6)]), rng.choice([0, rng.uniform(-3, 7)], p=[0.7, 0.3])
