@@ -141,7 +141,9 @@ def open_page(browser):
     contexts, faults = [], []
 
     def opened(base_url, **options):
-        context = browser.new_context(**{"base_url": base_url, "viewport": {"width": 1366, "height": 768}} | options)
+        # Half way through a transition, a button's colours would fail the accessibility check.
+        usual = {"base_url": base_url, "viewport": {"width": 1366, "height": 768}, "reduced_motion": "reduce"}
+        context = browser.new_context(**usual | options)
         contexts.append(context)
         context.on("weberror", lambda error: faults.append(str(error.error)))
         context.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))

@@ -73,11 +73,16 @@ def roles_in(user: User, study: Study) -> set[str]:
     return set(held_memberships(user).filter(study=study).values_list("role", flat=True))
 
 
+@compiled
+def _ids_beyond_reach(user: User) -> QuerySet[Any, Any]:
+    studies = studies_where(user, Role.COORDINATOR, Role.STATISTICIAN)
+    return Centre.objects.filter(study__in=studies).exclude(pk__in=data_centres(user)).values("pk")
+
+
 def within_reach(rows: QuerySet[M], user: User) -> QuerySet[M]:
     """Of rows with a `study` and many `centres`, those all of whose centres the user may read."""
-    studies = studies_where(user, Role.COORDINATOR, Role.STATISTICIAN)
-    beyond = Centre.objects.filter(study__in=studies).exclude(pk__in=data_centres(user))
-    return rows.filter(study__in=studies).exclude(centres__in=beyond)
+    studies = _ids_held(user, (Role.COORDINATOR, Role.STATISTICIAN), "study", None)
+    return rows.filter(study__in=studies).exclude(centres__in=_ids_beyond_reach(user))
 
 
 def require(allowed: QuerySet[M], row: M) -> None:

@@ -438,7 +438,7 @@ def test_a_coordinator_takes_a_study_from_nothing_to_a_restored_backup(
     settings.MEDIA_ROOT = tmp_path / "files"
     frontal = planted.ByNumber([planted.in_pixels(points) for points in planted.eight(0.25).values()])
     monkeypatch.setattr(models, "engine_of", lambda version: engine if version.scan_kind == "mesh" else frontal)
-    page, other = (open_page(live_server.url, reduced_motion="reduce") for _ in range(2))
+    page, other = (open_page(live_server.url) for _ in range(2))
     for each in (page, other):
         each.set_default_timeout(PATIENCE_MS)
     page.on("dialog", lambda dialog: dialog.accept())
