@@ -1,13 +1,12 @@
-"""The log of erasures and withdrawals, kept outside the database to outlive a restore. No line names anybody."""
+"""Erasures, withdrawals and revocations, logged outside the database to outlive a restore. No line names anybody."""
 
 import json
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
 from django.conf import settings
@@ -16,7 +15,8 @@ from django.db.models import Max, QuerySet
 
 from analytics.cohort import plural
 from facedb import audit
-from facedb.actions import erasing, sweep
+from facedb.actions import erasing, revocations, sweep
+from facedb.actions.revocations import Revocation
 from facedb.errors import Refused
 from facedb.models import Centre, Consent, Erasure, Purpose, Subject
 from facedb.queries.holdings import Holdings
@@ -30,9 +30,6 @@ class Entry:
     erased_at: datetime
     mark: str
 
-    def line(self) -> bytes:
-        return _line(vars(self) | {"erased_at": self.erased_at.astimezone(UTC).isoformat()})
-
 
 @dataclass(frozen=True)
 class Withdrawal:
@@ -40,12 +37,10 @@ class Withdrawal:
     purpose: str
     withdrawn_at: datetime
 
-    def line(self) -> bytes:
-        return _line(vars(self) | {"withdrawn_at": self.withdrawn_at.astimezone(UTC).isoformat()})
 
-
-def _line(fields: dict[str, Any]) -> bytes:
-    return json.dumps(fields, default=str).encode() + b"\n"
+def line(entry: Entry | Withdrawal | Revocation) -> bytes:
+    times = {name: at.astimezone(UTC).isoformat() for name, at in vars(entry).items() if isinstance(at, datetime)}
+    return json.dumps(vars(entry) | times, default=str).encode() + b"\n"
 
 
 def path() -> Path:
@@ -56,7 +51,7 @@ def lines_of(erasures: Iterable[Erasure], consents: QuerySet[Consent]) -> list[b
     in_order = sorted(erasures, key=lambda each: each.created_at)
     erased = [Entry(e.subject_id, e.centre_id, e.scan_ids, e.created_at, e.pseudonym_mark) for e in in_order]
     withdrawn = consents.filter(granted=False).order_by("pk").values_list("subject", "purpose", "created_at")
-    return [*(each.line() for each in erased), *(Withdrawal(*row).line() for row in withdrawn)]
+    return [*map(line, erased), *(line(Withdrawal(*row)) for row in withdrawn)]
 
 
 def keep(more: Iterable[bytes] = ()) -> None:
@@ -64,12 +59,13 @@ def keep(more: Iterable[bytes] = ()) -> None:
     kept: list[bytes] = []
     with suppress(FileNotFoundError):
         kept = path().read_bytes().splitlines(keepends=True)
-    lines = dict.fromkeys([*kept, *more, *lines_of(Erasure.objects.exclude(finished_at=None), Consent.objects.all())])
+    of_subjects = lines_of(Erasure.objects.exclude(finished_at=None), Consent.objects.all())
+    lines = dict.fromkeys([*kept, *more, *of_subjects, *map(line, revocations.recorded())])
     if len(lines) > len(set(kept)):
         draft = path().with_name(f".{path().name}.{os.urandom(4).hex()}")
         try:
             with draft.open("wb") as file:
-                file.writelines(line.rstrip() + b"\n" for line in lines)
+                file.writelines(each.rstrip() + b"\n" for each in lines)
                 file.flush()
                 os.fsync(file.fileno())
             draft.replace(path())
@@ -77,15 +73,19 @@ def keep(more: Iterable[bytes] = ()) -> None:
             draft.unlink(missing_ok=True)
 
 
-def read(data: bytes) -> list[Entry | Withdrawal]:
-    entries: list[Entry | Withdrawal] = []
-    for number, line in enumerate(data.splitlines(), start=1):
+def read(data: bytes) -> list[Entry | Withdrawal | Revocation]:
+    entries: list[Entry | Withdrawal | Revocation] = []
+    for number, text in enumerate(data.splitlines(), start=1):
         try:
-            if not line.strip():
+            if not text.strip():
                 continue
-            if "withdrawn_at" in (given := json.loads(line)):
+            if "withdrawn_at" in (given := json.loads(text)):
                 withdrawn_at = datetime.fromisoformat(given["withdrawn_at"]).astimezone(UTC)
                 entries.append(Withdrawal(UUID(given["subject"]), Purpose(given["purpose"]).value, withdrawn_at))
+            elif "revoked_at" in given and given["verb"] in revocations.VERBS:
+                revoked_at = datetime.fromisoformat(given["revoked_at"]).astimezone(UTC)
+                ends_on = date.fromisoformat(given["ends_on"]) if given["ends_on"] else None
+                entries.append(Revocation(given["verb"], UUID(given["target"]), revoked_at, ends_on))
             else:
                 ids = UUID(given["subject"]), UUID(given["centre"]), [UUID(each) for each in given["scans"]]
                 erased_at = datetime.fromisoformat(given["erased_at"]).astimezone(UTC)
@@ -102,6 +102,7 @@ class Applied:
     n_erased: int
     n_withdrawn: int
     n_unknown: int
+    of_accounts: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         said = f"{plural(self.n_erased, 'subject')} erased again, and {self.n_withdrawn:,} withdrawn again."
@@ -109,13 +110,13 @@ class Applied:
             said += " Grants are not logged: before you erase any of them, check whether they consented anew."
         if self.n_unknown:
             said += f" {self.n_unknown:,} more withdrew who were enrolled after the backup. Do not import them again."
-        return said
+        return "\n".join([said, *self.of_accounts])
 
 
 def apply(data: bytes) -> Applied:
-    """Erase and withdraw again whatever the database holds of the log's subjects."""
+    """Erase, withdraw and revoke again whatever the database holds of what the log names."""
     entries, n_held = read(data), 0
-    keep(entry.line() for entry in entries)
+    keep(map(line, entries))
     known = set(Erasure.objects.values_list("subject_id", flat=True))
     for entry in (each for each in entries if isinstance(each, Entry)):
         # A centre that is newer than the backup may have been given a scan that the backup has.
@@ -130,8 +131,9 @@ def apply(data: bytes) -> Applied:
     withdrawals = [each for each in entries if isinstance(each, Withdrawal) and each.subject not in erased]
     subjects = Subject.objects.select_related("centre").in_bulk({each.subject for each in withdrawals})
     n_withdrawn = _withdraw([each for each in withdrawals if each.subject in subjects], subjects)
+    of_accounts = tuple(revocations.repeat(each for each in entries if isinstance(each, Revocation)))
     transaction.on_commit(sweep.tidy)
-    return Applied(n_held, n_withdrawn, len({each.subject for each in withdrawals} - subjects.keys()))
+    return Applied(n_held, n_withdrawn, len({each.subject for each in withdrawals} - subjects.keys()), of_accounts)
 
 
 @transaction.atomic

@@ -126,9 +126,13 @@ def set_end(membership: Membership, ends_on: date | None, *, by: User) -> None:
     audit.record("member.end_set", membership, by=by, reason=_described(membership))
 
 
+def is_last_lead(membership: Membership) -> bool:
+    leads = membership.study.memberships.select_for_update().filter(role=Role.COORDINATOR, centre=None, ends_on=None)
+    return list(leads) == [membership]
+
+
 def _keep_a_lead(leaving: Membership) -> None:
-    leads = leaving.study.memberships.select_for_update().filter(role=Role.COORDINATOR, centre=None, ends_on=None)
-    if list(leads) == [leaving]:
+    if is_last_lead(leaving):
         raise Refused("A study needs a coordinator of all centres whose role does not end. Add another one first.")
 
 

@@ -231,7 +231,12 @@ ODD = st.sampled_from(
 
 @settings(derandomize=True, max_examples=60, deadline=None)
 @given(
-    st.fixed_dictionaries(dict.fromkeys(("subject", "centre", "scans", "erased_at"), ODD))
+    st.one_of(
+        st.fixed_dictionaries(dict.fromkeys(("subject", "centre", "scans", "erased_at"), ODD)),
+        st.fixed_dictionaries(
+            dict.fromkeys(("target", "revoked_at", "ends_on"), ODD) | {"verb": st.just("member.end_set") | ODD}
+        ),
+    )
     .map(json.dumps)
     .map(str.encode)
     | st.binary()
@@ -239,4 +244,4 @@ ODD = st.sampled_from(
 def test_a_damaged_log_is_refused_or_read_as_it_would_be_written(data):
     with suppress(Refused):
         entries = erasure_log.read(data)
-        assert erasure_log.read(b"".join(each.line() for each in entries)) == entries
+        assert erasure_log.read(b"".join(map(erasure_log.line, entries))) == entries

@@ -10,7 +10,7 @@ from facedb.management.serving import migrate
 
 
 class Command(PlainCommand):
-    help = "Erase and withdraw again the subjects in a log of erasures, after a restore by other means than FaceDB's."
+    help = "Erase, withdraw and revoke again by a log of erasures, after a restore by other means than FaceDB's."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("log", nargs="?", type=Path, help="default: this installation's own")

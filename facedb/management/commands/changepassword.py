@@ -6,7 +6,7 @@ from django.contrib.auth.management.commands import changepassword
 from django.core.management import CommandError
 
 from facedb import audit
-from facedb.actions.accounts import revoke_tokens
+from facedb.actions.accounts import revoke_tokens, set_identity
 from facedb.models import User
 
 
@@ -16,7 +16,8 @@ class Command(changepassword.Command):
             raise CommandError("Name the account: facedb changepassword USER")
         message = str(super().handle(*args, **options))
         user = User.objects.get(username=options["username"])
-        User.objects.filter(pk=user.pk).update(oidc_identity=None)
+        if user.oidc_identity:
+            set_identity(user, None)
         revoke_tokens(user, by=None)
         audit.record("account.password_set", user, by=None)
         return message

@@ -29,7 +29,7 @@ class Command(BackupCommand):
             self.stdout.write(f"By {', '.join(map(str, done.erasure_logs))}: {done.applied}")
         else:
             self.stdout.write(
-                "No log of erasures was found. If anyone withdrew or was erased after this backup was made, "
-                "run `facedb apply-erasures LOG` before you start the server."
+                "No log of erasures was found. If anyone withdrew, was erased or lost access after this backup was "
+                "made, run `facedb apply-erasures LOG` before you start the server."
             )
         self.verify_installation()
