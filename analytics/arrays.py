@@ -11,10 +11,15 @@ BoolArray = NDArray[np.bool_]
 ByteArray = NDArray[np.uint8]
 
 
+def slices(n: int, size: int) -> list[slice]:
+    """Cut `n` rows into runs of `size`, or of one if that is 0."""
+    size = max(size, 1)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]
+
+
 def blocks(values: NDArray[Any], n_values: int = 200_000) -> list[slice]:
     """Cut the first axis into runs whose temporary arrays stay small, and so in the processor's cache."""
-    size = max(n_values * len(values) // max(values.size, 1), 1)
-    return [slice(start, start + size) for start in range(0, len(values), size)]
+    return slices(len(values), n_values * len(values) // max(values.size, 1))
 
 
 def lengths(vectors: FloatArray) -> FloatArray:

@@ -80,7 +80,7 @@ def client_of(db):
 @pytest.fixture
 def run_jobs(db):
     """run_jobs() works through the queue, here and now."""
-    from facedb.jobs.runner import run_queued
+    from tests.jobs import run_queued
 
     return run_queued
 
@@ -103,7 +103,7 @@ def worker(transactional_db):
     """Jobs run in the background, as they do behind a real server."""
     from django.db import connection
 
-    from facedb.jobs.runner import run_queued
+    from tests.jobs import run_queued
 
     stop = threading.Event()
 

@@ -9,13 +9,13 @@ import numpy as np
 from django.core.files.base import ContentFile
 
 from facedb.actions import annotations, predictions, uploads
-from facedb.jobs.runner import run_queued
 from facedb.queries.model_versions import builtin_model_version
 from landmarking.engines.base import MeshPrediction
 from landmarking.errors import NoFace
 from landmarking.formats.ply import ply_bytes
 from landmarking.mask import load_mask, simulate_face
 from landmarking.mesh import Mesh
+from tests.jobs import run_queued
 
 
 @cache

@@ -9,7 +9,7 @@ import numpy as np
 from analytics import inference
 from analytics import results as r
 from analytics.analysis import Analysis, Options, Parameter, part, shared
-from analytics.arrays import FloatArray
+from analytics.arrays import FloatArray, slices
 from analytics.attachments import Attachment
 from analytics.cohort import Cohort
 from analytics.errors import NotEstimable
@@ -76,9 +76,7 @@ def heritability_map(cohort: Cohort, options: Options) -> r.Section:
         shape = (-1, values.shape[2])
         return pooled(relatives.estimate(flat).reshape(shape), inference.sd(flat).reshape(shape) ** 2)
 
-    h2 = np.concatenate(
-        [by_site(each.reshape(len(shapes), -1)) for each in np.array_split(values, -(-values.shape[1] // 2_000), 1)]
-    )
+    h2 = np.concatenate([by_site(values[:, some].reshape(len(shapes), -1)) for some in slices(values.shape[1], 2_000)])
     names, weights = _regions(shapes)
     # The intervals come from a sample of each region's points: neighbours say much the same.
     sample = np.unique(

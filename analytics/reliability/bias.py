@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics import groups, inference
-from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray, slices
 from analytics.inference import TTest
 
 MIN_SUBJECTS = 5
@@ -83,7 +83,7 @@ def drift_test(offsets: Callable[[BoolArray, IntArray], FloatArray], ratings: Ra
 
 def trusting_all(test: Test, n_groups: int, n_columns: int) -> TTest:
     """Run a test with nobody suspected yet, a few columns at a time to spare memory."""
-    chunks = np.array_split(np.arange(n_columns), -(-n_columns // 12))
+    chunks = [np.arange(n_columns)[some] for some in slices(n_columns, 12)]
     tests = [vars(test(np.ones((n_groups, len(columns)), dtype=bool), columns)) for columns in chunks]
     return TTest(**{name: np.concatenate([each[name] for each in tests], axis=1) for name in tests[0]})
 

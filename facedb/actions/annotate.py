@@ -41,9 +41,10 @@ class Submitted(Refused):
 
 
 class Outdated(Refused):
-    def __init__(self, assignment: Assignment) -> None:
+    def __init__(self, holder: Any) -> None:
+        """`holder` is the assignment or the correction, as it is now."""
         super().__init__("The draft has changed since that version, perhaps in another tab.")
-        self.assignment = assignment
+        self.holder = holder
 
 
 class Doubted(Refused):

@@ -15,7 +15,7 @@ from django.shortcuts import get_object_or_404
 from facedb import access, audit
 from facedb.access.palsy import correctable_scans, own_corrections
 from facedb.actions import annotations
-from facedb.actions.annotate import Doubted
+from facedb.actions.annotate import Doubted, Outdated
 from facedb.actions.scans import record_quality, record_scale
 from facedb.errors import Refused
 from facedb.models import (
@@ -37,12 +37,6 @@ from landmarking.protocols.plausibility import doubts
 SOURCE = "Corrections"
 
 
-class Outdated(Refused):
-    def __init__(self, correction: Correction) -> None:
-        super().__init__("The draft has changed since that version, perhaps in another tab.")
-        self.correction = correction
-
-
 def _standing(scan: Scan, version: ProtocolVersion, by: User) -> Annotation | None:
     return current_annotations(access.readable_annotations(by).filter(scan=scan), version).get(scan.pk)
 
@@ -62,16 +56,12 @@ def begin(scan: Scan, *, by: User) -> Correction:
     marks = Placement.of(start, version.protocol).marks(version.protocol, list(version.protocol.names)) if start else {}
     # A model may place a point beyond the edge, where nobody could check it.
     for name, mark in marks.items():
-        if not all(-0.5 <= x <= (n or 0) - 0.5 for x, n in zip(mark.get("point", ()), _size(scan), strict=False)):
+        if not scan.holds(mark.get("point", ())):
             marks[name] = {"status": "hidden"}
     draft = {"marks": marks, "ruler": None}
     correction = Correction.objects.create(scan=scan, protocol_version=version, start=start, draft=draft, created_by=by)
     audit.record("correction.started", correction, by=by)
     return correction
-
-
-def _size(scan: Scan) -> tuple[int | None, int | None]:
-    return scan.width_px, scan.height_px
 
 
 def _locked(correction_id: UUID | str, version: int, by: User) -> Correction:

@@ -33,6 +33,7 @@ from facedb.models import (
     Study,
     User,
 )
+from facedb.queries.briefs import exceeds
 from facedb.queries.cohort_criteria import SPLITS, Criteria, Splitting
 from facedb.queries.cohort_flow import Step, select, variable
 from facedb.queries.datasets import checksums, digest, frozen_records, known_of_scans
@@ -50,7 +51,7 @@ def _at_once(dataset: Dataset) -> AbstractContextManager[None]:
 
 def request_freeze(study: Study, name: str, criteria: Criteria, splitting: Splitting, *, by: User) -> Dataset | Job:
     """Return the dataset where the study is small, and otherwise the job that freezes it."""
-    if not Annotation.objects.filter(protocol_version__study=study).order_by()[SMALL : SMALL + 1].exists():
+    if not exceeds(Annotation.objects.filter(protocol_version__study=study), SMALL):
         return freeze(study, name, criteria, splitting, by=by)
     access.require(access.studies_where(by, Role.COORDINATOR, Role.STATISTICIAN), study)
     # As text: PostgreSQL would reorder the criteria, and with them the exclusions.

@@ -20,6 +20,7 @@ from facedb.actions.revocations import Revocation
 from facedb.errors import Refused
 from facedb.models import Centre, Consent, Erasure, Purpose, Subject
 from facedb.queries.holdings import Holdings
+from facedb.store.files import whole_or_not_at_all
 
 
 @dataclass(frozen=True)
@@ -62,15 +63,8 @@ def keep(more: Iterable[bytes] = ()) -> None:
     of_subjects = lines_of(Erasure.objects.exclude(finished_at=None), Consent.objects.all())
     lines = dict.fromkeys([*kept, *more, *of_subjects, *map(line, revocations.recorded())])
     if len(lines) > len(set(kept)):
-        draft = path().with_name(f".{path().name}.{os.urandom(4).hex()}")
-        try:
-            with draft.open("wb") as file:
-                file.writelines(each.rstrip() + b"\n" for each in lines)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path())
-        finally:
-            draft.unlink(missing_ok=True)
+        with whole_or_not_at_all(path(), path().with_name(f".{path().name}.{os.urandom(4).hex()}")) as file:
+            file.writelines(each.rstrip() + b"\n" for each in lines)
 
 
 def read(data: bytes) -> list[Entry | Withdrawal | Revocation]:

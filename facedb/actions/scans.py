@@ -59,7 +59,7 @@ def rule_scale(scan: Scan, ruler: Sequence[Sequence[float]], distance_mm: float,
     """Set an image's scale from two of its pixels and the distance between them, as on a ruler."""
     if not (scan.width_px and scan.height_px):
         raise Refused("A ruler is for images.")
-    if not all(-0.5 <= x <= scan.width_px and -0.5 <= y <= scan.height_px for x, y in ruler):
+    if not all(map(scan.holds, ruler)):
         raise Refused("Both ends of the ruler must lie on the image.")
     if math.dist(*ruler) < LEAST_RULER_PIXELS:
         raise Refused(f"The ends of the ruler must be at least {LEAST_RULER_PIXELS} pixels apart.")

@@ -1,6 +1,8 @@
 """An annotator's own assignments. The annotation tool uses nothing else."""
 
+from collections.abc import Callable
 from dataclasses import asdict
+from typing import Any
 
 from django.db.models import QuerySet
 from django.http import Http404, HttpResponseBase
@@ -60,6 +62,16 @@ class GradesSerializer(serializers.Serializer):
     unusable_reason = serializers.CharField(max_length=500, default="", allow_blank=True)
 
 
+def draft_refusal(exc: Exception, saved_state: Callable[[Any], dict[str, Any]]) -> Response | None:
+    if isinstance(exc, annotate.Outdated):
+        return Response({"detail": str(exc), "code": "outdated", **saved_state(exc.holder)}, status=409)
+    if isinstance(exc, annotate.Submitted):
+        return Response({"detail": str(exc), "code": "submitted"}, status=409)
+    if isinstance(exc, annotate.Doubted):
+        return Response({"detail": str(exc), "warnings": [asdict(doubt) for doubt in exc.doubts]}, status=422)
+    return None
+
+
 @extend_schema(tags=["assignments"])
 class AssignmentViewSet(Resource):
     """Your own queue, in order."""
@@ -74,13 +86,7 @@ class AssignmentViewSet(Resource):
         return queue.select_related("case__session").defer("draft") if self.action == "list" else tasks.loaded(queue)
 
     def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, annotate.Outdated):
-            return Response({"detail": str(exc), "code": "outdated", **tasks.saved_state(exc.assignment)}, status=409)
-        if isinstance(exc, annotate.Submitted):
-            return Response({"detail": str(exc), "code": "submitted"}, status=409)
-        if isinstance(exc, annotate.Doubted):
-            return Response({"detail": str(exc), "warnings": [asdict(doubt) for doubt in exc.doubts]}, status=422)
-        return super().handle_exception(exc)
+        return draft_refusal(exc, tasks.saved_state) or super().handle_exception(exc)
 
     @extend_schema(responses=OpenApiTypes.OBJECT)
     def retrieve(self, request: Request, pk: str) -> Response:

@@ -1,7 +1,5 @@
 """A coordinator's corrections of the points on images. The annotation tool uses these as it does assignments."""
 
-from dataclasses import asdict
-
 from django.db.models import QuerySet
 from drf_spectacular.types import OpenApiTypes
 from drf_spectacular.utils import extend_schema, inline_serializer
@@ -12,8 +10,7 @@ from rest_framework.response import Response
 
 from facedb.access.palsy import correctable_scans, own_corrections
 from facedb.actions import corrections
-from facedb.actions.annotate import Doubted
-from facedb.api.annotate import CONFLICT, DOUBTED, DraftSerializer, SubmissionSerializer
+from facedb.api.annotate import CONFLICT, DOUBTED, DraftSerializer, SubmissionSerializer, draft_refusal
 from facedb.api.resources import Reference, Resource
 from facedb.models import Correction, User
 from facedb.queries.corrections import saved_state, task
@@ -39,11 +36,7 @@ class Corrections(Resource):
         return own_corrections(user)
 
     def handle_exception(self, exc: Exception) -> Response:
-        if isinstance(exc, corrections.Outdated):
-            return Response({"detail": str(exc), "code": "outdated", **saved_state(exc.correction)}, status=409)
-        if isinstance(exc, Doubted):
-            return Response({"detail": str(exc), "warnings": [asdict(doubt) for doubt in exc.doubts]}, status=422)
-        return super().handle_exception(exc)
+        return draft_refusal(exc, saved_state) or super().handle_exception(exc)
 
     @extend_schema(responses={201: OpenApiTypes.OBJECT})
     def create(self, request: Request) -> Response:

@@ -78,21 +78,13 @@ def sealing(path: Path, passphrase: str) -> Iterator[Any]:
     if path.exists():
         raise Refused(f"{path} exists already. A backup never replaces a file.")
     key, proof = _key_and_proof(passphrase, salt := os.urandom(16), COST)
-    draft = path.with_name(f"{path.name}.{salt[:4].hex()}.partial")
-    try:
-        with draft.open("xb") as file:
-            file.write(bytes(N_HEADER_BYTES))
-            yield (stream := _Encrypting(file, key))
-            file.write(stream.cipher.finalize())
-            header = HEADER.pack(MAGIC, FORMAT, COST, salt, proof, file.tell())
-            file.seek(0)
-            file.write(header + zlib.crc32(header).to_bytes(4))
-            file.flush()
-            os.fsync(file.fileno())
-        draft.rename(path)
-        files.sync_folder(path.parent)
-    finally:
-        draft.unlink(missing_ok=True)
+    with files.whole_or_not_at_all(path, path.with_name(f"{path.name}.{salt[:4].hex()}.partial")) as file:
+        file.write(bytes(N_HEADER_BYTES))
+        yield (stream := _Encrypting(file, key))
+        file.write(stream.cipher.finalize())
+        header = HEADER.pack(MAGIC, FORMAT, COST, salt, proof, file.tell())
+        file.seek(0)
+        file.write(header + zlib.crc32(header).to_bytes(4))
 
 
 @contextmanager

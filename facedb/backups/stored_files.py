@@ -3,7 +3,7 @@
 import hashlib
 import posixpath
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any
 
 from django.core.files.storage import default_storage
 
@@ -30,15 +30,10 @@ def walk(folder: str = "") -> Iterator[str]:
         yield from walk(posixpath.join(folder, name))
 
 
-def is_whole(name: str, file: IO[Any]) -> bool:
+def is_whole(name: str, file: Any) -> bool:
     """Whether a file that is stored under its SHA-256 still has it. Any other passes."""
     sha256 = posixpath.basename(name)
-    if name != files.name_of(sha256):
-        return True
-    digest = hashlib.sha256()
-    while block := file.read(2**20):
-        digest.update(block)
-    return digest.hexdigest() == sha256
+    return name != files.name_of(sha256) or hashlib.file_digest(file, "sha256").hexdigest() == sha256
 
 
 def faults(missing: set[str], damaged: set[str]) -> list[str]:

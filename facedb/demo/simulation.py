@@ -7,8 +7,8 @@ import numpy as np
 
 from analytics.arrays import FloatArray
 from analytics.geometry.procrustes import fit
+from landmarking.formats.csv_writing import csv_bytes
 from landmarking.formats.ply import ply_bytes
-from landmarking.formats.tables import csv_bytes
 from landmarking.mask import load_mask, simulate_face
 from landmarking.protocols import Protocol
 

@@ -10,8 +10,8 @@ from facedb.actions import studies, uploads
 from facedb.demo.twin_faces import ELSEWHERE_H2, NOSE_H2, twin_pair
 from facedb.models import Purpose, Role, Study, Subject, User
 from facedb.models.jobs import UNFINISHED
+from landmarking.formats.csv_writing import csv_bytes
 from landmarking.formats.ply import ply_bytes
-from landmarking.formats.tables import csv_bytes
 from landmarking.mask import load_mask
 from landmarking.mesh import Mesh
 

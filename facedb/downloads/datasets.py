@@ -13,7 +13,7 @@ from facedb.exports.orders import slug
 from facedb.models import Dataset, Export, User
 from facedb.queries.cohort_summary import characteristics, missingness
 from facedb.queries.datasets import open_records
-from landmarking.formats.tables import csv_bytes
+from landmarking.formats.csv_writing import csv_bytes
 
 BLOCK_BYTES = 2**20
 

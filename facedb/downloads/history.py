@@ -13,7 +13,7 @@ from facedb.downloads.responses import csv_response
 from facedb.models import AuditEvent, Study, User
 from facedb.queries.history import Search, batches, described
 from facedb.trail import chain, links
-from landmarking.formats.tables import csv_lines
+from landmarking.formats.csv_writing import csv_lines
 
 READABLE = ("when", "who", "what", "centre", "subject", "record", "note")
 IDS = ("verb", "target_id", "subject_id")

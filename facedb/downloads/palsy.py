@@ -21,8 +21,8 @@ from facedb.queries.clips import tracked_clip
 from facedb.queries.palsy import PalsyReport
 from facedb.store import files
 from landmarking.engines.image.regions import Region
+from landmarking.formats.csv_writing import csv_lines
 from landmarking.formats.image import read_image
-from landmarking.formats.tables import csv_lines
 from landmarking.palsy import picture
 
 SUBJECT_TABLES = {"measures": rows.MEASURE_COLUMNS, "scores": rows.SCORE_COLUMNS}

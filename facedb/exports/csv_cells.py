@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from analytics.arrays import FloatArray
-from landmarking.formats.tables import csv_lines
+from landmarking.formats.csv_writing import csv_lines
 
 Texts = NDArray[np.object_]
 # Pieces this small stay in the processor's cache.

@@ -11,7 +11,7 @@ from analytics.lazy import xlsxwriter
 from analytics.reports.html import result_html
 from analytics.results import SIMULATED, Result, Table
 from facedb import __version__
-from landmarking.formats.tables import csv_bytes, safe_cell
+from landmarking.formats.csv_writing import csv_bytes, safe_cell
 
 STATIC = files("facedb") / "static"
 # The report may be opened anywhere, so it may load nothing and send nothing.

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray, slices
 from analytics.cohort import plural
 from analytics.errors import NotEstimable
 from analytics.geometry.common_frame import find_motion
@@ -48,7 +48,7 @@ class Superimposed:
         """Yield the rows that `have` the landmarks, with those points in the head frame, a block at a time."""
         if not len(rows := np.flatnonzero(self.have(landmarks))):
             raise NotEstimable("No placement has every landmark.")
-        for part in np.array_split(rows, len(rows) // 2000 + 1):
+        for part in (rows[some] for some in slices(len(rows), 2000)):
             yield part, self.in_head_frame(part)[:, landmarks]
 
     @cached_property

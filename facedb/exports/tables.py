@@ -14,7 +14,7 @@ from facedb.exports.contents import HAS_ESTIMATES, SPECIMEN, Contents, frame_fro
 from facedb.exports.csv_cells import cell, joined, number_parts, pieces, side_by_side
 from facedb.models.annotations import STATUSES
 from facedb.queries.records import Rows
-from landmarking.formats.tables import csv_bytes, csv_lines
+from landmarking.formats.csv_writing import csv_bytes, csv_lines
 
 FRAME_WORDS = {
     "raw": "in the scan's own frame",

@@ -156,9 +156,3 @@ def run(job_id: str) -> None:
         else:
             # The error's own text could hold a subject's details, so it stays out of what users see.
             attempt.fail(cause or f"An unexpected error ({type(error).__name__}) stopped it. The log says where.")
-
-
-def run_queued() -> None:
-    """Work through the queue in this process, for commands that should not depend on a running server."""
-    while job := Job.objects.filter(state=JobState.QUEUED).order_by("created_at").first():
-        run(str(job.pk))

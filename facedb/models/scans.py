@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from dataclasses import replace
 from uuid import UUID
 
@@ -98,6 +99,11 @@ class Scan(Entity):
     @property
     def n_dimensions(self) -> int:
         return 3 if self.kind == ScanKind.MESH else 2
+
+    def holds(self, point: Sequence[float]) -> bool:
+        """Whether a point is not beyond an image's edge."""
+        sizes = (self.width_px, self.height_px)
+        return all(not size or -0.5 <= value <= size - 0.5 for value, size in zip(point, sizes, strict=False))
 
 
 class ScanFile(Entity):

@@ -168,7 +168,6 @@ def _length(value: Any, what: str) -> float:
 def _point(point: Any, scan: Scan, what: str) -> list[float]:
     if not isinstance(point, list) or len(point) != scan.n_dimensions or not all(map(_is_number, point)):
         raise Refused(f"{what} needs {scan.n_dimensions} finite coordinates.")
-    sizes = (scan.width_px, scan.height_px)
-    if any(size and not -0.5 <= value <= size - 0.5 for value, size in zip(point, sizes, strict=False)):
+    if not scan.holds(point):
         raise Refused(f"{what} lies outside the image.")
     return point

@@ -109,7 +109,7 @@ def _progress(user: User, study: Study, session: str) -> Content:
     return progress(user, study.annotation_sessions.get(pk=session))
 
 
-def _exceeds(rows: QuerySet[Any], n_rows: int) -> bool:
+def exceeds(rows: QuerySet[Any], n_rows: int) -> bool:
     return rows.order_by()[n_rows:].exists()
 
 
@@ -121,19 +121,19 @@ def _has_many_annotations(study: Study, parameters: Content) -> bool:
     annotations = Annotation.objects.filter(
         protocol_version__in=list(study.protocol_versions.values_list("pk", flat=True))
     )
-    return _exceeds(annotations, MAX_ROWS_AT_ONCE) or _exceeds(_scans(study), MAX_ROWS_AT_ONCE)
+    return exceeds(annotations, MAX_ROWS_AT_ONCE) or exceeds(_scans(study), MAX_ROWS_AT_ONCE)
 
 
 def _has_many_laterals(study: Study, parameters: Content) -> bool:
-    return _exceeds(_scans(study).filter(kind__in=KINDS), MAX_ROWS_AT_ONCE // 10)
+    return exceeds(_scans(study).filter(kind__in=KINDS), MAX_ROWS_AT_ONCE // 10)
 
 
 def _has_many_subjects(study: Study, parameters: Content) -> bool:
-    return _exceeds(Subject.objects.filter(centre__study=study), 2 * MAX_ROWS_AT_ONCE)
+    return exceeds(Subject.objects.filter(centre__study=study), 2 * MAX_ROWS_AT_ONCE)
 
 
 def _has_many_cases(study: Study, parameters: Content) -> bool:
-    return _exceeds(Case.objects.filter(session__study=study, **parameters), MAX_ROWS_AT_ONCE)
+    return exceeds(Case.objects.filter(session__study=study, **parameters), MAX_ROWS_AT_ONCE)
 
 
 def _names_large_dataset(study: Study, parameters: Content) -> bool:

@@ -17,7 +17,7 @@ from analytics.measurements.norms import Norms
 from analytics.measurements.readings import Reading
 from facedb.models import Centre, Scan, ScanKind, Study, Subject, User
 from facedb.queries.analyses_cohort import STORED, load_cohort
-from landmarking.formats.tables import csv_lines
+from landmarking.formats.csv_writing import csv_lines
 
 # Where no source is named, a scan is measured on the first of these kinds that has placed points on it.
 PREFERENCE = {"transfer": -1, "consensus": 0, "person": 1, "assisted": 1, "model": 2, "tool": 3}

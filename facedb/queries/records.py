@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,7 +12,7 @@ from django.db.models import CharField, QuerySet
 from django.db.models.functions import Cast
 
 from analytics import groups
-from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray
+from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray, slices
 from analytics.lazy import pd
 from facedb.access.datasets import withheld_names
 from facedb.models import MemberState, PointStatus, ProtocolVersion, Study
@@ -100,10 +100,9 @@ class Records:
             placements=self.placements[rows].assign(scan=scan).reset_index(drop=True),
         )
 
-    def blocks(self, n_points: int = 100_000) -> Iterator[slice]:
+    def blocks(self) -> list[slice]:
         """Cut the placements into runs whose arrays are small."""
-        size = max(n_points // len(self.protocol.names), 1)
-        return (slice(start, min(start + size, len(self))) for start in range(0, len(self), size))
+        return slices(len(self), 100_000 // len(self.protocol.names))
 
     def points(self, rows: Rows = EVERY) -> FloatArray:
         """(n, n_landmarks, 2 or 3) in each scan's own frame and unit, NaN where unplaced."""
@@ -140,7 +139,7 @@ class Records:
             kept = [i for i, name in enumerate(self.protocol.names) if self.unchanged[position, i] and name in names]
             taken = [names.index(self.protocol.names[i]) for i in kept]
             is_whole = kept == taken == list(range(values.shape[1]))
-            for members in np.array_split(own, len(own) // 5000 + 1):
+            for members in (own[some] for some in slices(len(own), 5000)):
                 stored = np.frombuffer(b"".join(blobs[members]), dtype=dtype).reshape(len(members), len(names), width)
                 values[members if is_whole else (members[:, None], kept)] = stored[:, taken]
         return values

@@ -6,9 +6,10 @@ import os
 import shutil
 import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from django.conf import settings
 from django.core.files import File
@@ -36,15 +37,26 @@ class AtomicFileStorage(FileSystemStorage):
         path.parent.mkdir(parents=True, exist_ok=True)
         if content.size > max(TINY_BYTES, shutil.disk_usage(self.location).free - RESERVE_BYTES):
             raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
-        with tempfile.TemporaryDirectory(dir=self.location, prefix="writing-") as folder:
-            draft = Path(folder, "draft")
-            with draft.open("wb") as stream:
-                stream.writelines(content.chunks())
-                stream.flush()
-                os.fsync(stream.fileno())
-            draft.replace(path)
-        sync_folder(path.parent)
+        with (
+            tempfile.TemporaryDirectory(dir=self.location, prefix="writing-") as folder,
+            whole_or_not_at_all(path, Path(folder, "draft")) as stream,
+        ):
+            stream.writelines(content.chunks())
         return name
+
+
+@contextmanager
+def whole_or_not_at_all(path: Path, draft: Path) -> Iterator[IO[bytes]]:
+    """Yield the draft to write to, which takes the path's place once it is whole and on the disk."""
+    try:
+        with draft.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+        sync_folder(path.parent)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def sync_folder(folder: Path) -> None:
@@ -99,13 +111,12 @@ def draft() -> IO[bytes]:
     return tempfile.TemporaryFile(dir=settings.MEDIA_ROOT)
 
 
-def put_file(file: IO[bytes]) -> tuple[str, int]:
+def put_file(file: Any) -> tuple[str, int]:
     """As `put`, for what is too large to hold in memory. Returns its size too."""
-    content, digest = File(file), hashlib.sha256()
+    file.seek(0)
+    sha256, content = hashlib.file_digest(file, "sha256").hexdigest(), File(file)
     content.size, content.DEFAULT_CHUNK_SIZE = file.seek(0, os.SEEK_END), 2**20
-    for chunk in content.chunks():
-        digest.update(chunk)
-    _store(sha256 := digest.hexdigest(), content)
+    _store(sha256, content)
     return sha256, content.size
 
 

@@ -26,7 +26,7 @@ from facedb.queries.annotate_drafts import Placement
 from facedb.views.pages import Request, paged, refusals_shown, study_or_404, study_page
 from facedb.views.sessions_forms import AdjudicatorForm, DisputeForm, ReassignForm, ReopenForm, SessionForm
 from facedb.views.viewer import point_set, viewer_of
-from landmarking.formats.tables import csv_bytes
+from landmarking.formats.csv_writing import csv_bytes
 
 
 def _session(request: Request, session_id: UUID) -> AnnotationSession:

@@ -15,7 +15,7 @@ from analytics.measurements import Measurement, measure
 from analytics.measurements.readings import Reading
 from analytics.results import plain
 from landmarking.cephalometry.norms import CitedNorms, classic_norms
-from landmarking.formats.tables import csv_lines
+from landmarking.formats.csv_writing import csv_lines
 from landmarking.protocols import Protocol, load_protocol
 
 COLUMNS = ("skeletal_class", "analysis", "measure", "unit", "value", "norm_mean", "norm_sd", "z", "estimate", "note")

@@ -11,7 +11,7 @@ from typing import Any
 
 from analytics.errors import BadParameter
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import safe_cell
+from landmarking.formats.csv_writing import safe_cell
 
 WriteRows = Callable[[Iterable[Iterable[Any]]], None]
 

@@ -29,7 +29,7 @@ from landmarking.engines import builtin_kinds
 from landmarking.engines.evaluation import AlreadySeen, Evaluation, evaluate, seen_subjects
 from landmarking.engines.learning import builtin_model
 from landmarking.engines.opening import open_model
-from landmarking.formats.tables import csv_bytes, safe_cell
+from landmarking.formats.csv_writing import csv_bytes, safe_cell
 
 
 def main(argv: Sequence[str]) -> int:

@@ -26,7 +26,7 @@ from landmarking.engines.learning import builtin_model, train_model
 from landmarking.engines.model_file import SUFFIX, model_bytes
 from landmarking.engines.opening import open_model
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import csv_bytes
+from landmarking.formats.csv_writing import csv_bytes
 
 
 def main(argv: Sequence[str]) -> int:

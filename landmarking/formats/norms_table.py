@@ -11,7 +11,8 @@ import numpy as np
 from analytics.arrays import FloatArray
 from analytics.measurements.norms import MAX_AGE, Curve
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import MISSING, SHEET_ROWS, Problem, Table, csv_bytes, read_table
+from landmarking.formats.csv_writing import csv_bytes
+from landmarking.formats.tables import MISSING, SHEET_ROWS, Problem, Table, read_table
 
 MAX_BYTES, MAX_ROWS, MAX_MEASURES = 20 * 10**6, 100_000, 500
 MEASURE = ("measure", "measurement", "variable")

@@ -93,7 +93,7 @@ def texture_files(data: bytes, linked: LinkedFiles) -> dict[str, str]:
 
 
 def _text(data: bytes) -> str:
-    return (data.decode() if data.isascii() else decoded(data)).strip()
+    return decoded(data).strip()
 
 
 def _blocks(data: bytes) -> Iterator[bytes]:

@@ -1,4 +1,4 @@
-"""Read the CSV and Excel tables that users bring, and write CSV that is safe to open in a spreadsheet.
+"""Read the CSV and Excel tables that users bring.
 
 Every cell is read as text, so subject 007 keeps its zeros. The caller then asks for a column as text, numbers or dates.
 Rows are numbered as a spreadsheet shows them.
@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 from analytics.arrays import FloatArray, IntArray
 from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
-from landmarking.formats.cells import FIGURES, PLAIN_NUMBER, YEAR_LAST, as_date, as_number, decimal_mark, plain_numbers
+from landmarking.formats.cells import FIGURES, YEAR_LAST, as_date, as_number, decimal_mark, plain_numbers
 from landmarking.formats.cells import MISSING as MISSING
 from landmarking.formats.cells import DateOrder as DateOrder
 from landmarking.formats.texts import decoded
@@ -283,29 +283,6 @@ def _tables(
             break
     if not has_rows:
         raise UnreadableFile(f"{name} has a header but no rows.")
-
-
-def safe_cell(value: Any) -> Any:
-    """Return a value that a spreadsheet will not run as a formula. Missing values become empty cells."""
-    if not isinstance(value, str):
-        return "" if value is None or value != value else value
-    is_formula = value.lstrip().startswith(("=", "+", "-", "@")) and not PLAIN_NUMBER.fullmatch(value)
-    return f"'{value}" if is_formula else value
-
-
-def csv_lines(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> Iterator[str]:
-    """Yield a CSV file in pieces, for streaming."""
-    remaining = iter(rows)
-    batch: list[Iterable[Any]] = [header]
-    while batch:
-        text = io.StringIO()
-        csv.writer(text).writerows([safe_cell(value) for value in row] for row in batch)
-        yield text.getvalue()
-        batch = list(islice(remaining, 1_000))
-
-
-def csv_bytes(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> bytes:
-    return "".join(csv_lines(header, rows)).encode()
 
 
 def _tidy(cell: str) -> str:

@@ -1,6 +1,5 @@
 """Colour for synthetic heads, from frontal photographs of the Face Research Lab London Set."""
 
-import csv
 from io import BytesIO
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from scipy.interpolate import RBFInterpolator
 
 from analytics.arrays import ByteArray, FloatArray
 from landmarking.training.heads import Head, HeadModel
+from landmarking.training.photos import london
 
 # Points of the photographs' 189-point scheme, on the subject's right and left, and where the left one lies on the
 # neutral head as seen from the front, in mm.
@@ -20,6 +20,7 @@ MATCHES = (
     (71, 82, 54.0, 47.0), (76, 77, 14.0, 48.0), (84, 85, 33.0, 52.0), (129, 129, 0.0, -80.0), (111, 114, 70.0, -15.0),
     (126, 131, 48.0, -58.0),
 )  # fmt: skip
+PLACES = {right: (-x, y) for right, _, x, y in MATCHES} | {left: (x, y) for _, left, x, y in MATCHES}
 # Each skin is this square of the head's front, in mm.
 LEFT_MM, TOP_MM, WIDTH_MM, N_PIXELS = -90, 95, 180, 300
 
@@ -28,10 +29,7 @@ class Skins:
     """Photographs warped onto the neutral head, so that lids and lips lie where its landmarks are."""
 
     def __init__(self, data: Path, model: HeadModel, split: str) -> None:
-        folder = data / "photos" / "london"
-        with (folder / "people.csv").open(newline="", encoding="utf-8") as table:
-            people = [row["subject"] for row in csv.DictReader(table) if row["split"] == split]
-        self.pictures = [_warped(next((folder / "neutral_front").glob(f"{person}_*.jpg"))) for person in people]
+        self.pictures = [_warped(london.path_of(data, person)) for person in london.people(data, split)]
         self.images = [_encoded(picture) for picture in self.pictures]
         self._model = model
 
@@ -51,9 +49,8 @@ def front_uv(points: FloatArray) -> FloatArray:
 
 
 def _warped(photograph: Path) -> ByteArray:
-    marked = np.loadtxt(photograph.with_suffix(".tem"), skiprows=1, max_rows=189)
-    places = {right: (-x, y) for right, _, x, y in MATCHES} | {left: (x, y) for _, left, x, y in MATCHES}
-    to_photograph = RBFInterpolator(np.array(list(places.values())), marked[list(places)])
+    marked = london.read_marks(photograph)
+    to_photograph = RBFInterpolator(np.array(list(PLACES.values())), marked[list(PLACES)])
     steps = (np.arange(N_PIXELS) + 0.5) * WIDTH_MM / N_PIXELS
     grid = np.stack(np.meshgrid(LEFT_MM + steps, TOP_MM - steps), axis=-1).reshape(-1, 2)
     # Beyond the face's outline, fade to plain skin rather than show the background.

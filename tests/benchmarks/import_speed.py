@@ -64,8 +64,8 @@ def measure(way, table, n):
 
     from facedb.actions import landmark_import, staging
     from facedb.intake.landmark_plan import Choices
-    from facedb.jobs.runner import run_queued
     from facedb.models import Annotation, Centre, User
+    from tests.jobs import run_queued
 
     publish, locked = staging.Staging.publish, []
 

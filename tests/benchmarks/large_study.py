@@ -363,9 +363,9 @@ def _work_on(cast):
     from analytics.analyses import analyses
     from facedb.actions import datasets, norms
     from facedb.actions.analyses import request_run
-    from facedb.jobs.runner import run_queued
     from facedb.queries.analyses import Question
     from facedb.queries.cohort_criteria import Criteria
+    from tests.jobs import run_queued
 
     study, by = cast.study, cast.statistician
     bias = Question(study, analyses()["bias"], list(study.centres.all()))

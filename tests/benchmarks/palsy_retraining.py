@@ -96,10 +96,10 @@ def main(kind, seed):
     from facedb.actions.datasets import freeze
     from facedb.actions.evaluations import request_evaluation
     from facedb.actions.training import start_training
-    from facedb.jobs.runner import run_queued
     from facedb.management.serving import migrate
     from facedb.models import User
     from facedb.queries.cohort_criteria import Criteria, Splitting
+    from tests.jobs import run_queued
 
     def result_of(*arguments, **options):
         evaluation = request_evaluation(*arguments, by=user, **options)

@@ -66,7 +66,7 @@ class Stopwatch:
     def time(self, label, url, people, *, after_jobs=False):
         from django.db import connection
 
-        from facedb.jobs.runner import run_queued
+        from tests.jobs import run_queued
 
         for person in (each for each in people if re.search(self.options.only, f"{label} as {each}")):
             first = self.get(person, url)  # compiles the templates, and may ask for a job

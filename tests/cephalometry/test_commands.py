@@ -11,7 +11,7 @@ from facedb.cli import main
 from landmarking.cephalometry.superimposition import moved
 from landmarking.commands import evaluate, landmark
 from landmarking.engines.base import Prediction
-from landmarking.formats.tables import csv_bytes
+from landmarking.formats.csv_writing import csv_bytes
 from tests.cephalometry.example import CEPH31
 from tests.cephalometry.pairs import drawn
 

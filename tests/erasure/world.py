@@ -25,7 +25,7 @@ from facedb.actions.refiling import refile
 from facedb.exports.orders import Order
 from facedb.jobs import checkpoints
 from facedb.jobs.queue import enqueue
-from facedb.jobs.runner import run, run_queued
+from facedb.jobs.runner import run
 from facedb.models import (
     Annotation,
     Brief,
@@ -50,6 +50,7 @@ from facedb.models import (
 from facedb.queries.cohort_criteria import Criteria
 from facedb.store import files
 from tests.cephalometry.pairs import in_force
+from tests.jobs import run_queued
 from tests.lifecycle import studies
 from tests.sessions import work
 

@@ -14,12 +14,12 @@ from facedb.actions.protocols import adopt_protocol
 from facedb.actions.subjects import record_consent
 from facedb.errors import Refused
 from facedb.intake.landmark_plan import Choices
-from facedb.jobs.runner import run_queued
 from facedb.models import Annotation, AuditEvent, Consent, Scan, Subject
 from facedb.models.annotations import unpack
 from facedb.queries.analyses_cohort import load_cohort
 from landmarking.protocols import load_protocol
 from tests.faces import face, true_points, zipped
+from tests.jobs import run_queued
 
 FACE37, MULTIPIE = load_protocol("face37"), load_protocol("multipie68")
 

@@ -12,13 +12,13 @@ from facedb.actions.protocols import adopt_protocol
 from facedb.actions.subjects import save_visit
 from facedb.errors import Refused
 from facedb.intake.landmark_plan import Choices
-from facedb.jobs.runner import run_queued
 from facedb.models import Annotation, Scan, Source, Subject
 from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.protocols import current_protocol
 from landmarking.protocols import load_protocol
 from tests.datasets.studies import long_csv
 from tests.faces import face, face_ply, triangle_obj, true_points, upload
+from tests.jobs import run_queued
 
 pytestmark = pytest.mark.usefixtures("engine")
 

@@ -13,9 +13,9 @@ from facedb.actions import subject_import
 from facedb.actions.subjects import record_consent
 from facedb.errors import Refused
 from facedb.intake.subject_plan import SubjectChoices
-from facedb.jobs.runner import run_queued
 from facedb.models import Annotation, AuditEvent, Subject, UploadFile, Visit
 from facedb.queries.subjects import with_consent
+from tests.jobs import run_queued
 
 DICTIONARY = """\
 "Variable / Field Name","Form Name","Field Type","Field Label","Choices, Calculations, OR Slider Labels",Identifier?

@@ -10,7 +10,6 @@ from PIL import Image
 
 from facedb.actions.datasets import freeze
 from facedb.actions.training import start_training
-from facedb.jobs.runner import run_queued
 from facedb.models import ProtocolVersion
 from facedb.queries.cohort_criteria import Criteria, Splitting
 from facedb.queries.protocols import track_of
@@ -19,6 +18,7 @@ from landmarking.engines import ENGINES, IMAGE_KINDS, EngineInfo
 from landmarking.engines.base import Learner, Prediction, Progress, State, positions
 from landmarking.errors import NoFace
 from landmarking.protocols import load_protocol
+from tests.jobs import run_queued
 
 BOTH = ("analysis", "training")
 MM_PER_PIXEL, RADIUS_PX, IRIS_PX, DROOP_PX = 0.5, 3.0, 7.0, 38.0

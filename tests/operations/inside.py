@@ -93,9 +93,9 @@ def small_study():
     from facedb.actions.datasets import freeze
     from facedb.actions.exports import request_export
     from facedb.exports.orders import Order
-    from facedb.jobs.runner import run_queued
     from facedb.queries.analyses import Question
     from tests.faces import face, fitted_scan, true_points
+    from tests.jobs import run_queued
 
     cast, rng = _cast(), np.random.default_rng(0)
     by = cast.coordinator

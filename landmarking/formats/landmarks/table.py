@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from landmarking.formats.csv_writing import csv_lines
 from landmarking.formats.landmark_table import COLUMNS, IDENTIFIERS, landmark_table
 from landmarking.formats.landmarks.specimens import Specimens, numbered
-from landmarking.formats.tables import csv_lines, read_table
+from landmarking.formats.tables import read_table
 
 
 def read(name: str, data: bytes) -> Specimens:

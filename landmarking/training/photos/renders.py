@@ -17,7 +17,7 @@ from landmarking.protocols import load_protocol
 from landmarking.training.heads import Head, HeadModel
 from landmarking.training.photos import london
 from landmarking.training.photos.renderer import FIRST_SOCKET, Camera, HeadRenderer, render
-from landmarking.training.skins import MATCHES, Skins
+from landmarking.training.skins import PLACES, Skins
 
 # The blend shapes of the eight-expression set, each with its greatest weight, and of speech.
 POSES: tuple[dict[str, float], ...] = (
@@ -45,11 +45,10 @@ class Renders:
         self._renderer = HeadRenderer(model, self._skin)
         with np.load(data / "face-model" / "ict.npz") as stored:
             self._shapes = dict(zip(stored["expression_names"].tolist(), stored["expression"], strict=True))
-        places = {right: (-x, y) for right, _, x, y in MATCHES} | {left: (x, y) for _, left, x, y in MATCHES}
         front, self._bound = Surface(model.neutral, model.skin), []
         for subject in london.people(data, "train"):
             marks = london.read_marks(london.path_of(data, subject))
-            flat = RBFInterpolator(marks[list(places)], np.array(list(places.values())))(london.from_marks(marks)[0])
+            flat = RBFInterpolator(marks[list(PLACES)], np.array(list(PLACES.values())))(london.from_marks(marks)[0])
             # Rays aimed just outside the eye's corners meet the lids, and not the socket.
             flat[[36, 39, 42, 45], 0] += [-0.4, 0.4, -0.4, 0.4]
             hits = front.cast(np.c_[flat, np.full(70, 200)], np.array([0, 0, -1.0]))

@@ -17,7 +17,6 @@ from playwright.sync_api import expect
 
 from facedb.actions.accounts import setup_key
 from facedb.jobs import models
-from facedb.jobs.runner import run_queued
 from facedb.models import Annotation, Scan, Subject, User
 from facedb.models.sessions import Assignment
 from landmarking.formats.ply import ply_bytes
@@ -28,6 +27,7 @@ from tests.cast import PASSWORD
 from tests.facedb.test_jobs import Killed, fall_silent
 from tests.facedb.test_landmark_files_import import FACE37, cliniface, fcsv
 from tests.faces import face, face_ply, triangle_obj, true_points
+from tests.jobs import run_queued
 from tests.operations.installation import PASSPHRASE, Installation
 from tests.palsy import planted
 from tests.sessions.work import hand_in, queue

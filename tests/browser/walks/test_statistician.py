@@ -17,10 +17,10 @@ from playwright.sync_api import expect
 
 import facedb
 from facedb.actions.withdrawals import erase
-from facedb.jobs.runner import run_queued
 from facedb.models import ModelVersion, Verdict
 from tests.browser.walks.steps import PATIENCE_MS, assert_accessible, follow, go_to, press
 from tests.cast import PASSWORD
+from tests.jobs import run_queued
 from tests.sessions.work import TRIANGLE
 
 N_SUBJECTS, DROOP_MM, LOW_MM = 16, 6, 1.5

@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from landmarking.errors import UnreadableFile
-from landmarking.formats.tables import AmbiguousDates, BadRows, csv_bytes, read_pieces, read_table
+from landmarking.formats.csv_writing import csv_bytes
+from landmarking.formats.tables import AmbiguousDates, BadRows, read_pieces, read_table
 
 CLEAN = "subject,age,site\n007,31.5,Zürich\n010,4,Köln\n"
 
