@@ -13,7 +13,7 @@ from analytics.cohort import Cohort
 from analytics.errors import BadParameter, NotEstimable
 from analytics.geometry.common_frame import describe_frame
 from analytics.results import Result, Section, plain
-from analytics.selection import prepare, select
+from analytics.selection import guessed_order, prepare, select
 
 Options = Mapping[str, Any]
 T = TypeVar("T")
@@ -224,12 +224,14 @@ class Analysis:
                 progress(n_done, len(self.parts))
             if cohort.estimates or not each.for_estimates:
                 sections.append(each.run(cohort, options))
+        # How well landmarks are placed does not depend on which visit came first.
+        on_order = [] if self.topic == "landmarks" else guessed_order(cohort, options)
         return replace(
             result,
             sections=sections,
             used=cohort.describe(slice(None)) if len(cohort) and (cohort.landmarks or self.takes != "shapes") else "",
             dropped=list(cohort.dropped),
-            cautions=[*[ESTIMATE_NOTE] * bool(cohort.estimates), *cohort.cautions],
+            cautions=[*[ESTIMATE_NOTE] * bool(cohort.estimates), *cohort.cautions, *on_order],
             has_estimates=bool(cohort.estimates),
             frame=dict(zip(cohort.landmarks, map(plain, cohort.frame.mean), strict=True)) if cohort.frame else {},
             methods=" ".join(filter(None, [describe_frame(cohort), *(section.methods for section in sections)])),

@@ -38,6 +38,7 @@ class Scans:
 
     subject: integer codes. factors: texts such as centre, device and sex, "" where unknown. numbers: such as age.
     keys: what a page needs to link to each scan. pseudonyms: of each scan's subject, unique within a centre.
+    is_order_guessed: nothing shows that the scan's visit came after an earlier-listed one of its subject.
     """
 
     subject: IntArray
@@ -46,6 +47,7 @@ class Scans:
     factors: Mapping[str, NDArray[np.str_]] = field(default_factory=dict)
     numbers: Mapping[str, FloatArray] = field(default_factory=dict)
     pseudonyms: list[str] | None = None
+    is_order_guessed: BoolArray | None = None
 
 
 @dataclass(frozen=True)

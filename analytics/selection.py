@@ -1,6 +1,5 @@
 """Apply the filters that every analysis shares, and list what they can be set to."""
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -11,14 +10,12 @@ from numpy.typing import NDArray
 
 from analytics import groups
 from analytics.arrays import BoolArray, IntArray
-from analytics.cohort import Cohort, in_words
+from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.common_frame import to_common_frame
 from analytics.inference import count
 
 MAX_LEVELS = 30
-FIRST_VISIT = re.compile(r"(?i)pre|before|base|initial|screen")
-"""How the label of a subject's first visit may begin. By the alphabet, "post" would come before "pre"."""
 ANNOTATORS = "annotators"
 """As a source or a reference: the independent annotators together."""
 CENTROID_SIZE = "size"
@@ -105,6 +102,25 @@ def _keep_landmarks(cohort: Cohort, keep: BoolArray, why: str) -> Cohort:
         template=cohort.template and replace(cohort.template, points=cohort.template.points[keep]),
         dropped=(*cohort.dropped, f"{why}: {in_words(names[~keep].tolist(), most=40)}."),
     )
+
+
+def guessed_order(cohort: Cohort, options: Mapping[str, Any]) -> list[str]:
+    """Return a caution where the first visit of some subjects, or their last, may be another."""
+    is_guessed = cohort.scans.is_order_guessed
+    if is_guessed is None or options.get("visit") or not is_guessed[cohort.scan].any():
+        return []
+    whose = named_subjects(cohort, cohort.scan[is_guessed[cohort.scan]])
+    return [
+        f"No date, age or label tells the order of the visits of {whose}. It rests on the order of upload alone, or in "
+        "a table on the alphabet. Give those visits dates or ages."
+    ]
+
+
+def named_subjects(cohort: Cohort, scans: IntArray) -> str:
+    """Count the subjects of some scans, and name the first few."""
+    firsts = scans[groups.codes(cohort.scans.subject[scans])[1]]
+    names = cohort.scans.pseudonyms or cohort.scans.labels
+    return f"{plural(len(firsts), 'subject')} ({in_words([names[scan] for scan in firsts.tolist()])})"
 
 
 def levels(cohort: Cohort, factor: str) -> list[str]:

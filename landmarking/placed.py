@@ -8,10 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from analytics import groups
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, Scans, Source, SourceKind, in_words
 from analytics.lazy import pd
-from analytics.selection import FIRST_VISIT
+from analytics.visits import places_in_time
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import MISSING, PLAIN_NUMBER, plain_spelling
 from landmarking.formats.landmark_table import Placements, placing_dates
@@ -36,7 +36,8 @@ CATEGORIES = frozenset(
 
 def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:
     subject = groups.codes(_codes(found.centres), _codes(found.subjects))[0]
-    scan, first = groups.codes(_visits(table, found, subject), _codes(found.scans))
+    visit, is_guessed = _visits(table, found, subject)
+    scan, first = groups.codes(visit, _codes(found.scans))
     kinds, cautions = _kinds(found, tools)
     source, first_of_source = groups.codes(_codes(found.raters, sort=False), _codes(kinds))
     sources = []
@@ -76,7 +77,7 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
     fields["points"] = fields["points"][order]
     fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}
     return Cohort(
-        Scans(subject[first], labels, None, factors, numbers, [found.subjects[i] for i in first]),
+        Scans(subject[first], labels, None, factors, numbers, [found.subjects[i] for i in first], is_guessed[first]),
         tuple(sources),
         scan[order],
         source[order],
@@ -135,20 +136,28 @@ def numbers_of(table: Table, key: str, found: Placements) -> FloatArray | None:
     return None if problems else values[code]
 
 
-def _visits(table: Table, found: Placements, subject: IntArray) -> IntArray:
-    """Number the visits by subject and in order of time: an analysis that takes one scan of each takes the first."""
+def _visits(table: Table, found: Placements, subject: IntArray) -> tuple[IntArray, BoolArray]:
+    """Number the visits by subject and in order of time: an analysis that takes one scan of each takes the first.
+
+    Returns each placement's visit, and whether its place is a guess.
+    """
     visit, first = groups.codes(subject, _codes(found.visits))
     if len(first) == groups.n_distinct(subject):
-        return visit
-    keys: list[Any] = [[not FIRST_VISIT.match(found.visits[row]) for row in first]]
-    keys += [ages[first] for key in ("age", "age_years") if (ages := numbers_of(table, key, found)) is not None]
+        return visit, np.zeros(len(visit), dtype=bool)
+    years = np.full(len(first), np.nan)
+    for key in ("age", "age_years"):
+        if (column := numbers_of(table, key, found)) is not None:
+            years = np.where(np.isnan(column[first]), years, column[first])
+    labels, ages = [found.visits[row] for row in first], [None if age != age else age for age in years.tolist()]
+    dates: Sequence[Any] = [None] * len(first)
     if table.find("visit_date"):
-        days = table.take(np.searchsorted(table.row_numbers, found.rows[first])).dates("visit_date")
-        keys.append(np.array(days, dtype="datetime64[D]"))
-    # Only what all of a subject's visits have can put them in order.
-    for index, key in enumerate(keys[1:], start=1):
-        keys[index] = np.where(np.isin(subject[first], subject[first][np.isnan(key)]), 0, key.astype(float))
-    return np.argsort(np.lexsort((*keys, subject[first])))[visit]
+        dates = table.take(np.searchsorted(table.row_numbers, found.rows[first])).dates("visit_date")
+    ends = np.cumsum(np.bincount(subject[first])).tolist()
+    places = [
+        place for own in map(slice, [0, *ends], ends) for place in places_in_time(labels[own], dates[own], ages[own])
+    ]
+    number = groups.codes(subject[first], np.array([place.rank for place in places]))[0]
+    return number[visit], np.array([bool(place.unsure) for place in places])[visit]
 
 
 def _codes(texts: Sequence[str], *, sort: bool = True) -> IntArray:

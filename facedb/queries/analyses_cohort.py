@@ -21,6 +21,7 @@ from facedb.queries.lineage import seen_subjects
 from facedb.queries.protocols import current_protocol
 from facedb.queries.records import Records, released
 from facedb.queries.records_live import CENTRE, live_records
+from facedb.queries.visits import is_order_guessed, ranks_in_time
 from landmarking.cohorts import template_of
 from landmarking.placed import assisted_label
 from landmarking.protocols import Protocol
@@ -75,7 +76,9 @@ def _left_out(user: User, centres: Sequence[Centre], scan_kind: str, track: str)
 def load_dataset(user: User, dataset: Dataset, unit: str = "") -> Loaded:
     """Return a dataset as it was frozen. Raises `Refused` with the notice where it is closed to this user."""
     records = open_records(user, dataset)
-    loaded = cohort_of(records.keep((records.placements["frame"] == 0).to_numpy()), unit)
+    records = records.keep((records.placements["frame"] == 0).to_numpy())
+    guessed = is_order_guessed(ranks_in_time((), dataset), records.scans["subject_id"], records.scans["visit"])
+    loaded = cohort_of(replace(records, scans=records.scans.assign(is_order_guessed=guessed)), unit)
     return Loaded(loaded.cohort, loaded.inputs | {"dataset": dataset.name, "dataset_sha256": dataset.sha256})
 
 
@@ -179,4 +182,5 @@ def _scans(records: Records) -> Scans:
         factors=factors,
         numbers={name: values for name, values in numbers.items() if np.isfinite(values).any()},
         pseudonyms=parts[0],
+        is_order_guessed=scans["is_order_guessed"].to_numpy() if "is_order_guessed" in scans else None,
     )

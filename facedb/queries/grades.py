@@ -26,7 +26,7 @@ from facedb.queries.annotate_tasks import coarse_frame, rest_of_queue
 from facedb.queries.datasets import misfiled_scans
 from facedb.queries.palsy_cohort import load_palsy_cohort
 from facedb.queries.records import DETAILS, frame_of, positions
-from facedb.queries.visits import ranks_in_time
+from facedb.queries.visits import SOLE, is_order_guessed, ranks_in_time
 
 # An amendment keeps its place: first turns come before repeats.
 IN_ORDER = ("assignment__case__session__created_at", "assignment__turn", "created_at")
@@ -114,6 +114,7 @@ def load_grades(user: User, study: Study, centres: Sequence[Centre], dataset: Da
             if targets["scan"].isna().any() and (not dataset or dataset.scan_kind == ScanKind.FRONTAL_PHOTO)
             else {},
             pseudonyms=targets["subject"].tolist(),
+            is_order_guessed=targets["is_order_guessed"].to_numpy(),
         ),
         sources=tuple(Source(key, name) for key, name in people[["source", "source__name"]].to_numpy()),
         scan=positions(answers["target"], targets["target"]),
@@ -137,8 +138,9 @@ def _rows(ratings: QuerySet[Rating], centres: Sequence[Centre], dataset: Dataset
         frozen = {visit.hex: details for visit, details in dataset.scans.values_list("scan__visit", "details")}
         for name in DESCRIBED:
             rows[name] = [frozen[visit].get(name, "") for visit in rows["visit_id"]]
-    rank = ranks_in_time(centres, dataset)
-    rows["rank"] = [rank.get(key, 0) for key in zip(rows["subject_id"], rows["visit"], strict=True)]
+    places = ranks_in_time(centres, dataset)
+    rows["rank"] = [places.get(key, SOLE).rank for key in zip(rows["subject_id"], rows["visit"], strict=True)]
+    rows["is_order_guessed"] = is_order_guessed(places, rows["subject_id"], rows["visit"])
     rows["target"] = rows["scan"].fillna(rows["visit_id"])
     rows["answer"] = list(map("{} {}".format, rows["assignment"], rows["scale_name"].map(SCALE_OF)))
     return rows.astype({"value": float}).sort_values(["centre", "subject", "rank"], kind="stable")

@@ -14,7 +14,7 @@ from facedb.queries.analyses_cohort import STORED, Loaded, cohort_of
 from facedb.queries.datasets import open_records
 from facedb.queries.palsy_sets import Photographs, live_photographs
 from facedb.queries.records import BLOBS
-from facedb.queries.visits import ranks_in_time
+from facedb.queries.visits import SOLE, is_order_guessed, ranks_in_time
 
 OF_ONE_SCAN = ("expression", "device", "subject", "mm_per_unit")
 BATCH = 500  # of sets, whose arrays stay small
@@ -32,8 +32,9 @@ def load_palsy_cohort(user: User, study: Study, centres: Sequence[Centre], datas
     if not photographs or not (by_visit := photographs.by_visit()):
         return Loaded(replace(Cohort.empty(), dropped=tuple(dropped), is_simulated=study.is_simulated), {})
 
-    rank = ranks_in_time(centres, dataset)
-    members = [by_visit[key] for key in sorted(by_visit, key=lambda key: (key[0], rank.get(key, 0)))]
+    places = ranks_in_time(centres, dataset)
+    visits = sorted(by_visit, key=lambda key: (key[0], places.get(key, SOLE).rank))
+    members = [by_visit[key] for key in visits]
     values, bases, is_sided, is_human = defaultdict(list), [], [], []
     for start in range(0, len(members), BATCH):
         sets = photographs.sets(members[start : start + BATCH])
@@ -55,6 +56,7 @@ def load_palsy_cohort(user: User, study: Study, centres: Sequence[Centre], datas
             factors=factors | {"scale": np.array(bases)},
             numbers={name: column[first] for name, column in scans.numbers.items() if name not in OF_ONE_SCAN},
             pseudonyms=pseudonyms,
+            is_order_guessed=is_order_guessed(places, [subject for subject, _ in visits], labels),
         ),
         sources=(Source("current", "Each photograph's current points", "tool"),),
         scan=np.arange(len(first)),

@@ -45,7 +45,7 @@ class Records:
     """Ids are hex text. A subject's scans come together, those at rest first and in the order of the visits.
 
     version: the protocol on whose landmarks the arrays are given. protocols: all that the placements were made under.
-    scans: id, subject_id, scale_id, mm_per_unit, split, and DETAILS.
+    scans: id, subject_id, scale_id, mm_per_unit, split, and DETAILS. Live data also have is_order_guessed.
     covariates: the study's own and its clinical grades, with a row for each scan. Numbers are float, the rest text.
     sources: id, name, kind, model_version. Of several models, the first is the one that analyses take by default.
     placements: id (None where a model failed), state, repeat, frame, assisted, day, the BLOBS that were read, and the

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
@@ -12,6 +11,7 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from analytics.lazy import pd
+from analytics.visits import Place
 from facedb import access
 from facedb.access.grades import current_ratings
 from facedb.access.records import is_trusted
@@ -21,7 +21,7 @@ from facedb.models.subjects import CovariateType
 from facedb.queries.model_versions import active_first
 from facedb.queries.records import DETAILS, Records, frame_of, positions, protocols_of, typed
 from facedb.queries.transfers import outdated_transfers
-from facedb.queries.visits import in_order_of_time
+from facedb.queries.visits import SOLE, Key, is_order_guessed, places_of
 
 CENTRE = "scan__visit__subject__centre__in"
 
@@ -48,8 +48,9 @@ def live_records(
         values=("repeat", "frame", *blobs),
     )
     rows["protocol"] = positions(rows["protocol_version"], list(protocols))
-    scans = _scans(Scan.objects.filter(**of_scans), study)
+    scans, places = _scans(Scan.objects.filter(**of_scans), study)
     scans = scans[scans["id"].isin(rows["scan"])].reset_index(drop=True)
+    scans["is_order_guessed"] = is_order_guessed(places, scans["subject_id"].tolist(), scans["visit"].tolist())
     sources = _sources(study)
     rows = _with_failures(_newest_versions(rows), sources, chosen, version.track)
 
@@ -70,7 +71,7 @@ def live_records(
     return Records(
         version,
         list(protocols.values()),
-        scans[["id", "subject_id", "scale_id", "mm_per_unit", "split", *DETAILS]],
+        scans[["id", "subject_id", "scale_id", "mm_per_unit", "split", "is_order_guessed", *DETAILS]],
         _covariates(scans, study, centres, subjects).assign(**_transfer_flag(scans, rows) if version.track else {}),
         sources.drop(columns="user"),
         placements.sort_values(["scan", "source", "repeat", "frame"], ignore_index=True),
@@ -88,7 +89,7 @@ def _sources(study: Study) -> pd.DataFrame:
     )
 
 
-def _scans(scans: QuerySet[Scan], study: Study) -> pd.DataFrame:
+def _scans(scans: QuerySet[Scan], study: Study) -> tuple[pd.DataFrame, dict[Key, Place]]:
     """An analysis that takes one scan for each subject takes the first, so that is the earliest one at rest."""
     covariates = ["visit__subject__covariates", "visit__covariates"] * study.covariates.exists()
     frame = frame_of(
@@ -99,24 +100,23 @@ def _scans(scans: QuerySet[Scan], study: Study) -> pd.DataFrame:
     )
     names = {path: name for name, path in DETAILS.items()}
     frame = frame.rename(columns=names | {"visit__subject": "subject_id", "scale__mm_per_unit": "mm_per_unit"})
+    places = _visit_places(frame)
+    visits = zip(frame["subject_id"].tolist(), frame["visit"].tolist(), strict=True)
     frame = frame.astype({"age_years": float, "mm_per_unit": float}).assign(
         split="",
         scale_basis=frame["scale_basis"].fillna(""),
         moving=frame["expression"] != "rest",
-        rank=_visit_ranks(frame),
+        rank=[places.get(key, SOLE).rank for key in visits],
     )
-    return frame.sort_values(["centre", "subject", "moving", "rank", "created_at", "id"])
+    return frame.sort_values(["centre", "subject", "moving", "rank", "created_at", "id"]), places
 
 
-def _visit_ranks(scans: pd.DataFrame) -> pd.Series:
-    """Numbers that put each subject's visits in order of time; NaN for a sole one. An unknown age must be None."""
+def _visit_places(scans: pd.DataFrame) -> dict[Key, Place]:
+    """A sole visit is absent. An unknown age must be None."""
     fields = {"visit": "label", "visit__date": "date", "visit__created_at": "created_at"}
     visits = scans[["subject_id", "visit_id", "age_years", *fields]].drop_duplicates("visit_id").rename(columns=fields)
-    by_subject: dict[Any, list[Any]] = defaultdict(list)
-    for visit in visits[visits.duplicated("subject_id", keep=False)].sort_values("label").itertuples():
-        by_subject[visit.subject_id].append(visit)
-    ordered: list[Any] = [visit for own in by_subject.values() for visit in in_order_of_time(own)]
-    return scans["visit_id"].map({visit.visit_id: rank for rank, visit in enumerate(ordered)})
+    followed = visits[visits.duplicated("subject_id", keep=False)]
+    return places_of(zip(followed["subject_id"].tolist(), followed.itertuples(), strict=True))
 
 
 def _newest_versions(rows: pd.DataFrame) -> pd.DataFrame:

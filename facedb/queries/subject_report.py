@@ -64,9 +64,7 @@ class SubjectReport:
 
     @cached_property
     def _rows(self) -> list[int]:
-        """In order of age where every visit has one, since dates may be missing and labels say nothing of time."""
-        rows, ages = np.flatnonzero(self.measured.is_at_rest), self.measured.number("age")
-        return (rows[np.argsort(ages[rows], kind="stable")] if np.isfinite(ages[rows]).all() else rows).tolist()
+        return np.flatnonzero(self.measured.is_at_rest).tolist()
 
     @cached_property
     def columns(self) -> list[Column]:

@@ -1,51 +1,58 @@
 """The order of a subject's visits."""
 
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from functools import lru_cache
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
+import numpy as np
 from django.db.models import Count
 
-from analytics.selection import FIRST_VISIT
+from analytics.arrays import BoolArray
+from analytics.visits import Place, places_in_time
 from facedb.models import Centre, Dataset, Visit
 
 RANK = "visit_rank"  # among a dataset's details, since a date corrected later must not reorder it
+SOLE = Place()
+Key = tuple[str, str]
+"""A subject's id as hex, and the label of their visit."""
 
 
 def in_order_of_time(visits: Iterable[Visit]) -> list[Visit]:
-    """One subject's visits: by date or by age where all have one, and otherwise as far as their labels tell."""
-    added = sorted(visits, key=lambda visit: visit.created_at)
-    labels = _as_labels_tell(tuple(visit.label for visit in added))
-    listed = sorted(added, key=lambda visit: labels.index(visit.label))
-    for field in ("date", "age_years"):
-        if all(getattr(visit, field) is not None for visit in listed):
-            return sorted(listed, key=lambda visit: getattr(visit, field))
-    return listed
+    """Sort one subject's visits."""
+    return [visit for _, visit in sorted(_placed(visits))]
 
 
-@lru_cache(maxsize=4096)  # a study's subjects mostly have the same labels
-def _as_labels_tell(labels: tuple[str, ...]) -> tuple[str, ...]:
-    """A folder of visits is added in the order of its names, where "post" precedes "pre" and "month12" "month3"."""
-    later = [label for label in labels if not FIRST_VISIT.match(label)]
-    numbers = {label: re.split(r"(\d+(?:\.\d+)?)", label.casefold()) for label in later}
-    if len({tuple(words.strip(" _-s") for words in parts[::2]) for parts in numbers.values()}) == 1:
-        later.sort(key=lambda label: [float(number) for number in numbers[label][1::2]])
-    return (*filter(FIRST_VISIT.match, labels), *later)
+def _placed(visits: Iterable[Any]) -> Iterable[tuple[Place, Any]]:
+    added = sorted(visits, key=lambda visit: (visit.created_at, visit.label))
+    known = ([getattr(visit, field) for visit in added] for field in ("label", "date", "age_years"))
+    return zip(places_in_time(*known), added, strict=True)
 
 
-def ranks_in_time(centres: Sequence[Centre], dataset: Dataset | None = None) -> dict[tuple[str, str], int]:
-    """The place of each visit among its subject's, by the subject's id and its label. A sole visit may be absent."""
-    if dataset:
-        frozen = dataset.scans.values_list("subject_id", "details")
-        return {(subject.hex, details["visit"]): details.get(RANK, 0) for subject, details in frozen}
+def places_of(visits: Iterable[tuple[str, Any]]) -> dict[Key, Place]:
+    """visits: each with its subject's id. They need a label, a date, an age and the time at which they were added."""
     by_subject = defaultdict(list)
+    for subject, visit in visits:
+        by_subject[subject].append(visit)
+    return {(subject, visit.label): place for subject, own in by_subject.items() for place, visit in _placed(own)}
+
+
+def ranks_in_time(centres: Sequence[Centre], dataset: Dataset | None = None) -> dict[Key, Place]:
+    """The place of each visit among its subject's. A first or sole visit may be absent."""
+    if dataset:
+        frozen = dataset.scans.filter(details__has_key=RANK).values_list("subject_id", "details")
+        return {(subject.hex, details["visit"]): _thawed(details[RANK]) for subject, details in frozen}
     there = Visit.objects.filter(subject__centre__in=centres)
     followed = there.values("subject").annotate(n_visits=Count("pk")).filter(n_visits__gt=1).values("subject")
-    for visit in there.filter(subject__in=followed).defer("covariates"):
-        by_subject[visit.subject_id.hex].append(visit)
-    return {
-        (subject, visit.label): rank
-        for subject, own in by_subject.items()
-        for rank, visit in enumerate(in_order_of_time(own))
-    }
+    return places_of((visit.subject_id.hex, visit) for visit in there.filter(subject__in=followed).defer("covariates"))
+
+
+def _thawed(stored: Any) -> Place:
+    """Older datasets hold the rank alone."""
+    return Place(stored) if isinstance(stored, int) else Place(*stored)
+
+
+def is_order_guessed(places: Mapping[Key, Place], subjects: Iterable[str], labels: Iterable[str]) -> BoolArray:
+    """Which of these visits follow another of them only because they were added later."""
+    own = [(subject, places.get((subject, label), SOLE)) for subject, label in zip(subjects, labels, strict=True)]
+    there = {(subject, place.rank) for subject, place in own}
+    return np.array([any((subject, rank) in there for rank in place.unsure) for subject, place in own], dtype=bool)

@@ -150,6 +150,8 @@ def long_table(offsets_mm, **columns):
         {"visit": ["A", "B"], "visit_date": ["2021-01-05", "2020-11-30"]},
         {"visit_date": ["13/01/2021", "30/11/2020"]},
         {"visit": ["1 year", "6 weeks"], "age": [1.2, 0.3]},
+        {"visit": ["month 1.5", "month 1.25"]},
+        {"visit": ["1 year", "3 weeks"]},
     ],
 )
 def test_a_subjects_first_scan_is_that_of_the_earliest_visit(columns):
