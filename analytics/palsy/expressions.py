@@ -1,6 +1,11 @@
 """The eight expressions of a set, and the names that people give them."""
 
 import re
+from collections.abc import Iterable
+
+import numpy as np
+
+from analytics.arrays import BoolArray
 
 EXPRESSIONS = {
     "rest": "Rest",
@@ -29,6 +34,12 @@ SPELLINGS = {name: key for key, names in _OTHER_NAMES.items() for name in (key.r
 
 def expression_named(text: str) -> str | None:
     return SPELLINGS.get(re.sub(r"[\W_]", "", text.casefold()))
+
+
+def are_at_rest(expressions: Iterable[str]) -> BoolArray:
+    """Which of these are rest, under any of its names."""
+    names, code = np.unique(np.asarray(expressions, dtype=str), return_inverse=True)
+    return np.array([expression_named(name) == "rest" for name in names.tolist()], dtype=bool)[code]
 
 
 def split_name(stem: str) -> tuple[str, str | None]:

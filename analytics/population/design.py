@@ -10,6 +10,7 @@ from analytics.analysis import Options, Parameter
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
+from analytics.palsy.expressions import are_at_rest
 from analytics.population.linear import Model
 from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known, unrelated
 
@@ -119,7 +120,7 @@ def kin_methods(family: IntArray) -> str:
 def at_rest(cohort: Cohort, scans: IntArray) -> Chosen:
     """A smile is not comparable with a face at rest. It is used only where nobody is at rest."""
     expression = cohort.scans.factors.get("expression")
-    if expression is None or not (resting := np.isin(np.char.lower(expression[scans]), ("rest", "neutral"))).any():
+    if expression is None or not (resting := are_at_rest(expression[scans])).any():
         return Chosen.of(scans)
     return Chosen.of(scans).where(resting, "not at rest")
 
@@ -209,8 +210,10 @@ def _groups(
     cohort: Cohort, chosen: Chosen, name: str, options: Options, smallest: int, two: bool
 ) -> tuple[Chosen, list[str], IntArray, bool]:
     """Return the scans, the groups with the baseline first, every scan's group, and whether subjects are in several."""
-    subject = cohort.scans.subject
-    texts, code = np.unique(cohort.scans.factors[name], return_inverse=True)
+    subject, values = cohort.scans.subject, cohort.scans.factors[name]
+    if name == "expression" and len(np.unique(values[resting := are_at_rest(values)])) > 1:
+        values = np.where(resting, "rest", values)
+    texts, code = np.unique(values, return_inverse=True)
     names: list[str] = texts.tolist()
     present = [names[index] for index in np.unique(code[chosen.scans])]
     if len(present) > MAX_LEVELS and not options["group"]:

@@ -36,6 +36,7 @@ from facedb.models import (
 from facedb.models.sessions import AnnotationSession, Assignment, Case, Mode, Qualification, Turn
 from facedb.queries.model_versions import active_first
 from facedb.queries.protocols import current_protocol, protocols_in_force
+from facedb.queries.transfers import AT_REST
 
 MAX_ASSIGNMENTS = 100_000
 WITH_REFERENCE = (Mode.ASSISTED, Mode.QUALIFICATION)
@@ -196,7 +197,7 @@ def _check_scales(session: AnnotationSession) -> None:
 
 def _one_for_each_visit(scans: Any) -> Any:
     """The face at rest stands for its visit, or else the visit's first photograph."""
-    siblings = scans.filter(visit=OuterRef("visit")).alias(is_moving=~Q(expression="rest"))
+    siblings = scans.filter(visit=OuterRef("visit")).alias(is_moving=~Q(expression__iregex=AT_REST))
     return scans.filter(pk=Subquery(siblings.order_by("is_moving", "created_at", "pk").values("pk")[:1]))
 
 

@@ -10,6 +10,7 @@ from analytics import groups
 from analytics.arrays import FloatArray, IntArray
 from analytics.cohort import plural
 from analytics.genetics.plink import plink_ids
+from analytics.palsy.expressions import are_at_rest
 from facedb.errors import Refused
 from facedb.exports import zips
 from facedb.exports.contents import Contents, distinct
@@ -55,7 +56,7 @@ def write_plink(contents: Contents, numbers: Numbers, out: IO[bytes]) -> None:
 def _first_at_rest(contents: Contents) -> IntArray:
     """Return the placements on each subject's first scan at rest."""
     records = contents.records
-    at_rest = np.flatnonzero(records.scans["expression"] == "rest")
+    at_rest = np.flatnonzero(are_at_rest(records.scans["expression"]))
     scans = at_rest[np.unique(records.subject_of_scan[at_rest], return_index=True)[1]]
     if not len(scans):
         raise Refused("Phenotypes are taken from faces at rest, and this dataset has none.")

@@ -15,6 +15,7 @@ from analytics.geometry.anatomy import handedness
 from analytics.measurements import Measurement, measure
 from analytics.measurements.norms import Norms
 from analytics.measurements.readings import Reading
+from analytics.palsy.expressions import are_at_rest
 from facedb.models import Centre, Scan, ScanKind, Study, Subject, User
 from facedb.queries.analyses_cohort import STORED, load_cohort
 from landmarking.formats.csv_writing import csv_lines
@@ -60,7 +61,7 @@ class Measured:
 
     @cached_property
     def is_at_rest(self) -> BoolArray:
-        return self.factor("expression") == "rest"
+        return are_at_rest(self.factor("expression"))
 
     @property
     def first_at_rest(self) -> IntArray:

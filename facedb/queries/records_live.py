@@ -11,6 +11,7 @@ from django.db.models import Case, Exists, OuterRef, Q, QuerySet, Value, When
 from django.db.models.functions import Coalesce
 
 from analytics.lazy import pd
+from analytics.palsy.expressions import are_at_rest
 from analytics.visits import Place
 from facedb import access
 from facedb.access.grades import current_ratings
@@ -105,7 +106,7 @@ def _scans(scans: QuerySet[Scan], study: Study) -> tuple[pd.DataFrame, dict[Key,
     frame = frame.astype({"age_years": float, "mm_per_unit": float}).assign(
         split="",
         scale_basis=frame["scale_basis"].fillna(""),
-        moving=frame["expression"] != "rest",
+        moving=~are_at_rest(frame["expression"]),
         rank=[places.get(key, SOLE).rank for key in visits],
     )
     return frame.sort_values(["centre", "subject", "moving", "rank", "created_at", "id"]), places
