@@ -148,14 +148,19 @@ def is_known(values: NDArray[Any]) -> BoolArray:
     return np.asarray(np.isfinite(values) if values.dtype.kind == "f" else values != "")
 
 
+def families(cohort: Cohort, scans: IntArray) -> IntArray:
+    """Return a code for each scan's family, or -1. A family is named within its centre, as a subject is."""
+    recorded = {**cohort.scans.factors, **cohort.scans.numbers}
+    if "family" not in recorded:
+        return np.full(len(scans), -1)
+    keys = (np.unique(recorded[key][scans], return_inverse=True)[1] for key in ("centre", "family") if key in recorded)
+    return np.where(is_known(recorded["family"][scans]), groups.codes(*keys)[0], -1)
+
+
 def unrelated(cohort: Cohort, scans: IntArray) -> IntArray:
     """Return codes from 0 that are shared by the scans which are not independent: a family's, or else a subject's."""
-    subject, recorded = cohort.scans.subject[scans], {**cohort.scans.factors, **cohort.scans.numbers}
-    if "family" not in recorded:
-        return groups.codes(subject)[0]
-    family = recorded["family"][scans]
-    code = np.unique(family, return_inverse=True)[1]
-    return groups.codes(np.where(is_known(family), code, subject + len(scans)))[0]
+    family = families(cohort, scans)
+    return groups.codes(np.where(family >= 0, family, cohort.scans.subject[scans] + len(scans)))[0]
 
 
 def check_spelling(name: str, names: Sequence[str]) -> None:

@@ -16,6 +16,7 @@ from analytics.genetics.twins import TwinData
 from analytics.inference import Interval, TTest
 from analytics.lazy import special
 from analytics.morphometrics.shapes import Shapes
+from analytics.selection import families
 
 ROLE = "family_role"
 ROLES = {"father": "father", "mother": "mother", "": ""}
@@ -42,12 +43,10 @@ class Pedigree:
 
     @classmethod
     def of(cls, shapes: Shapes) -> "Pedigree":
-        names, centres = shapes.optional("family"), shapes.optional("centre")
-        if not (known := names != "").any():
+        family = families(shapes.cohort, shapes.scans)
+        if not (known := family >= 0).any():
             raise NotEstimable("No subject has a family. Give relatives the same value in the column family.")
-        name = np.unique(names, return_inverse=True)[1]
-        family = groups.codes(np.unique(centres, return_inverse=True)[1], name)[0]
-        n_shared = groups.n_distinct(family[known]) - groups.n_distinct(name[known])
+        n_shared = groups.n_distinct(family[known]) - len(np.unique(shapes.optional("family")[known]))
         alert = f"{plural(n_shared, 'family name')} recur at another centre. Each centre's was taken as its own family."
         roles, words = np.char.lower(shapes.optional(ROLE)).tolist(), shapes.optional("zygosity").tolist()
         if strange := sorted(set(roles) - set(ROLES)):
@@ -55,7 +54,7 @@ class Pedigree:
         if strange := sorted({word for word in words if zygosity_of(word) is None}):
             raise NotEstimable(f"A zygosity is MZ or DZ, and not '{strange[0][:40]}'.")
         role, zygosity = np.array([ROLES[each] for each in roles]), np.array([zygosity_of(each) for each in words])
-        return cls(np.where(known, family, -1), role, zygosity, [alert] * bool(n_shared))
+        return cls(family, role, zygosity, [alert] * bool(n_shared))
 
     @property
     def is_young(self) -> BoolArray:

@@ -326,3 +326,12 @@ def test_identical_twins_are_no_more_evidence_than_one_of_each_pair():
         widths = [[row[f"{key}_upper"] - row[f"{key}_lower"] for row in rows] for rows in (one, both)]
         assert widths[1] == pytest.approx(widths[0], rel=0.02)
         assert [row["p_corrected"] for row in both] == pytest.approx([row["p_corrected"] for row in one], abs=0.02)
+
+
+def test_the_same_family_name_at_two_centres_is_two_families(rng):
+    points, centre = drooping(faces(rng, 12), 3), np.repeat(["A", "B"], 6)
+
+    numbered = symmetry.run(population(points, centre=centre, family=list("123456123456")))
+
+    assert numbered.sections[0].answer == symmetry.run(population(points, centre=centre)).sections[0].answer
+    assert "Relatives" not in numbered.methods
