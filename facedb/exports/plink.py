@@ -34,8 +34,8 @@ def write_plink(contents: Contents, numbers: Numbers, out: IO[bytes]) -> None:
     records, rows = contents.records, _first_at_rest(contents)
     cell, first_of_cell = groups.codes(records.scan[rows], records.source[rows])
     subject, first_cell = groups.codes(records.scan[rows][first_of_cell])
-    is_person = (records.sources["kind"] == SourceKind.PERSON).to_numpy()[records.source[rows][first_of_cell]]
-    if ((np.bincount(subject) > 1)[subject] & ~is_person).any():
+    sources = records.sources.iloc[np.unique(records.source[rows])]
+    if len(sources) > 1 and (sources["kind"] != SourceKind.PERSON).any():
         raise Refused(
             "A phenotype needs one source of points, and this dataset has a model's, a tool's or a consensus beside "
             "others. Freeze a dataset of one source, or of the annotators' mean."

@@ -408,3 +408,14 @@ def test_numbers_are_written_as_python_would_format_them(numbers, decimals):
     values = np.array(numbers)
     text = b"".join(pieces(side_by_side(number_parts(values, decimals)))).decode()
     assert text == "".join(f",{value:.{decimals}f}" for value in values.round(decimals) + 0.0).replace("nan", "")
+
+
+def test_plink_refuses_people_for_some_subjects_and_a_tool_for_others(cast):
+    cast.annotation(cast.scan(), "R1", cast.protocol.template)
+    tool = annotations.named_source(cast.study, "Tool", "tool", by=None)
+    annotations.store(
+        annotations.build(cast.scan(), cast.protocol_version, tool, cast.protocol.template, by=None), by=None
+    )
+
+    with pytest.raises(Refused, match="one source of points"):
+        exported(cast.statistician, freeze(cast.study, "mixed", by=cast.statistician), "plink")
