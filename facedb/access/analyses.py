@@ -55,15 +55,19 @@ def may_see_faces(user: User, run: AnalysisRun) -> bool:
 
 def face_file_obstacle(user: User, run: AnalysisRun) -> str:
     """Why the user may not download such a file, or "". The rule is that of an export with dense fits."""
-    if run.centres.exclude(pk__in=face_centres(user)).exists():
-        return "A face could be rebuilt from this file, so it needs a permission of its own. A coordinator can give it."
+    # A scan that was refiled is the face of its subject today.
     if run.dataset:
-        # A scan that was refiled is the face of its subject today.
         scans = run.dataset.scans
         subjects = Subject.objects.filter(pk__in=scans.values("subject").union(scans.values("scan__visit__subject")))
     else:
+        there = Subject.objects.filter(centre__in=run.centres.all()).values("pk")
+        left = Refiling.objects.filter(created_at__gt=run.created_at, from_subject_id__in=there)
         fitted = Exists(DenseFit.objects.filter(scan__visit__subject=OuterRef("pk")))
-        subjects = consenting(Purpose.ANALYSIS).filter(fitted, centre__in=run.centres.all())
+        is_of_run = Q(pk__in=there) | Q(pk__in=left.values("scan__visit__subject"))
+        subjects = consenting(Purpose.ANALYSIS).filter(fitted, is_of_run)
+    permitted = face_centres(user)
+    if run.centres.exclude(pk__in=permitted).exists() or subjects.exclude(centre__in=permitted).exists():
+        return "A face could be rebuilt from this file, so it needs a permission of its own. A coordinator can give it."
     if subjects.exclude(pk__in=consenting(Purpose.SHARING)).exists():
         return (
             "A face could be rebuilt from this file, and not all the subjects consent to sharing. Freeze a dataset of "

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Any
 from uuid import UUID
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
 from analytics.cohort import plural
 from facedb.access.compiled import compiled
@@ -27,6 +27,7 @@ from facedb.models import (
     Scan,
     Study,
     Subject,
+    TrainingRun,
     User,
     Visit,
 )
@@ -59,6 +60,11 @@ def may_export_faces(user: User, dataset: Dataset) -> bool:
     return not dataset.centres.exclude(pk__in=face_centres(user)).exists()
 
 
+def shareable_scans(dataset: Dataset) -> QuerySet[DatasetScan]:
+    """Those whose face may leave. One that was refiled to another subject would leave under the wrong pseudonym."""
+    return dataset.scans.filter(subject__in=consenting(Purpose.SHARING), scan__visit__subject=F("subject"))
+
+
 def face_obstacle(user: User, scan: Scan) -> str:
     """Why the user may not download this scan's original or dense fit, or "". The rule is that of an export."""
     subject = Subject.objects.filter(visits=scan.visit_id)
@@ -78,6 +84,11 @@ def withheld_covariates(study: Study) -> QuerySet[Covariate]:
 @remembered
 def withheld_names(study: Study) -> frozenset[str]:
     return frozenset(withheld_covariates(study).values_list("name", flat=True))
+
+
+def shown_subgroup(run: TrainingRun) -> str:
+    name, _, _ = run.subgroup.partition("=")
+    return f"{name}=(withheld)" if name and name in withheld_names(run.study) else run.subgroup
 
 
 def hidden_covariates(user: User) -> dict[UUID, frozenset[str]]:
@@ -206,14 +217,11 @@ def export_obstacle(user: User, export: Export) -> str:
         return f"This file holds {withheld.name}, which may no longer leave the study. Make a new export."
     if export.shows_faces and not may_export_faces(user, export.dataset):
         return "Images, meshes and dense fits need a permission of their own. A coordinator can give it."
-    refiled = export.dataset.scans.filter(subject__in=export.faces.all(), scan__in=Refiling.objects.values("scan"))
-    if (
-        export.shows_faces
-        and refiled.exclude(scan__visit__subject__in=consenting(Purpose.SHARING))
-        .filter(scan__refilings__created_at__gt=export.created_at)
-        .exists()
-    ):
-        return "This file shows a scan that was refiled to someone who does not consent to sharing. Make a new export."
+    since = Refiling.objects.filter(created_at__gt=export.created_at).values("scan")
+    refiled = export.dataset.scans.filter(subject__in=export.faces.all(), scan__in=since)
+    allowed = consenting(Purpose.SHARING).filter(centre__in=face_centres(user))
+    if export.shows_faces and refiled.exclude(scan__visit__subject__in=allowed).exists():
+        return "This file shows a scan that was refiled to someone whose face you may not have. Make a new export."
     if export.faces.filter(pk__in=_withdrawn_from(Purpose.SHARING)).exists():
         return "This file shows the face of someone who has since withdrawn consent to sharing. Make a new export."
     return ""

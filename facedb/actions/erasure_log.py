@@ -1,4 +1,7 @@
-"""Erasures, withdrawals and revocations, logged outside the database to outlive a restore. No line names anybody."""
+"""The log of what a restore must not undo: erasures, withdrawals, refilings and revocations.
+
+It is kept outside the database, and no line names anybody.
+"""
 
 import json
 import os
@@ -7,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from pathlib import Path
+from typing import TypeVar
 from uuid import UUID
 
 from django.conf import settings
@@ -15,10 +19,11 @@ from django.db.models import Max, QuerySet
 
 from analytics.cohort import plural
 from facedb import audit
-from facedb.actions import erasing, revocations, sweep
+from facedb.actions import erasing, refiling_log, revocations, sweep
+from facedb.actions.refiling_log import Move
 from facedb.actions.revocations import Revocation
 from facedb.errors import Refused
-from facedb.models import Centre, Consent, Erasure, Purpose, Subject
+from facedb.models import Centre, Consent, Erasure, Purpose, Refiling, Subject
 from facedb.queries.holdings import Holdings
 from facedb.store.files import whole_or_not_at_all
 
@@ -39,7 +44,11 @@ class Withdrawal:
     withdrawn_at: datetime
 
 
-def line(entry: Entry | Withdrawal | Revocation) -> bytes:
+Logged = Entry | Withdrawal | Move | Revocation
+T = TypeVar("T")
+
+
+def line(entry: Logged) -> bytes:
     times = {name: at.astimezone(UTC).isoformat() for name, at in vars(entry).items() if isinstance(at, datetime)}
     return json.dumps(vars(entry) | times, default=str).encode() + b"\n"
 
@@ -48,11 +57,12 @@ def path() -> Path:
     return Path(settings.ERASURE_LOG)
 
 
-def lines_of(erasures: Iterable[Erasure], consents: QuerySet[Consent]) -> list[bytes]:
+def lines_of(erasures: Iterable[Erasure], consents: QuerySet[Consent], refilings: QuerySet[Refiling]) -> list[bytes]:
+    moved = refiling_log.recorded(refilings)
     in_order = sorted(erasures, key=lambda each: each.created_at)
     erased = [Entry(e.subject_id, e.centre_id, e.scan_ids, e.created_at, e.pseudonym_mark) for e in in_order]
     withdrawn = consents.filter(granted=False).order_by("pk").values_list("subject", "purpose", "created_at")
-    return [*map(line, erased), *(line(Withdrawal(*row)) for row in withdrawn)]
+    return [*map(line, moved), *map(line, erased), *(line(Withdrawal(*row)) for row in withdrawn)]
 
 
 def keep(more: Iterable[bytes] = ()) -> None:
@@ -60,15 +70,15 @@ def keep(more: Iterable[bytes] = ()) -> None:
     kept: list[bytes] = []
     with suppress(FileNotFoundError):
         kept = path().read_bytes().splitlines(keepends=True)
-    of_subjects = lines_of(Erasure.objects.exclude(finished_at=None), Consent.objects.all())
+    of_subjects = lines_of(Erasure.objects.exclude(finished_at=None), Consent.objects.all(), Refiling.objects.all())
     lines = dict.fromkeys([*kept, *more, *of_subjects, *map(line, revocations.recorded())])
     if len(lines) > len(set(kept)):
         with whole_or_not_at_all(path(), path().with_name(f".{path().name}.{os.urandom(4).hex()}")) as file:
             file.writelines(each.rstrip() + b"\n" for each in lines)
 
 
-def read(data: bytes) -> list[Entry | Withdrawal | Revocation]:
-    entries: list[Entry | Withdrawal | Revocation] = []
+def read(data: bytes) -> list[Logged]:
+    entries: list[Logged] = []
     for number, text in enumerate(data.splitlines(), start=1):
         try:
             if not text.strip():
@@ -76,6 +86,10 @@ def read(data: bytes) -> list[Entry | Withdrawal | Revocation]:
             if "withdrawn_at" in (given := json.loads(text)):
                 withdrawn_at = datetime.fromisoformat(given["withdrawn_at"]).astimezone(UTC)
                 entries.append(Withdrawal(UUID(given["subject"]), Purpose(given["purpose"]).value, withdrawn_at))
+            elif "refiled_at" in given:
+                scan, visit, subject, centre = (UUID(given[key]) for key in ("scan", "visit", "subject", "centre"))
+                refiled_at = datetime.fromisoformat(given["refiled_at"]).astimezone(UTC)
+                entries.append(Move(scan, visit, subject, centre, refiled_at))
             elif "revoked_at" in given and given["verb"] in revocations.VERBS:
                 revoked_at = datetime.fromisoformat(given["revoked_at"]).astimezone(UTC)
                 ends_on = date.fromisoformat(given["ends_on"]) if given["ends_on"] else None
@@ -96,7 +110,7 @@ class Applied:
     n_erased: int
     n_withdrawn: int
     n_unknown: int
-    of_accounts: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         said = f"{plural(self.n_erased, 'subject')} erased again, and {self.n_withdrawn:,} withdrawn again."
@@ -104,15 +118,23 @@ class Applied:
             said += " Grants are not logged: before you erase any of them, check whether they consented anew."
         if self.n_unknown:
             said += f" {self.n_unknown:,} more withdrew who were enrolled after the backup. Do not import them again."
-        return "\n".join([said, *self.of_accounts])
+        return "\n".join([said, *self.notes])
+
+
+def _of(kind: type[T], entries: list[Logged]) -> list[T]:
+    return [each for each in entries if isinstance(each, kind)]
 
 
 def apply(data: bytes) -> Applied:
-    """Erase, withdraw and revoke again whatever the database holds of what the log names."""
+    """Refile, erase, withdraw and revoke again whatever the database holds of what the log names."""
     entries, n_held = read(data), 0
     keep(map(line, entries))
+    erased = {each.subject for each in _of(Entry, entries)}
+    moves = {each.scan: each for each in sorted(_of(Move, entries), key=lambda each: each.refiled_at)}
+    # An erasure's own line names its subject's scans, wherever the backup has them.
+    notes = refiling_log.repeat({scan: each for scan, each in moves.items() if each.subject not in erased})
     known = set(Erasure.objects.values_list("subject_id", flat=True))
-    for entry in (each for each in entries if isinstance(each, Entry)):
+    for entry in _of(Entry, entries):
         # A centre that is newer than the backup may have been given a scan that the backup has.
         centre = Centre.objects.filter(pk=entry.centre).first()
         centre = centre or Centre.objects.filter(subjects__visits__scans__in=entry.scans).first()
@@ -121,13 +143,13 @@ def apply(data: bytes) -> Applied:
             erasing.carry_out(held, by=None, created_at=entry.erased_at, pseudonym_mark=entry.mark)
             known.add(entry.subject)
             n_held += bool(held.subject or held.scan_ids)
-    erased = {each.subject for each in entries if isinstance(each, Entry)} | known
-    withdrawals = [each for each in entries if isinstance(each, Withdrawal) and each.subject not in erased]
+    erased |= known
+    withdrawals = [each for each in _of(Withdrawal, entries) if each.subject not in erased]
     subjects = Subject.objects.select_related("centre").in_bulk({each.subject for each in withdrawals})
     n_withdrawn = _withdraw([each for each in withdrawals if each.subject in subjects], subjects)
-    of_accounts = tuple(revocations.repeat(each for each in entries if isinstance(each, Revocation)))
+    notes += revocations.repeat(_of(Revocation, entries))
     transaction.on_commit(sweep.tidy)
-    return Applied(n_held, n_withdrawn, len({each.subject for each in withdrawals} - subjects.keys()), of_accounts)
+    return Applied(n_held, n_withdrawn, len({each.subject for each in withdrawals} - subjects.keys()), tuple(notes))
 
 
 @transaction.atomic

@@ -19,11 +19,15 @@ MAX_REASON = 500
 
 @transaction.atomic
 def refile(scan: Scan, visit: Visit, reason: str, *, by: User) -> Scan:
-    """Its files, points and stills go with it. `queries.outdated` tells what that leaves out of date."""
     # As in an upload, which must not add the same file to the visit meanwhile.
     Study.objects.select_for_update(no_key=True).get(pk=scan.study_id)
     access.require(access.managed_scans(by), scan)
     access.require(access.managed_subjects(by), visit.subject)
+    return move(scan, visit, reason, by=by)
+
+
+def move(scan: Scan, visit: Visit, reason: str, *, by: User | None) -> Scan:
+    """Its files, points and stills go with it. `queries.outdated` tells what that leaves out of date."""
     scan = Scan.objects.select_for_update().get(pk=scan.pk)
     former, moved = scan.visit, [scan, *Scan.objects.filter(still__clip=scan)]
     _check(scan, visit, reason)
@@ -72,7 +76,7 @@ def _check(scan: Scan, visit: Visit, reason: str) -> None:
         raise Refused("That visit has the same file already. Reject this scan instead.")
 
 
-def _move_grades(scan: Scan, moved: list[Scan], former: Visit, by: User) -> None:
+def _move_grades(scan: Scan, moved: list[Scan], former: Visit, by: User | None) -> None:
     """A grade of the scan goes with it. One of the whole visit that it left is taken back. Both are amendments."""
     graded = Q(scan__in=moved)
     if scan.kind in (ScanKind.FRONTAL_PHOTO, ScanKind.VIDEO):

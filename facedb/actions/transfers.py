@@ -109,7 +109,7 @@ def is_void(made: Transfer) -> bool:
     return void_transfers().filter(pk=made.pk).exists()
 
 
-def follow(made: Transfer, *, by: User) -> None:
+def follow(made: Transfer, *, by: User | None) -> None:
     """Give a photograph its transfer's scale and class, or take them back if the transfer is void."""
     photograph = Scan.objects.select_for_update(no_key=True).get(pk=made.annotation.scan_id)
     if is_void(made):
@@ -122,12 +122,12 @@ def follow(made: Transfer, *, by: User) -> None:
     record_class(photograph.visit, by)
 
 
-def _lend_scale(made: Transfer, photograph: Scan, by: User) -> None:
+def _lend_scale(made: Transfer, photograph: Scan, by: User | None) -> None:
     basis = ScaleBasis.ASSUMED if made.scale.basis == ScaleBasis.ASSUMED else ScaleBasis.INFERRED
     record_scale(photograph, made.scale.mm_per_unit / magnification(np.array(made.matrix)), basis, by=by)
 
 
-def record_class(visit: Visit, by: User) -> None:
+def record_class(visit: Visit, by: User | None) -> None:
     """As a covariate, the class can choose a dataset, stratify its split, and be a training's subgroup."""
     defaults = {"type": CovariateType.TEXT, "per_visit": True, "is_released": True}
     covariate, is_new = Covariate.objects.get_or_create(

@@ -10,14 +10,14 @@ from uuid import UUID
 import numpy as np
 
 from analytics.cohort import plural
-from facedb import access
+from facedb.access.datasets import shareable_scans
 from facedb.errors import Refused
 from facedb.exports import zips
 from facedb.exports.allow_list import COLUMNS, Column
 from facedb.exports.contents import Contents
 from facedb.exports.orders import Order
 from facedb.exports.tables import Listed
-from facedb.models import Purpose, Scan
+from facedb.models import Scan
 from facedb.queries.datasets import frozen_fits
 from facedb.queries.scans import open_fit, stored_mesh
 from facedb.store import files
@@ -41,9 +41,7 @@ class Faces:
 
 def add_faces(zipped: zipfile.ZipFile, contents: Contents, order: Order) -> Faces:
     dataset = contents.dataset
-    # Stored files are found through today's scan, so its subject today must consent as well.
-    sharing = access.consenting(Purpose.SHARING)
-    shared = dataset.scans.filter(subject__in=sharing, scan__visit__subject__in=sharing)
+    shared = shareable_scans(dataset)
     shared = shared.select_related("scan", "scale").defer("details", "covariates").order_by("pk")
     names = {UUID(model["id"]): model["name"] for model in dataset.provenance["models"]}
     fits: dict[UUID, list[tuple[UUID, str]]] = {}
@@ -66,7 +64,8 @@ def add_faces(zipped: zipfile.ZipFile, contents: Contents, order: Order) -> Face
         raise Refused("No subject of this dataset both consents to sharing and has the files that you asked for.")
     if n_withheld := dataset.n_scans - len(entries):
         contents.notes.append(
-            f"The faces of {plural(n_withheld, 'scan')} are left out: there is no consent to sharing."
+            f"The faces of {plural(n_withheld, 'scan')} are left out: there is no consent to sharing, or the scan "
+            "has been refiled to another subject."
         )
     contents.notes.append("This archive shows faces, which identify people. Keep it as you would their names.")
     return Faces(Listed(INDEX, rows), subjects)

@@ -1,5 +1,6 @@
 import csv
 import io
+import zipfile
 
 import pytest
 from django.core.exceptions import PermissionDenied
@@ -9,19 +10,23 @@ from django.urls import reverse
 from analytics.analyses import analyses
 from facedb import access
 from facedb.access.analyses import face_file_obstacle, visible_runs
-from facedb.access.datasets import lapse
+from facedb.access.datasets import export_obstacle, lapse
 from facedb.access.grades import current_ratings
 from facedb.actions import transfers
 from facedb.actions.analyses import request_run
+from facedb.actions.datasets import freeze
+from facedb.actions.exports import open_export, request_export
 from facedb.actions.grades import submit_grades
 from facedb.actions.refiling import refile
 from facedb.actions.scans import rename_scan, set_scale
 from facedb.actions.withdrawals import erase
 from facedb.downloads.cephalometry import cephalometry_file
 from facedb.errors import Refused
-from facedb.models import Annotation, AuditEvent, Scan, Still, Visit
-from facedb.queries.analyses import data_version, on_dataset
+from facedb.exports.orders import Order
+from facedb.models import Annotation, AuditEvent, DenseFit, Scan, Still, Visit
+from facedb.queries.analyses import Question, data_version, on_dataset
 from facedb.queries.lineage import withdrawal_notice
+from facedb.queries.model_versions import builtin_model_version
 from facedb.queries.outdated import why_outdated
 from facedb.queries.scans import stored_mesh
 from facedb.queries.transfers import Pairing
@@ -170,3 +175,38 @@ def test_an_outdated_transfer_is_flagged_in_files_and_one_between_two_subjects_i
     erase(owner.subject, "Other", by=by)
     assert [each.source.name for each in Annotation.objects.all()] == ["Clicker"]
     assert lapse(cast.study.datasets.get(name="Before"))
+
+
+def test_a_refiled_face_leaves_only_with_its_true_subjects_consent_and_centre(cast, run_jobs):
+    by, sharing = cast.statistician_b, ("analysis", "sharing")
+    kept, moved = (cast.scan(cast.subject(name, cast.b, sharing), mesh=work.TRIANGLE) for name in "KM")
+    cast.annotation(kept), cast.annotation(moved)
+    by.memberships.update(may_export_faces=True)
+    dataset, order = freeze(cast.study, "First", by=by), Order("archive", with_scans=True)
+    before = request_export(dataset, order, by=by)
+    run_jobs()
+    before.refresh_from_db()
+    assert not export_obstacle(by, before)
+
+    refile(moved, visit_of(cast, "At A", consent=sharing), "Wrong folder", by=cast.coordinator)
+    after = request_export(dataset, order, by=by)
+    run_jobs()
+    after.refresh_from_db()
+
+    assert "refiled" in export_obstacle(by, before)
+    with zipfile.ZipFile(open_export(after, by=by)) as archive:
+        assert [name for name in archive.namelist() if name.startswith("scans/")] == [f"scans/{kept.pk}.ply"]
+
+
+@pytest.mark.parametrize(
+    ("centre", "consent", "cause"), [("a", ("analysis", "sharing"), "permission"), ("b", ("analysis",), "sharing")]
+)
+def test_a_live_results_faces_follow_a_scan_that_is_refiled(cast, centre, consent, cause):
+    by, scan = cast.statistician_b, cast.scan(cast.subject("X", cast.b, ("analysis", "sharing")))
+    DenseFit.objects.create(scan=scan, model_version=builtin_model_version(), sha256="1" * 64)
+    by.memberships.update(may_export_faces=True)
+    cast.annotation(scan)
+    run = request_run(Question(cast.study, analyses()["reliability"], [cast.b], "mesh", "", {}), by=by)
+    assert not face_file_obstacle(by, run)
+    refile(scan, visit_of(cast, "Y", getattr(cast, centre), consent=consent), "Wrong folder", by=cast.coordinator)
+    assert cause in face_file_obstacle(by, run)

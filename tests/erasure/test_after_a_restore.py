@@ -7,7 +7,9 @@ from django.utils import timezone
 from facedb import access
 from facedb.access.accounts import live_tokens
 from facedb.actions import accounts, erasure_log, exports, lock, studies
-from facedb.models import User
+from facedb.actions.refiling import refile
+from facedb.actions.withdrawals import erase
+from facedb.models import Annotation, Refiling, Scan, Subject, User, Visit
 from tests.cast import PASSWORD
 
 
@@ -20,7 +22,7 @@ def lost_in_a_restore():
 
 
 def apply_the_log():
-    return erasure_log.apply(erasure_log.path().read_bytes()).of_accounts
+    return erasure_log.apply(erasure_log.path().read_bytes()).notes
 
 
 def test_a_restore_gives_back_no_access_that_was_taken_away_after_the_backup(cast):
@@ -74,3 +76,29 @@ def test_a_study_keeps_its_last_lead_where_the_successor_is_newer_than_the_backu
     (said,) = apply_the_log()
     assert said.startswith("coordinator still leads Growth study")
     assert cast.study in access.led_studies(cast.coordinator)
+
+
+def test_a_scan_is_not_erased_with_the_subject_whom_it_had_left(cast):
+    by, typo = cast.coordinator, cast.subject("P-O17")
+    scan, visit = cast.scan(typo), Visit.objects.create(subject=cast.subject("P-017"), label="1")
+    cast.annotation(scan)
+    with lost_in_a_restore():
+        refile(Scan.objects.get(), visit, "A typo", by=by)
+        erase(Subject.objects.get(pk=typo.pk), "P-O17", by=by)
+
+    assert [apply_the_log() for _ in range(2)] == [(), ()]
+    assert list(Subject.objects.values_list("pseudonym", "visits__scans")) == [("P-017", scan.pk)]
+    assert (Annotation.objects.count(), Refiling.objects.count()) == (1, 1)
+
+
+def test_a_scan_that_went_to_a_newer_subject_is_not_used_under_the_old_ones_consent(cast):
+    cast.annotation(cast.scan("X"))
+    with lost_in_a_restore():
+        visit = Visit.objects.create(subject=cast.subject("Y", cast.b), label="1")
+        refile(Scan.objects.get(), visit, "Wrong folder", by=cast.coordinator)
+    assert access.usable_annotations(cast.statistician)
+
+    (said,) = apply_the_log()
+    assert f"of refiled-{visit.subject_id.hex[:8]} at B" in said
+    assert Scan.objects.get().visit.subject_id == visit.subject_id
+    assert not access.usable_annotations(cast.statistician)
