@@ -31,7 +31,10 @@ def retriable(jobs: QuerySet[Job]) -> QuerySet[Job]:
 
 @transaction.atomic
 def retry(job: Job, *, by: User) -> None:
-    """Queue the job again. It skips what it had finished, and works with the rights of whoever first asked for it."""
+    """Queue the job again. It skips what it had finished, and works with the rights of whoever first asked for it.
+
+    An upload of scans is its centre's, so a coordinator who retries one takes it over.
+    """
     access.require(access.cancellable_jobs(by), job)
     job = Job.objects.select_for_update().get(pk=job.pk)
     if job.state not in (JobState.FAILED, JobState.CANCELLED):
@@ -39,6 +42,7 @@ def retry(job: Job, *, by: User) -> None:
     if not retriable(Job.objects.filter(pk=job.pk)).exists():
         raise Refused("What this job worked on is no longer held. Send it, or ask for it, again.")
     anew = {"message": "", "result": {}, "n_stops": 0, "finished_at": None, "heartbeat_at": timezone.now()}
-    Job.objects.filter(pk=job.pk).update(state=JobState.QUEUED, **anew)
+    owner = by if job.kind == "ingest" else job.created_by
+    Job.objects.filter(pk=job.pk).update(state=JobState.QUEUED, created_by=owner, **anew)
     send(job)
     audit.record("job.retried", job, by=by)

@@ -16,7 +16,7 @@ from rest_framework.response import Response
 
 from facedb import access
 from facedb.access import models as rules
-from facedb.access.datasets import visible_datasets
+from facedb.access.datasets import shown_subgroup, visible_datasets
 from facedb.actions import briefs, promotions
 from facedb.actions.evaluations import SPLITS, request_evaluation
 from facedb.actions.model_versions import import_model
@@ -148,6 +148,7 @@ class TrainingRunSerializer(serializers.ModelSerializer):
     state = serializers.CharField(source="job.state")
     message = serializers.CharField(source="job.message")
     curves = serializers.JSONField(help_text="Each point is [stage, step, training loss, validation loss].")
+    subgroup = serializers.SerializerMethodField()
 
     class Meta:
         model = TrainingRun
@@ -155,6 +156,9 @@ class TrainingRunSerializer(serializers.ModelSerializer):
             "id", "study", "centres", "dataset", "subgroup", "engine", "start", "members", "parameters", "seed",
             "budget_s", "note", "job", "state", "message", "spent_s", "counts", "curves", "model_version", "created_at",
         )  # fmt: skip
+
+    def get_subgroup(self, run: TrainingRun) -> str:
+        return shown_subgroup(run)
 
 
 class TrainingRuns(Resource):

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from django.conf import settings
+from django.core.exceptions import PermissionDenied
 from django.db import DatabaseError, InterfaceError, connection, transaction
 from django.db.models import F, QuerySet
 from django.utils import timezone
@@ -148,6 +149,8 @@ def run(job_id: str) -> None:
         pass
     except Refused as refusal:
         attempt.fail(str(refusal))
+    except PermissionDenied:
+        attempt.fail("Whoever asked for it no longer has the role that it needs.")
     except Exception as error:
         log.exception("Job %s was stopped by an error.", attempt.job.pk)
         cause = outages.explain(error)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from django.core.exceptions import PermissionDenied
 from django.db import InterfaceError, OperationalError
 
 from facedb import audit
@@ -171,7 +172,8 @@ def _finish(attempt: Attempt, run: TrainingRun, monitor: Monitor, model: Model, 
         )
         run.save()
         audit.record("model.trained", run.model_version, by=user, reason=str(run.model_version))
-        with suppress(Refused):  # its test split has no unseen subjects, and its card will say so
+        # Its test split has no unseen subjects, or the user's role has ended. Its card will say that it is unevaluated.
+        with suppress(Refused, PermissionDenied):
             request_evaluation(run.model_version, run.dataset, by=user)
 
 

@@ -39,7 +39,9 @@ def grade(request: Request, assignment_id: UUID) -> HttpResponse:
     if request.method == "POST":
         try:
             if request.htmx:
-                grades.keep_answers(assignment.pk, answers, by=request.user)
+                # Another tab may have answered what this one has left blank.
+                kept = (assignment.draft or {}).get("answers", {})
+                grades.keep_answers(assignment.pk, kept | answers, by=request.user)
                 return _outcome("Saved.")
             reason = request.POST.get("unusable_reason", "")[:MAX_REASON] if "report" in request.POST else ""
             if "report" in request.POST and not reason.strip():

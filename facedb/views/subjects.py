@@ -60,10 +60,15 @@ class RecordForm(forms.ModelForm):
             make = forms.FloatField if covariate.type == CovariateType.NUMBER else forms.CharField
             initial = instance.covariates.get(covariate.name)
             self.fields[f"covariate_{covariate.name}"] = make(required=False, label=covariate.name, initial=initial)
+        for field in self.fields.values():
+            field.show_hidden_initial = not instance._state.adding
 
     def values(self) -> dict[str, Any]:
-        values = dict(self.cleaned_data)
-        covariates = {each.name: values.pop(f"covariate_{each.name}") for each in self.covariates}
+        """Of a stored row, only those that the user changed: a colleague may have changed others meanwhile."""
+        names = self.cleaned_data if self.instance._state.adding else self.changed_data
+        values = {name: self.cleaned_data[name] for name in names}
+        fields = {each.name: f"covariate_{each.name}" for each in self.covariates}
+        covariates = {name: values.pop(field) for name, field in fields.items() if field in values}
         return values | {"covariates": covariates}
 
 
@@ -178,6 +183,8 @@ def _edit(request: Request, subject: Subject, form: RecordForm, heading: str) ->
     if form.is_valid():
         with refusals_shown(form):
             save = subjects.save_visit if isinstance(form, VisitForm) else subjects.save_subject
+            if not form.instance._state.adding:
+                form.instance.refresh_from_db()  # validation has put all the form's values into it
             save(form.instance, **form.values(), by=request.user)
             return redirect(back)
     context = {"form": form, "heading": heading, "back": back}

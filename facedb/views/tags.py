@@ -10,7 +10,10 @@ from django.utils.html import format_html
 from django.utils.safestring import mark_safe
 from markdown_it import MarkdownIt
 
+from facedb.access.datasets import shown_subgroup
+
 register = template.Library()
+register.filter(shown_subgroup)
 
 TONES = {
     "success": ("good", "accepted", "done", "added", "granted"),
@@ -35,7 +38,14 @@ def control(field: forms.BoundField) -> str:
     else:
         style = "form-select" if isinstance(widget, forms.Select) else "form-control"
     invalid = "is-invalid" if field.errors else ""
-    return field.as_widget(attrs={"class": f"{style} {invalid} {widget.attrs.get('class', '')}".strip()})
+    shown = field.as_widget(attrs={"class": f"{style} {invalid} {widget.attrs.get('class', '')}".strip()})
+    return shown + field.as_hidden(only_initial=True) if field.field.show_hidden_initial else shown
+
+
+@register.simple_tag(takes_context=True)
+def lockable(context: template.Context) -> str:
+    """An attribute for a form, button or link that changes what a locked study keeps as it is."""
+    return "inert" if getattr(context.get("study"), "locked_at", None) else ""
 
 
 @register.filter
