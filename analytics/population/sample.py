@@ -114,7 +114,7 @@ def pool(cohort: Cohort, source: str, *, in_pairs: bool = True) -> Pool:
         raise NotEstimable("Asymmetry needs placements with pairs of landmarks, whose names end in _l and _r.")
     if gaps.all():
         raise NotEstimable(f"There are no usable placements by {name}.")
-    rare = gaps[~gaps.all(axis=1)].mean(axis=0) > MOST_GAPS
+    rare = often_missing(gaps)
     if in_pairs:
         rare |= rare[swapped_order(len(rare), cohort.pairs)] | np.isin(np.arange(len(rare)), cohort.unpaired)
     rows = np.flatnonzero(own)[~gaps[:, ~rare].any(axis=1)]
@@ -126,6 +126,12 @@ def pool(cohort: Cohort, source: str, *, in_pairs: bool = True) -> Pool:
         names = in_words(np.array(cohort.landmarks)[rare].tolist(), 40)
         dropped.append(f"the landmarks {names}, often missing{' or without a twin' * in_pairs}")
     return Pool(cohort, name, rows, np.flatnonzero(~rare), dropped)
+
+
+def often_missing(gaps: BoolArray) -> BoolArray:
+    """The landmarks to drop, from (n_placements, n_landmarks) gaps. A placement without points does not count."""
+    gaps = gaps[~gaps.all(axis=1)]
+    return np.asarray(gaps.sum(axis=0) > MOST_GAPS * len(gaps))
 
 
 def dropped_words(dropped: list[str]) -> str:

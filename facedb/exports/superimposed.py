@@ -7,10 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from analytics.arrays import BoolArray, FloatArray, IntArray, slices
-from analytics.cohort import plural
+from analytics.cohort import in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.common_frame import find_motion
 from analytics.geometry.procrustes import Consensus, centroid_size, consensus_of, fit
+from analytics.population.sample import often_missing
 from analytics.selection import placed_landmarks
 from facedb.queries.analyses_cohort import cohort_of
 from facedb.queries.records import Records, Rows
@@ -31,7 +32,9 @@ class Superimposed:
         self._guide[np.isin(records.protocol.names, cohort.landmarks)] = self._motion.frame.mean
         is_fitted = np.isfinite(self._motion.shift[records.scan, 0])
         self._placed = (records.is_placed & is_fitted[:, None])[shown]
-        self.landmarks: BoolArray = np.any(self._placed, axis=0)
+        is_placed = np.any(self._placed, axis=0)
+        self.landmarks: BoolArray = is_placed & ~often_missing(~self._placed[self._is_used])
+        self._rare = np.array(records.protocol.names)[is_placed & ~self.landmarks].tolist()
         notes += [*(f"Left out of the superimposition. {each}" for each in cohort.dropped), *self._motion.cautions]
         if n_lost := int((~is_fitted & records.is_placed.any(axis=1))[shown].sum()):
             notes.append(f"Without coordinates: {plural(n_lost, 'placement')} with too few landmarks to superimpose.")
@@ -46,6 +49,14 @@ class Superimposed:
 
     def complete(self, landmarks: BoolArray) -> Iterator[tuple[IntArray, FloatArray]]:
         """Yield the rows that `have` the landmarks, with those points in the head frame, a block at a time."""
+        if landmarks.sum() < 3:
+            raise NotEstimable("Too few landmarks are placed on most of the scans.")
+        if self._rare:
+            names, self._rare = in_words(self._rare, 40), []
+            self._notes.append(
+                f"Left out of Procrustes coordinates, and with any twins of asymmetry scores: the landmarks {names}, "
+                "often missing."
+            )
         if not len(rows := np.flatnonzero(self.have(landmarks))):
             raise NotEstimable("No placement has every landmark.")
         for part in (rows[some] for some in slices(len(rows), 2000)):
@@ -71,4 +82,4 @@ class Superimposed:
         return shapes
 
     def centroid_sizes(self, rows: Rows) -> FloatArray:
-        return np.where(self._is_complete[rows], centroid_size(self.in_head_frame(rows)), np.nan)
+        return np.where(self._is_complete[rows], centroid_size(self.in_head_frame(rows)[:, self.landmarks]), np.nan)

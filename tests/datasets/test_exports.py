@@ -419,3 +419,25 @@ def test_plink_refuses_people_for_some_subjects_and_a_tool_for_others(cast):
 
     with pytest.raises(Refused, match="one source of points"):
         exported(cast.statistician, freeze(cast.study, "mixed", by=cast.statistician), "plink")
+
+
+def test_a_rarely_placed_landmark_is_dropped_so_that_the_others_keep_their_scores(cast):
+    rng, others = np.random.default_rng(0), np.array(cast.protocol.names) != "gn"
+    faces = cast.protocol.template + rng.normal(0, 0.5, (10, *cast.protocol.template.shape))
+    faces[1:, ~others] = np.nan
+    for n, points in enumerate(faces):
+        cast.annotation(cast.scan(f"s{n}"), "R1", points)
+    dataset = freeze(cast.study, "rare", by=cast.statistician)
+
+    scores, shapes = (
+        pd.read_csv(io.BytesIO(exported(cast.statistician, dataset, "csv", **order)))
+        for order in ({"table": "asymmetry"}, {"table": "wide", "frame": "procrustes"})
+    )
+
+    assert scores["asymmetry_rms_mm"].between(0.3, 0.9).all()
+    assert shapes["n_x"].notna().all()
+    sizes = [np.linalg.norm(points - points.mean(axis=0)) for points in faces[:, others]]
+    assert shapes["centroid_size_mm"].tolist() == pytest.approx(sizes, abs=1e-3)
+    contents = Contents(dataset, open_records(cast.statistician, dataset), ())
+    contents.points("procrustes", slice(None))
+    assert "the landmarks gn, often missing" in contents.notes[0]
