@@ -9,15 +9,19 @@ from uuid import UUID
 import numpy as np
 
 from analytics import groups
-from analytics.arrays import BoolArray, FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray, slices
 from analytics.cohort import Cohort, in_words
 from analytics.geometry.anatomy import handedness
 from analytics.measurements import Measurement, measure
 from analytics.measurements.norms import Norms
 from analytics.measurements.readings import Reading
 from analytics.palsy.expressions import are_at_rest
+from facedb import access
 from facedb.models import Centre, Scan, ScanKind, Study, Subject, User
 from facedb.queries.analyses_cohort import STORED, load_cohort
+from facedb.queries.current_points import current_annotations
+from facedb.queries.protocols import current_protocol
+from facedb.queries.records import BLOBS
 from landmarking.formats.csv_writing import csv_lines
 
 # Where no source is named, a scan is measured on the first of these kinds that has placed points on it.
@@ -130,6 +134,8 @@ def measure_scans(
     best = np.full(len(cohort.scans.subject), rank.max())
     np.minimum.at(best, cohort.scan, rank)
     cohort = cohort.select(rank == best[cohort.scan])
+    if not source:
+        cohort = cohort.select(~_is_overruled(user, study, kind, cohort))
 
     scale = cohort.scans.numbers.get("mm_per_unit", np.full(len(best), np.nan))
     values = measure(cohort.measurements, cohort.points, cohort.landmarks, scale[cohort.scan])
@@ -145,6 +151,23 @@ def measure_scans(
     return Measured(
         cohort, cohort.scan[first][first_cell], groups.means(groups.means(values, cell), row), sources, norms
     )
+
+
+def _is_overruled(user: User, study: Study, kind: str, cohort: Cohort) -> BoolArray:
+    """Each consensus or correction is the last word on its scan, so of several only the newest stands."""
+    position = {each.key.removesuffix("-assisted"): i for i, each in reversed(list(enumerate(cohort.sources)))}
+    whose = np.array([position[each.key.removesuffix("-assisted")] for each in cohort.sources])[cohort.source]
+    is_final = np.array([each.kind == "consensus" for each in cohort.sources])[whose]
+    scans = cohort.scan[is_final][groups.codes(cohort.scan[is_final], whose[is_final])[1]]
+    tied = {UUID((cohort.scans.keys or [])[scan]): scan for scan in np.flatnonzero(np.bincount(scans) > 1).tolist()}
+    newest = np.full(len(cohort.scans.subject), -1)
+    if tied and (version := current_protocol(study, kind)):
+        for some in slices(len(tied), 5000):
+            among = access.usable_annotations(user).filter(scan__in=list(tied)[some]).defer(*BLOBS)
+            for key, annotation in current_annotations(among, version).items():
+                newest[tied[key]] = position.get(str(annotation.source_id), -1)
+    stands = whose == newest[cohort.scan]
+    return np.asarray(~stands & np.isin(cohort.scan, cohort.scan[stands]))
 
 
 def measure_subject(user: User, subject: Subject, **options: Any) -> Measured:

@@ -14,6 +14,7 @@ from facedb.actions import annotations, norms, predictions
 from facedb.actions.protocols import adopt_protocol
 from facedb.errors import Refused
 from facedb.models import Consent, Scan, Source, Visit
+from facedb.queries.measurements import measure_scans
 from facedb.queries.model_versions import builtin_model_version
 from facedb.queries.norms import guesses, in_force
 from landmarking.formats.norms_table import read_norms
@@ -21,7 +22,7 @@ from landmarking.mask import load_mask
 from landmarking.mesh import Mesh
 from landmarking.protocols import load_protocol
 from tests.faces import PlantedEngine
-from tests.sessions.work import TRIANGLE, also_annotator, session_of
+from tests.sessions.work import TRIANGLE, also_annotator, model_points, session_of
 
 # Invented.
 TABLE = "measure,sex,age,mean,sd\nLabial fissure width,F,10,44,2\nLabial fissure width,F,12,48,4\n"
@@ -238,3 +239,20 @@ def test_the_published_table_matches_all_but_the_one_measure_that_face37_lacks(c
         above = np.array([[float(row["mean"]) + float(row["sd"])] for row in own])
         z = found.z_scores([name], above, ["male"] * len(own), [float(row["age"]) for row in own])
         np.testing.assert_allclose(z, 1)
+
+
+@pytest.mark.parametrize("names", [("Consensus", "Corrections"), ("Consensus (assisted)", "Consensus")])
+def test_a_scan_is_measured_on_its_newest_consensus_or_correction_alone(cast, names):
+    scan = cast.scan()
+    for name, width_mm in zip(names, (60, 50), strict=True):
+        points, source = cast.protocol.template.copy(), annotations.named_source(cast.study, name, "consensus", by=None)
+        points[[cast.protocol.names.index(side) for side in ("ch_l", "ch_r")], 0] = width_mm / 2, -width_mm / 2
+        model = model_points(cast, scan).source.model_version if "assisted" in name else None
+        annotations.store(
+            annotations.build(scan, cast.protocol_version, source, points, by=None, assisted_by=model), by=None
+        )
+
+    measured = measure_scans(cast.statistician, cast.study, [cast.a])
+
+    assert measured.sources == [names[1]]
+    assert measured.values[0, measured.names.index("Mouth width")] == pytest.approx(50, abs=0.01)
