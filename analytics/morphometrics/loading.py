@@ -13,7 +13,7 @@ from analytics.errors import NotEstimable
 from analytics.geometry.common_frame import to_common_frame
 from analytics.geometry.curvature import Curvatures
 from analytics.morphometrics.shapes import Kind, Shapes
-from analytics.population.design import Chosen, at_rest
+from analytics.population.design import Chosen, at_rest, first_scans
 from analytics.population.sample import chosen_source
 from analytics.selection import ANNOTATORS, placed_landmarks
 
@@ -86,7 +86,7 @@ def landmarks(cohort: Cohort, options: Options, *, names: Sequence[str] = (), as
     )
     n_missing = np.isnan(points[..., 0]).sum(axis=1)
     enough = n_missing <= min(MOST_MISSING * len(names), len(names) - 3)
-    return _chosen(shapes.where(enough, f"lacking over {MOST_MISSING:.0%} of the landmarks"), options)
+    return _chosen(cohort, shapes.where(enough, f"lacking over {MOST_MISSING:.0%} of the landmarks"), options)
 
 
 def surfaces(cohort: Cohort, options: Options, kind: Kind, *, vertices: IntArray | None = None) -> Shapes:
@@ -198,14 +198,14 @@ def _traits(cohort: Cohort, options: Options) -> Shapes:
     alerts = ("Each subject's rows by several raters or repeats were averaged.",) * bool(own.sum() > len(scans))
     none = np.zeros((len(scans), len(names), 0))
     shapes = Shapes(cohort, "traits", source_name, scans, names, none, none[0], np.ones(len(names)), {}, traits)
-    return _chosen(replace(shapes, alerts=alerts), options)
+    return _chosen(cohort, replace(shapes, alerts=alerts), options)
 
 
 def _choose(cohort: Cohort, scans: IntArray, options: Options) -> Chosen:
-    return Chosen.of(scans) if options.get("scans") == "all" else at_rest(cohort, scans).first_of(cohort.scans.subject)
+    return Chosen.of(scans) if options.get("scans") == "all" else first_scans(cohort, at_rest(cohort, scans))
 
 
-def _chosen(shapes: Shapes, options: Options) -> Shapes:
-    chosen = _choose(shapes.cohort, shapes.scans, options)
+def _chosen(cohort: Cohort, shapes: Shapes, options: Options) -> Shapes:
+    chosen = _choose(cohort, shapes.scans, options)
     kept = shapes.take(np.searchsorted(shapes.scans, chosen.scans))
     return replace(kept, dropped=(*shapes.dropped, *chosen.words))

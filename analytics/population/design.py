@@ -12,7 +12,7 @@ from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.palsy.expressions import are_at_rest
 from analytics.population.linear import Model
-from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known, unrelated
+from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known, named_subjects, unrelated
 
 PERMUTATIONS = Parameter("permutations", "Permutations", "For the tests.", 999, bounds=(99, 99_999))
 SEED = Parameter("seed", "Seed", "For whatever is drawn at random.", 0, bounds=(0, 2**31))
@@ -125,9 +125,36 @@ def at_rest(cohort: Cohort, scans: IntArray) -> Chosen:
     return Chosen.of(scans).where(resting, "not at rest")
 
 
+def at_first_visit(cohort: Cohort, *keys: IntArray) -> BoolArray:
+    """Which scans are of the visit at which their subject first has any placement, at rest if there is one.
+
+    keys: for each scan, further groups within which to find a first visit.
+    """
+    factors, scans = cohort.scans.factors, np.unique(cohort.scan)
+    if "visit" not in factors:
+        return np.ones(len(cohort.scans.subject), dtype=bool)
+    if "expression" in factors:
+        scans = scans[np.argsort(~are_at_rest(factors["expression"][scans]), kind="stable")]
+    group = groups.codes(cohort.scans.subject, *keys)[0]
+    firsts, first = scans[groups.codes(group[scans])[1]], np.zeros(len(group), dtype=int)
+    first[group[firsts]] = firsts
+    return np.asarray(factors["visit"] == factors["visit"][first[group]])
+
+
+def first_scans(cohort: Cohort, chosen: Chosen, *keys: IntArray) -> Chosen:
+    """Keep a scan for each subject, and each of the keys. A follow-up never stands in for an unusable first visit."""
+    chosen = chosen.first_of(cohort.scans.subject, *keys)
+    if (is_first := at_first_visit(cohort, *keys)[chosen.scans]).all():
+        return chosen
+    if not is_first.any():
+        raise NotEstimable("No subject has a usable scan at their first visit. Choose a visit, or another source.")
+    whose = named_subjects(cohort, chosen.scans[~is_first])
+    return chosen.where(is_first, f"from later visits of {whose} with no usable scan at their first")
+
+
 def one_each(cohort: Cohort, scans: IntArray, options: Options) -> Chosen:
     """Return the first of each subject's scans."""
-    chosen = at_rest(cohort, scans).first_of(cohort.scans.subject)
+    chosen = first_scans(cohort, at_rest(cohort, scans))
     return _recode(cohort, chosen, np.zeros(len(chosen.scans), dtype=int), options)
 
 
@@ -183,7 +210,9 @@ def _design(cohort: Cohort, scans: IntArray, name: str, options: Options, smalle
     covariates = {each: covariate(cohort, each) for each in options.get("adjust", ()) if each != name}
     chosen = Chosen.of(scans) if name == "expression" else at_rest(cohort, scans)
     for each, column in {name: values, **covariates}.items():
-        chosen = chosen.where(is_known(column[chosen.scans]), f"whose {each} is unknown")
+        chosen = chosen.where((known := is_known(column))[chosen.scans], f"whose {each} is unknown")
+        # What is recorded only at follow-up makes that the first visit.
+        cohort = cohort.select(known[cohort.scan])
     if not len(chosen.scans):
         raise NotEstimable(f"No scan has a known {in_words([name, *covariates])}.")
     levels: list[str] = []
@@ -193,7 +222,7 @@ def _design(cohort: Cohort, scans: IntArray, name: str, options: Options, smalle
     elif two:
         raise NotEstimable(f"This method compares two groups, and {name} is a number.")
     else:
-        chosen = chosen.first_of(subject)
+        chosen = first_scans(cohort, chosen)
         chosen = _recode(cohort, chosen, level[chosen.scans], options)
         if len(chosen.scans) < 2 * smallest:
             raise NotEstimable(f"An effect of {name} needs {2 * smallest} subjects; there are {len(chosen.scans)}.")
@@ -229,13 +258,13 @@ def _groups(
     def sizes(some: Chosen) -> IntArray:
         return np.bincount(code[some.scans], minlength=len(names))
 
-    several = chosen.first_of(subject, code)
+    several = first_scans(cohort, chosen, code)
     # A few subjects who changed centre or device do not make a paired study; a follow-up that few attended is one.
     n_again = groups.n_distinct(subject[several.scans][n_groups_each(several) > 1])
     is_paired = n_again >= (
         smallest if name in ("visit", "expression") else groups.n_distinct(subject[chosen.scans]) / 2
     )
-    chosen = several if is_paired else chosen.first_of(subject)
+    chosen = several if is_paired else first_scans(cohort, chosen)
     chosen = _recode(cohort, chosen, code[chosen.scans] * (not is_paired), options)
 
     candidates = np.argsort(-sizes(chosen), kind="stable")[: np.count_nonzero(sizes(chosen))].tolist()

@@ -11,7 +11,7 @@ import numpy as np
 from django.db.models import Count, Q
 
 from analytics import groups
-from analytics.arrays import BoolArray
+from analytics.arrays import BoolArray, IntArray
 from analytics.cohort import in_words
 from analytics.lazy import pd
 from facedb import access
@@ -83,11 +83,23 @@ def select(user: User, study: Study, criteria: Criteria, *, blobs: Sequence[str]
         used &= records.is_placed.all(axis=1)
         steps.append(Step.after("A landmark is missing", records, used))
     if criteria.first_scan:
-        scans = np.unique(records.scan[used])
-        used &= np.isin(records.scan, scans[np.unique(records.subject_of_scan[scans], return_index=True)[1]])
+        first = _first_scans(records, used)
+        used &= records.scan == first
         steps.append(Step.after("Not the subject's first scan", records, used))
+        visits = records.scans["visit"].to_numpy()
+        if (is_follow_up := used & (visits[first] != visits[_first_scans(records, kept)])).any():
+            used &= ~is_follow_up
+            steps.append(Step.after("The subject's first visit has no usable scan", records, used))
     aside = kept & ~records.is_used & np.isin(records.scan, records.scan[used])
     return Selection(list(centres), usable, records.keep(used | aside), steps)
+
+
+def _first_scans(records: Records, among: BoolArray) -> IntArray:
+    """For each placement, its subject's first scan with one of some placements; -1 if there is none."""
+    scans, first = np.unique(records.scan[among]), np.full(len(records.scans), -1)
+    subjects, position = np.unique(records.subject_of_scan[scans], return_index=True)
+    first[subjects] = scans[position]
+    return first[records.subject_of_scan[records.scan]]
 
 
 def _version(study: Study, criteria: Criteria) -> ProtocolVersion:

@@ -1,9 +1,11 @@
+import numpy as np
 import pytest
 
 from analytics.analyses import analyses
 from facedb.actions.datasets import freeze
 from facedb.models import Visit
 from facedb.queries.analyses_cohort import load_cohort, load_dataset
+from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.measurements import measure_subject
 from facedb.queries.palsy_cohort import load_palsy_cohort
 from facedb.queries.subject_report import SubjectReport
@@ -71,3 +73,20 @@ def test_a_subjects_report_goes_by_dates_before_ages(cast):
     report = SubjectReport(cast.coordinator, subject, measure_subject(cast.coordinator, subject))
 
     assert [column.label for column in report.columns] == ["Visit a", "Visit b"]
+
+
+def test_a_retake_stands_in_for_an_unusable_baseline_and_a_follow_up_never(cast):
+    rng = np.random.default_rng(0)
+    for n in range(8):
+        for index, visit in enumerate(["pre", *["pre"] * (n == 1), "post"]):
+            points = cast.protocol.template + rng.normal(0, 0.5, cast.protocol.template.shape)
+            points[: 10 * (n < 2 and index == 0)] = np.nan
+            cast.annotation(cast.scan(f"s{n}", visit=visit), points=points)
+    cohort = load_cohort(cast.coordinator, cast.study, [cast.a], "mesh").cohort
+
+    for name in ("symmetry", "pca"):
+        used = analyses()[name].run(cohort).sections[0].used
+        assert "7 subjects" in used
+        assert "later visits of 1 subject (s0)" in used
+    dataset = freeze(cast.study, "first", Criteria(first_scan=True, complete=True), by=cast.coordinator)
+    assert load_dataset(cast.coordinator, dataset).cohort.scans.factors["visit"].tolist() == ["pre"] * 7
