@@ -40,7 +40,7 @@ def test_a_deviated_nose_is_found_on_its_side_and_on_the_other_in_a_mirror():
 def test_a_perfect_twin_of_everyone_adds_no_certainty():
     alone = simulate(n_subjects=12, n_annotators=1, per_scan=1, repeat_share=0, models=())
     twins = simulate(n_subjects=24, n_annotators=1, per_scan=1, repeat_share=0, models=())
-    family = {"family": (np.arange(24) // 2).astype(str)}
+    family = {"family": (np.arange(24) // 2).astype(str), "centre": np.full(24, "A")}
     points = alone.points[np.argsort(alone.scan)][twins.scan // 2]
     twins = replace(twins, points=points, scans=replace(twins.scans, factors=twins.scans.factors | family))
 
