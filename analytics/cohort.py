@@ -17,15 +17,26 @@ from analytics.measurements import Measurement
 T = TypeVar("T")
 SourceKind = Literal["person", "assisted", "model", "tool", "consensus", "transfer"]
 Fit = Callable[[], tuple[FloatArray, BoolArray]]
+# The names of two sources, which also tell them apart in an exported table.
+CORRECTIONS, MEAN_OF_ANNOTATORS = "Corrections", "Mean of annotators"
 
 
 @dataclass(frozen=True)
 class Source:
-    """Only a "person" is an independent annotator: "assisted" is a person's correction of a model's points."""
+    """Only a "person" is an independent annotator: "assisted" is a person's correction of a model's points.
+
+    is_consensus: of assisted work, that it is several people's together.
+    """
 
     key: str
     label: str
     kind: SourceKind = "person"
+    is_consensus: bool = False
+
+    @property
+    def name(self) -> str:
+        """The same for a source's own work and its assisted work."""
+        return self.label.removesuffix(" (assisted)")
 
     @property
     def is_automatic(self) -> bool:

@@ -44,7 +44,8 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
     for row in first_of_source:
         label = found.raters[row] or "the rater"
         label = assisted_label(label) if kinds[row] == "assisted" else label
-        sources.append(Source(label, label, cast(SourceKind, kinds[row])))
+        is_consensus = "rater_kind" in found.extra and found.extra["rater_kind"][row].casefold() == "consensus"
+        sources.append(Source(label, label, cast(SourceKind, kinds[row]), is_consensus and kinds[row] == "assisted"))
 
     factors, numbers = {}, {}
     for key, texts in {"centre": found.centres, "visit": found.visits, **found.extra}.items():

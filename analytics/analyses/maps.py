@@ -23,6 +23,7 @@ from analytics.population import design as d
 from analytics.population.dense import Faces, left_half, read_faces
 from analytics.population.linear import FlipTest, Model
 from analytics.population.sample import dropped_words
+from analytics.population.source import unused_corrections
 from analytics.selection import unrelated
 
 FEWEST_FOR_OWN_FACE = 30
@@ -295,6 +296,7 @@ def _study(cohort: Cohort, options: Options) -> Study:
     chosen = chosen.where(np.isin(chosen.scans, faces.scans), "with too little of the face on both sides")
     _require_enough(len(chosen.scans))
     dropped = [f"{plural(n_without, 'scan')} with no fit, or a doubted one"] * bool(n_without) + chosen.words
+    dropped += unused_corrections(cohort, cohort.source == source)
     used = f"Used {plural(len(chosen.scans), 'fit')} by {cohort.sources[source].label}, one for each subject."
     return Study(surfaces, faces, chosen, options["direction"], used + dropped_words(dropped))
 

@@ -15,7 +15,10 @@ POINTS = Parameter(
 DENSEST = replace(POINTS, default="densest")
 SPACING = Parameter("spacing", "Spacing, mm", "Between pseudo-landmarks.", 12.0, bounds=(5, 40))
 SOURCE = Parameter(
-    "source", "Source", "Whose points are used. By default, whoever covers most subjects.", offers="sources"
+    "source",
+    "Source",
+    "Whose points are used. By default, whoever covers most subjects, as people corrected them.",
+    offers="sources",
 )
 FIT = Parameter(
     "fit",

@@ -14,7 +14,7 @@ from analytics.geometry.common_frame import to_common_frame
 from analytics.geometry.curvature import Curvatures
 from analytics.morphometrics.shapes import Kind, Shapes
 from analytics.population.design import Chosen, at_rest, first_scans
-from analytics.population.sample import chosen_source
+from analytics.population.source import chosen_source, unused_corrections
 from analytics.selection import ANNOTATORS, placed_landmarks
 
 # A scan that lacks more than this share of the landmarks is dropped, and so is a landmark that most scans lack.
@@ -46,8 +46,8 @@ def load_with_gaps(cohort: Cohort, options: Options) -> Shapes:
 def landmarks(cohort: Cohort, options: Options, *, names: Sequence[str] = (), as_placed: bool = False) -> Shapes:
     """names: take exactly these landmarks, as gaps where the cohort has none. as_placed: in each scan's own frame."""
     cohort = placed_landmarks(cohort, options)
-    source_name, own = chosen_source(cohort, options["source"])
-    n_doubted, own = int((own & ~cohort.is_trusted).sum()), own & cohort.is_trusted
+    taken = chosen_source(cohort, options["source"])
+    source_name, own = taken.name, taken.rows
     if np.isnan(cohort.points[own]).all():
         raise NotEstimable(f"There are no usable placements by {source_name}.")
     # The frame turns every scan upright, and mirrors those that face the other way.
@@ -58,8 +58,9 @@ def landmarks(cohort: Cohort, options: Options, *, names: Sequence[str] = (), as
     points = groups.means(moved.points, scan)
     placed = ~np.isnan(points[..., 0])
     sites = np.flatnonzero(placed[placed.any(axis=1)].mean(axis=0) >= 0.5)
-    dropped = [f"{plural(n_doubted, 'placement')} that the model doubted"] * bool(n_doubted)
-    dropped += [f"the landmarks {in_words(list(options['without']), 40)}, on request"] * bool(options["without"])
+    dropped = taken.dropped + [f"the landmarks {in_words(list(options['without']), 40)}, on request"] * bool(
+        options["without"]
+    )
     if len(rare := np.delete(np.array(cohort.landmarks), sites)) and not names:
         dropped.append(f"the landmarks {in_words(rare.tolist(), 40)}, which most scans lack")
     if names:
@@ -122,6 +123,7 @@ def surfaces(cohort: Cohort, options: Options, kind: Kind, *, vertices: IntArray
     if not read:
         raise NotEstimable("No scan shows enough of the face.")
     chosen = chosen.where(np.isin(chosen.scans, read), "that show too little of the face")
+    unfitted = [f"{plural(n_without, 'scan')} with no fit, or a doubted one"] * bool(n_without)
     site, named = {vertex: i for i, vertex in enumerate(vertices.tolist())}, {v: name for name, v in places.items()}
     return Shapes(
         cohort,
@@ -137,7 +139,7 @@ def surfaces(cohort: Cohort, options: Options, kind: Kind, *, vertices: IntArray
         None if traits is None else traits[: len(read)],
         vertices,
         seen / len(read),
-        (*[f"{plural(n_without, 'scan')} with no fit, or a doubted one"] * bool(n_without), *chosen.words),
+        (*unfitted, *unused_corrections(cohort, cohort.source == source), *chosen.words),
     )
 
 

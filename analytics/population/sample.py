@@ -13,7 +13,7 @@ from analytics.errors import NotEstimable
 from analytics.geometry.anatomy import mirror, swapped_order
 from analytics.geometry.procrustes import centroid_size
 from analytics.population.design import Chosen
-from analytics.selection import ANNOTATORS
+from analytics.population.source import chosen_source
 
 # A landmark that more placements than this lack is dropped, so that the placements need not be.
 MOST_GAPS = 0.2
@@ -107,8 +107,8 @@ class Pool:
 
 def pool(cohort: Cohort, source: str, *, in_pairs: bool = True) -> Pool:
     """in_pairs: a landmark is of use only with its twin."""
-    name, own = chosen_source(cohort, source)
-    n_doubted, own = int((own & ~cohort.is_trusted).sum()), own & cohort.is_trusted
+    taken = chosen_source(cohort, source)
+    name, own = taken.name, taken.rows
     gaps = np.isnan(cohort.points[own][..., 0])
     if in_pairs and not cohort.pairs:
         raise NotEstimable("Asymmetry needs placements with pairs of landmarks, whose names end in _l and _r.")
@@ -120,8 +120,8 @@ def pool(cohort: Cohort, source: str, *, in_pairs: bool = True) -> Pool:
     rows = np.flatnonzero(own)[~gaps[:, ~rare].any(axis=1)]
     if not len(rows) or (~rare).sum() < 3:
         raise NotEstimable(f"Too few landmarks are placed on most of the scans, by {name}.")
-    counts = {"that the model doubted": n_doubted, "with gaps": int(own.sum()) - len(rows)}
-    dropped = [f"{plural(n, 'placement')} {why}" for why, n in counts.items() if n]
+    n_gappy = int(own.sum()) - len(rows)
+    dropped = taken.dropped + [f"{plural(n_gappy, 'placement')} with gaps"] * bool(n_gappy)
     if rare.any():
         names = in_words(np.array(cohort.landmarks)[rare].tolist(), 40)
         dropped.append(f"the landmarks {names}, often missing{' or without a twin' * in_pairs}")
@@ -136,18 +136,3 @@ def often_missing(gaps: BoolArray) -> BoolArray:
 
 def dropped_words(dropped: list[str]) -> str:
     return f" Dropped {'; '.join(dropped)}." * bool(dropped)
-
-
-def chosen_source(cohort: Cohort, key: str) -> tuple[str, BoolArray]:
-    """By default, whoever covers the most subjects. Annotators win a tie, since their repeats show the error."""
-    people = cohort.sources_of("person")
-    candidates = [(cohort.sources[people[0]].label if len(people) == 1 else "the annotators", cohort.is_person)]
-    if key != ANNOTATORS:
-        chosen = (
-            [cohort.find_source(key)]
-            if key
-            else cohort.sources_of("model", "tool", "consensus", "assisted", "transfer")
-        )
-        candidates = candidates * (not key) + [(cohort.sources[i].label, cohort.source == i) for i in chosen]
-    placed = ~np.isnan(cohort.points[..., 0]).all(axis=1)
-    return max(candidates, key=lambda each: groups.n_distinct(cohort.subject[each[1] & placed & cohort.is_trusted]))

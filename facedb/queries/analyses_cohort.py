@@ -148,7 +148,10 @@ def _trained_on(records: Records) -> dict[str, BoolArray]:
 def _sources(sources: pd.DataFrame) -> tuple[Source, ...]:
     """Every source, and then every source again as its assisted work."""
     own = [Source(str(UUID(key)), name, kind) for key, name, kind in sources[["id", "name", "kind"]].to_numpy()]
-    return (*own, *(Source(f"{source.key}-assisted", assisted_label(source.label), "assisted") for source in own))
+    twins = (
+        Source(f"{each.key}-assisted", assisted_label(each.label), "assisted", each.kind == "consensus") for each in own
+    )
+    return (*own, *twins)
 
 
 def unpaired(protocol: Protocol) -> tuple[int, ...]:

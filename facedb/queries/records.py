@@ -13,6 +13,7 @@ from django.db.models.functions import Cast
 
 from analytics import groups
 from analytics.arrays import BoolArray, ByteArray, FloatArray, IntArray, slices
+from analytics.cohort import MEAN_OF_ANNOTATORS
 from analytics.lazy import pd
 from facedb.access.datasets import withheld_names
 from facedb.models import MemberState, PointStatus, ProtocolVersion, Study
@@ -37,7 +38,7 @@ DETAILS = {
     },
 }
 BLOBS = ("points", "statuses", "radii95", "iris_radii")
-MEAN = {"id": "0" * 32, "name": "Mean of annotators", "kind": "consensus", "model_version": None}
+MEAN = {"id": "0" * 32, "name": MEAN_OF_ANNOTATORS, "kind": "consensus", "model_version": None}
 
 
 @dataclass(frozen=True, eq=False)
