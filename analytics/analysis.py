@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeVar
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
 from analytics.cohort import Cohort
 from analytics.errors import BadParameter, NotEstimable
-from analytics.geometry.common_frame import describe_frame
+from analytics.geometry.common_frame import at_mean_size, describe_frame
 from analytics.results import Result, Section, plain
 from analytics.selection import guessed_order, prepare, select
 
@@ -151,6 +151,21 @@ def shared(compute: Callable[[Cohort, Options], T]) -> Callable[[Cohort, Options
         return compute(cohort, dict(settings))
 
     return wraps(compute)(lambda cohort, options: cohort.once(keyed, tuple(options.items())))
+
+
+def without_zoom(compute: Callable[[Cohort, Options], Section]) -> Callable[[Cohort, Options], Section]:
+    """For a section that sets error against how much faces differ. In pixels they differ mostly by the camera's zoom."""
+
+    @wraps(compute)
+    def scaled(cohort: Cohort, options: Options) -> Section:
+        if cohort.unit != "px" or not cohort.frame:
+            return compute(cohort, options)
+        section = compute(cohort.once(at_mean_size), options)
+        why = "Pixels have no common scale, so each scan was scaled to the mean size, with its placements together."
+        methods = section.methods and f"{section.methods} For this, each scan was scaled to the mean size."
+        return replace(section, used=f"{section.used} {why}".lstrip(), methods=methods)
+
+    return scaled
 
 
 def part(key: str, title: str, *parameters: Parameter) -> Callable[[Callable[[Cohort, Options], Section]], Part]:

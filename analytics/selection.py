@@ -174,7 +174,7 @@ def offers(cohort: Cohort) -> dict[str, list[tuple[str, str]]]:
     sources = sorted((cohort.sources[index] for index in cohort.sources_of()), key=lambda source: source.label)
     together = [(ANNOTATORS, "Annotators")] if any(source.kind == "person" for source in sources) else []
     factors = varying(cohort)
-    numbers = [*cohort.scans.numbers, CENTROID_SIZE]
+    numbers = [*cohort.scans.numbers, *[CENTROID_SIZE] * (cohort.unit != "px")]
     measurements = [each.name for each in cohort.measurements]
     return {
         "sources": together + [(source.key, source.label) for source in sources],

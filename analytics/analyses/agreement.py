@@ -5,7 +5,7 @@ import numpy as np
 from analytics import groups, inference
 from analytics import results as r
 from analytics.accuracy.choice import REFERENCE, SOURCE, choose
-from analytics.analysis import Analysis, Options, Parameter, part
+from analytics.analysis import Analysis, Options, Parameter, part, without_zoom
 from analytics.arrays import FloatArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
@@ -67,6 +67,7 @@ def _independent(cohort: Cohort, first: FloatArray, second: FloatArray) -> tuple
 
 
 @part("agreement", "Limits of agreement", SOURCE, REFERENCE, VARIABLE, LIMITS)
+@without_zoom
 def limits(cohort: Cohort, options: Options) -> r.Section:
     names, first, second = _methods(cohort, options)
     shown = np.flatnonzero(inference.count(first - second))
@@ -151,6 +152,7 @@ def limits(cohort: Cohort, options: Options) -> r.Section:
 
 
 @part("correlation", "Correlation between methods", SOURCE, REFERENCE)
+@without_zoom
 def correlation(cohort: Cohort, options: Options) -> r.Section:
     names, first, second = _methods(cohort, options)
     shown = np.flatnonzero(inference.count(first - second) > 2)

@@ -7,7 +7,7 @@ import numpy as np
 
 from analytics import groups
 from analytics import results as r
-from analytics.analysis import Analysis, Options, part
+from analytics.analysis import Analysis, Options, part, without_zoom
 from analytics.arrays import IntArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
@@ -44,6 +44,7 @@ def complete_block(cohort: Cohort, rows: IntArray, column: IntArray) -> IntArray
 
 
 @part("icc_forms", "The six forms of ICC")
+@without_zoom
 def forms(cohort: Cohort, options: Options) -> r.Section:
     rated = cohort.is_person & ~np.isnan(cohort.ratings).all(axis=1)
     firsts = np.flatnonzero(rated & (cohort.repeat == 0))

@@ -105,6 +105,7 @@ def allometry(cohort: Cohort, options: Options) -> r.Section:
         raise NotEstimable("Allometry needs landmarks, whose centroid size it takes.")
     if options["fit"] == "size":
         raise NotEstimable("Allometry relates shape to size, so it needs a fit that removes size.")
+    described.shapes.require_scale("Allometry")
     shapes, size = described.shapes, np.log(described.fitted.size)[:, None]
     if size.std() < 1e-6:
         raise NotEstimable("The configurations are all of one size.")

@@ -6,7 +6,7 @@ import numpy as np
 
 from analytics import groups
 from analytics import results as r
-from analytics.analysis import Analysis, Options, Parameter, part
+from analytics.analysis import Analysis, Options, Parameter, part, without_zoom
 from analytics.arrays import FloatArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
@@ -60,6 +60,7 @@ def _table(
 
 
 @part("icc", "ICC within and between annotators", RATERS)
+@without_zoom
 def reliability(cohort: Cohort, options: Options) -> r.Section:
     fits = cohort.once(_fits, options["raters"])
     labels = {"within": "within annotators", "between": "between annotators", "consistency": "for consistency"}
@@ -167,6 +168,7 @@ def _figures(cohort: Cohort, series: dict[str, Interval]) -> list[r.Figure]:
 
 
 @part("variance_components", "Sources of variation", RATERS)
+@without_zoom
 def components(cohort: Cohort, options: Options) -> r.Section:
     fits = cohort.once(_fits, options["raters"])
     parts = {name: quantity(fits, name) for name in COMPONENTS}

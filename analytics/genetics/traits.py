@@ -1,7 +1,7 @@
 """The traits whose heritability is tabulated, and intervals for summaries of many."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -48,15 +48,19 @@ def traits_of(cohort: Cohort, options: Options) -> Traits:
         )
     described = describe(shapes, options, covariates)
     scores = principal(described.values, options["components"]).scores
-    plain = {"centroid size": shapes.size}
+    plain = {"centroid size": shapes.size} if shapes.has_scale else {}
     for each in cohort.measurements if shapes.vertices is None else ():
-        if set(each.landmarks) <= set(shapes.names):
+        if set(each.landmarks) <= set(shapes.names) and (shapes.has_scale or not each.rule.power):
             plain[each.name] = each.of(shapes.points, shapes.names)
     names = [*numbered("PC", scores.shape[1]), *plain]
-    columns = [scores, adjusted(shapes, covariates, np.column_stack(list(plain.values())))]
+    columns = [scores, adjusted(shapes, covariates, np.column_stack(list(plain.values())))] if plain else [scores]
     if options["features"] != "coordinates" and described.values.shape[1] <= MOST_FEATURES:
         is_new = ~np.isin(described.names, names)
         names, columns = names + np.array(described.names)[is_new].tolist(), [*columns, described.values[:, is_new]]
+    if not shapes.has_scale:
+        shapes = replace(
+            shapes, dropped=(*shapes.dropped, "size, lengths and areas, since pixels have no common scale")
+        )
     return Traits(shapes, pedigree, names, np.column_stack(columns), described.methods)
 
 

@@ -58,6 +58,25 @@ def to_common_frame(cohort: Cohort, *, each_placement: bool = False) -> Cohort:
     )
 
 
+def at_mean_size(cohort: Cohort) -> Cohort:
+    """Scale each scan in the common frame to the size of the mean shape. Its placements share one factor.
+
+    Sizes are compared on the landmarks that the scan has, so a gap does not make a face smaller.
+    """
+    assert cohort.frame
+    means = _scan_means_and_weights(cohort)[0]
+    weights = (cohort.frame.weights * ~np.isnan(means + cohort.frame.mean)[..., 0])[..., None]
+
+    def middle_and_size(points: FloatArray) -> tuple[FloatArray, FloatArray]:
+        points = np.nan_to_num(points)
+        middle = groups.ratio((weights * points).sum(axis=1, keepdims=True), weights.sum(axis=1, keepdims=True))
+        return middle, np.sqrt((weights * (points - middle) ** 2).sum(axis=(1, 2), keepdims=True))
+
+    (middle, size), wanted = middle_and_size(means), middle_and_size(cohort.frame.mean)[1]
+    factor, middle = groups.ratio(wanted, np.where(size > 0, size, np.nan))[cohort.scan], middle[cohort.scan]
+    return replace(cohort, points=(cohort.points - middle) * factor + middle)
+
+
 def find_motion(cohort: Cohort, *, each_placement: bool = False) -> Motion:
     n_dimensions = len(cohort.axes)
     view, face = _guide(cohort, np.any(~np.isnan(cohort.points[..., 0]), axis=0))

@@ -63,7 +63,7 @@ def explorer_files(described: Described, components: Components) -> list[Attachm
 def _covariates(shapes: Shapes) -> list[str]:
     scans = shapes.cohort.scans
     names = [*(name for name in scans.factors if levels(shapes.cohort, name)), *scans.numbers]
-    return list(dict.fromkeys([*filter(shapes.varies, names), CENTROID_SIZE]))
+    return list(dict.fromkeys([*filter(shapes.varies, names), *[CENTROID_SIZE] * shapes.has_scale]))
 
 
 def _component_sliders(described: Described, components: Components) -> list[Slider]:

@@ -201,6 +201,8 @@ def describe(shapes: Shapes, options: Options, covariates: Sequence[str] = ()) -
     if shapes.kind == "traits":
         features = "traits"
     else:
+        if options["fit"] == "size":
+            shapes.require_scale("A fit that keeps size")
         points = shapes.points
         if np.isnan(points[..., 0]).any():
             mean = align(generalised_mean(points, tolerance=1e-9), shapes.upright)

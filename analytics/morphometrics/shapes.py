@@ -79,6 +79,14 @@ class Shapes:
         return Consensus("size", self.upright, self.weights / self.weights.mean()).place(complete).size
 
     @property
+    def has_scale(self) -> bool:
+        return self.cohort.unit != "px"
+
+    def require_scale(self, what: str) -> None:
+        if not self.has_scale:
+            raise NotEstimable(f"{what} needs scans with a scale: in pixels, size is the camera's zoom.")
+
+    @property
     def regions(self) -> dict[str, BoolArray]:
         """The sites in each region of the mask, where they are its points. A region and its twin are one."""
         found: dict[str, BoolArray] = {}
@@ -132,6 +140,7 @@ class Shapes:
     def column(self, name: str) -> NDArray:
         """Return a covariate: texts with "" for unknown, or numbers with NaN."""
         if name == CENTROID_SIZE and self.kind != "traits" and name not in self.recorded:
+            self.require_scale("A covariate of size")
             return self.size
         return np.asarray(covariate(self.cohort, name, as_key(name))[self.scans])
 
