@@ -131,7 +131,7 @@ class AnnotatedFolder:
             if path.suffix.lower() in suffixes_of(kind) and path.is_file():
                 for key in {path.name.casefold(), path.stem.casefold()}:
                     inside[key].append(path)
-        details, files = self.found.details, list[Path | None]()
+        details, files, folders = self.found.details, list[Path | None](), dict[Path, tuple[str, ...]]()
         column = details.find("file", "filename", "file_name", "image", "path") or self.found.columns.get("scan")
         for row, text in zip(
             self.found.rows.tolist(), details.text(column) if column else self.found.subjects, strict=True
@@ -141,7 +141,11 @@ class AnnotatedFolder:
             for depth in range(2, len(parts) + 1):
                 deeper = [m for m in matches if m.parts[-depth:][0].casefold() == parts[-depth]]
                 matches = deeper or matches
-            if len(matches) != 1:
+            # A table may come from another machine, with other folders. Two of its paths are still two files.
+            above = parts[-2::-1]
+            if len(matches) == 1 and any(map(str.__ne__, folders.setdefault(matches[0], above), above)):
+                problems.append(Problem(row, f"'{text[:80]}' and another path both lead to {matches[0]}"))
+            elif len(matches) != 1:
                 how_many = "several files" if matches else f"no {kind.replace('_', ' ')}"
                 problems.append(Problem(row, f"{self.folder} has {how_many} named '{text[:80]}'"))
             files.append(matches[0] if len(matches) == 1 else None)

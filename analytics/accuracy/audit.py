@@ -39,12 +39,20 @@ def _rows(section: r.Section, *keys: str) -> list[r.Row]:
 
 
 def _extremes(section: r.Section, covariate: str) -> list[r.Row]:
-    """The subgroups with the least and the greatest error; none for a number, or where fewer than two have one."""
-    own = [
-        row for row in _rows(section, "subgroups") if row["covariate"] == covariate and row["mean_error"] is not None
-    ]
-    own.sort(key=lambda row: row["mean_error"])
+    """The best and the worst subgroup; none for a number, or where fewer than two have an error.
+
+    A mean leaves failures out, so where there are any the subgroups are ranked as they were tested.
+    """
+    rows = [row for row in _rows(section, "subgroups") if row["covariate"] == covariate]
+    key = "median_tested" if any(row["n_failed"] for row in rows) else "mean_error"
+    own = sorted((row for row in rows if row[key] is not None), key=lambda row: (row[key], row["n_failed"]))
     return [own[0], own[-1]] if len(own) > 1 else []
+
+
+def _quoted(row: r.Row, unit: str) -> str:
+    said = [] if row["mean_error"] is None else [f"{row['mean_error']:.2f} {unit}"]
+    said += [plural(row["n_failed"], "failed point")] * bool(row["n_failed"])
+    return f"{' with '.join(said)} for {row['subgroup']}"
 
 
 def _biased_landmarks(section: r.Section) -> list[str]:
@@ -114,7 +122,7 @@ def audit(cohort: Cohort, options: Options) -> r.Section:
     section, unit = _findings(cohort, options), cohort.unit
     tests, subgroups, alerts = _rows(section, "subgroup_tests", "covariate_tests"), _rows(section, "subgroups"), []
     for name in (test["variable"] for test in tests if _is_found(test)):
-        means = [f"{row['mean_error']:.2f} {unit} for {row['subgroup']}" for row in _extremes(section, name)[::-1]]
+        means = [_quoted(row, unit) for row in _extremes(section, name)[::-1]]
         alerts.append(f"The model is biased by {name}" + (f": its error is {' and '.join(means)}." if means else "."))
     alerts += _rms_findings(rms := _by_rms(cohort, options))
     answer = section.answer.replace("Error", "The mean error", 1)
@@ -181,7 +189,8 @@ def audit_both(cohort: Cohort, options: Options) -> r.Section:
         tests, methods = _rows(section, "subgroup_tests", "covariate_tests"), section.methods
         for test in tests:
             ends = _extremes(section, test["variable"])
-            gap, worst = (ends[1]["mean_error"] - ends[0]["mean_error"], ends[1]["subgroup"]) if ends else (np.nan, "")
+            key = "median_tested" if any(end["n_failed"] for end in ends) else "mean_error"
+            gap, worst = (ends[1][key] - ends[0][key], ends[1]["subgroup"]) if ends else (np.nan, "")
             rows.append(test | {"source": source.label, "gap": gap, "worst": worst})
         biases = [
             row["variable"] + (f" (a gap of {row['gap']:.2f} {cohort.unit})" if row["worst"] else "")

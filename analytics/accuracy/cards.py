@@ -64,6 +64,7 @@ def headline(result: r.Result) -> dict[str, Any]:
         "skeletal_error": of_bones.get("error"),
         "baseline_error": of_bones.get("baseline_error"),
         "mean_error": tables["error"].rows[-1]["mean_error"],
+        "n_failed": tables["error"].rows[-1].get("n_failed"),
         "coverage95": tables["calibration"].rows[-1]["coverage"] if "calibration" in tables else None,
         "is_biased": bool(alerts) if any(row["p"] is not None for row in tests) else None,
     }
@@ -150,8 +151,10 @@ def _calibration(radii_by_name: dict[str, FloatArray], cohort: Cohort, options: 
         f" (95% CI {overall.lower:.1%} to {overall.upper:.1%})." if np.isfinite(overall.lower) else "."
     )
     doubted = np.isin(found.scan, cohort.scan[~cohort.is_trusted & (cohort.source == found.source[0])])
-    answer += f" It would send {doubted.sum():,} of {plural(len(found), 'scan')} to a person."
-    if doubted.any() and not doubted.all():
+    failed = found.failed.any(axis=1) & np.isnan(found.distance).all(axis=1)
+    answer += f" It would send {(doubted | failed).sum():,} of {plural(len(found), 'scan')} to a person"
+    answer += f", {failed.sum():,} of them without any points." if failed.any() else "."
+    if (doubted & ~failed).any() and (~doubted & ~failed).any():
         errors_of = (inference.mean(found.distance[rows].ravel()) for rows in (doubted, ~doubted))
         answer += " Their mean error is {:.2f} {unit}, and the others' {:.2f} {unit}.".format(*errors_of, unit=unit)
     return r.Section(

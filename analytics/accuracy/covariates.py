@@ -97,15 +97,17 @@ def subgroup_table(
     key: str, cohort: Cohort, sources: list[tuple[str, Errors]], factors: dict[str, list[str]]
 ) -> r.Table:
     """Return the mean error of each named source in each subgroup."""
-    names, tests, n_failed = [], [], []
-    means = [inference.mean(errors.distance.T) for _, errors in sources]
+    names, tests, n_failed, medians = [], [], [], []
+    means = [(inference.mean(errors.distance.T), inference.mean(errors.penalised().T)) for _, errors in sources]
     for factor, found in factors.items():
         for level in found:
-            for (source, errors), mean in zip(sources, means, strict=True):
+            for (source, errors), (mean, penalised) in zip(sources, means, strict=True):
                 rows = (cohort.scans.factors[factor] == level)[errors.scan]
                 names.append((factor, level, source))
                 tests.append(inference.mean_test(groups.means(mean[rows], errors.subject[rows])))
                 n_failed.append(errors.failed[rows].sum())
+                tested = groups.means(penalised[rows], errors.subject[rows])
+                medians.append(np.nanmedian(tested) if inference.count(tested) else np.nan)
     factor_names, level_names, source_names = zip(*names, strict=True)
     return r.table(
         key,
@@ -116,6 +118,7 @@ def subgroup_table(
         r.count("n_subjects", "Subjects", [test.n for test in tests]),
         r.estimate("mean_error", f"Mean error, {cohort.unit}", Interval.stack([test.interval for test in tests])),
         r.count("n_failed", "Failed points", n_failed),
+        *([r.number("median_tested", "Median, with failures as the largest error", medians)] if any(n_failed) else []),
     )
 
 

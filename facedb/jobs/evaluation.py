@@ -44,7 +44,7 @@ def handle(attempt: Attempt) -> None:
             raise Refused(all_seen(version))
     dropped = []
     if n_seen := len(set(subject[is_asked & is_seen])):
-        dropped.append(f"{plural(n_seen, 'subject')} that a model, or one that it came from, has seen.")
+        dropped.append(f"{plural(n_seen, 'subject')} seen by a model or one that it came from, or related to one seen.")
 
     tested = keep_scans(records, is_asked & ~is_seen)
     _predict(attempt, versions, tested.version, scans_of(tested))
@@ -58,6 +58,7 @@ def handle(attempt: Attempt) -> None:
         "models": [str(each) for each in versions],
         "n_subjects": len(set(trial.cohort.subject.tolist())),
         "n_seen": n_seen,
+        "n_assisted": int(trial.reference.placements["assisted"].sum()),
         "unit": trial.cohort.unit,
     }
     run.inputs |= kind.headline(result)

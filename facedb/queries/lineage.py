@@ -47,13 +47,19 @@ def recorded_subjects(version: ModelVersion) -> QuerySet[Subject]:
 
 
 def seen_subjects(version: ModelVersion, subject_ids: Collection[UUID]) -> set[UUID]:
-    """Return those of some subjects that the version or an ancestor has seen.
+    """Return those of some subjects that the version or an ancestor has seen, or of whose family it has seen someone.
 
     Its file also knows the scans that it saw, which finds someone who was enrolled again or in another installation.
     """
     if version.study_id is None:
         return set()
-    seen = set(recorded_subjects(version).values_list("pk", flat=True)) & set(subject_ids)
+    recorded = list(recorded_subjects(version).values_list("pk", "centre", "family"))
+    seen = {pk for pk, _, _ in recorded}
+    if families := {(centre, family.casefold()) for _, centre, family in recorded if family}:
+        related = Subject.objects.filter(centre__in={centre for centre, _ in families}).exclude(family="")
+        rows = related.values_list("pk", "centre", "family")
+        seen |= {pk for pk, centre, family in rows if (centre, family.casefold()) in families}
+    seen &= set(subject_ids)
     about = _about(version.weights_sha256)
     scans = Scan.objects.filter(visit__subject__centre__study=version.study_id).exclude(sha256="")
     for subject, sha256 in scans.filter(kind=version.scan_kind).values_list("visit__subject", "sha256"):

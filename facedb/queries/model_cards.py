@@ -8,6 +8,7 @@ from django.db.models import OuterRef, Q, QuerySet, Subquery
 
 from analytics.analyses.learned_symmetry import UNPROVEN
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
+from analytics.cohort import plural
 from analytics.reports.cells import cells
 from facedb import access
 from facedb.access.models import open_models, study_models, visible_evaluations, visible_training_runs
@@ -132,9 +133,22 @@ class Card:
             names, counts, means = (cells(column, table.rows) for column in table.columns[:3])
             lines.append(f"\nError on {counts[-1]} subjects that it had not seen. {table.columns[2].label}:")
             lines += [f"  {name}: {mean}" for name, mean in zip(names, means, strict=True)]
+            lines += self._reservations()
         if result and result.has_estimates:
             beside = next(each for each in result.sections if each.key == "radial_error")
             row = beside.tables[0].rows[-1] if beside.tables else None
             baseline = row and f"They miss by {row['error']:.2f}, and the baseline by {row['baseline_error']:.2f}."
             lines.append(f"\n{ESTIMATE_NOTE} {baseline or 'No baseline could be set beside them.'}")
         return "\n".join([*lines, self.caution]).rstrip()
+
+    def _reservations(self) -> list[str]:
+        """What the means do not show."""
+        assert self.evaluation
+        found, said = self.evaluation.run.inputs, []
+        if n_failed := found.get("n_failed"):
+            said.append(f"It failed to give {plural(n_failed, 'point')}, which those means leave out.")
+        if found.get("is_biased"):
+            said.append("Its audit found that it is more accurate for some subjects than for others.")
+        if n_assisted := found.get("n_assisted"):
+            said.append(f"On {plural(n_assisted, 'scan')} the reference began as a model's points.")
+        return said

@@ -15,7 +15,7 @@ from facedb.access.grades import usable_ratings
 from facedb.access.records import void_transfers
 from facedb.access.sessions import blind_scans
 from facedb.errors import Refused
-from facedb.models import Dataset, MemberState, PointStatus, Quality, Scan, SourceKind, User
+from facedb.models import Annotation, Dataset, MemberState, PointStatus, Quality, Scan, SourceKind, User
 from facedb.models.annotations import pack
 from facedb.queries.datasets import frozen_records
 from facedb.queries.grades import IN_ORDER
@@ -106,7 +106,37 @@ def reference_of(records: Records) -> Records:
     np.minimum.at(best, records.scan, rank)
     # Of ratings only the first count, as in the covariate that is exported.
     counts = (records.placements["repeat"] == 1).to_numpy() | (not records.protocol.is_rating)
-    return averaged(records.keep((rank == best[records.scan]) & counts))
+    is_consensus = rank == REFERENCES.index(SourceKind.CONSENSUS)
+    chosen = (rank == best[records.scan]) & counts & ~_is_overruled(records, is_consensus)
+    reference = averaged(records.keep(chosen))
+    # What is disputed is missing from a consensus. Those are the hardest points, and a model must not be spared them.
+    gaps = np.zeros((len(records.scans), len(records.protocol.names)), dtype=bool)
+    gaps[records.scan[chosen & is_consensus]] = records.statuses()[chosen & is_consensus] == PointStatus.MISSING
+    by_people = (rank == REFERENCES.index(SourceKind.PERSON)) & gaps.any(axis=1)[records.scan]
+    if not by_people.any():
+        return reference
+    filler, scans = averaged(records.keep(by_people)), np.unique(records.scan[by_people])
+    points, radii, statuses = reference.points(), reference.circle_radii(), reference.statuses()
+    for values, others in ((points, filler.points()), (radii, filler.circle_radii()), (statuses, filler.statuses())):
+        values[scans] = np.where(gaps[scans].T, others.T, values[scans].T).T
+    circles = [landmark.has_radius for landmark in records.protocol.landmarks]
+    placements = reference.placements.assign(
+        points=[*map(pack, points)],
+        iris_radii=[pack(each[circles]) or None for each in radii],
+        statuses=[each.tobytes() for each in statuses],
+    )
+    return replace(reference, placements=placements)
+
+
+def _is_overruled(records: Records, is_consensus: BoolArray) -> BoolArray:
+    """Each consensus or correction is the last word on its scan, so of several only the newest stands."""
+    is_tied = is_consensus & (np.bincount(records.scan, is_consensus)[records.scan] > 1)
+    ids = [UUID(key) for key in records.placements["id"][is_tied]]
+    made = Annotation.objects.only("created_at").in_bulk(ids)
+    times, newest = np.zeros(len(records)), np.zeros(len(records.scans))
+    times[is_tied] = [made[key].created_at.timestamp() for key in ids]
+    np.maximum.at(newest, records.scan, times)
+    return np.asarray(is_tied & (times < newest[records.scan]))
 
 
 def keep_scans(records: Records, scans: BoolArray) -> Records:

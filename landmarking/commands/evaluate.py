@@ -67,14 +67,13 @@ def _evaluate(options: argparse.Namespace) -> int:
     known = known_subjects(Path(options.model)) if given else set()
     if known is None:
         say(f"Without {subjects_file(Path(options.model))}, only the very files it has seen are recognised.")
-    named = {
-        subject for subject in subjects_of(scans) if safe_cell(subject) in (known or ()) or subject in (known or ())
-    }
+    named = _among(subjects_of(scans), known or set())
     if seen := seen_subjects(model, [each.example for each in scans], named):
         if not options.skip_seen or seen == subjects_of(scans):
             raise ValueError(
                 f"{AlreadySeen(seen)} They are {in_words(sorted(seen)[:5])}{', and more' * (len(seen) > 5)}. "
-                "--skip-seen scores any others. If these only share a name with someone, add a centre column."
+                "--skip-seen scores any others. If these only share a name with someone, tell them apart by a centre column "
+                "in both tables, or rename them."
             )
         say(f"{len(seen)} subjects are left out, since the model has seen them.")
         scans = [each for each in scans if each.example.subject not in seen]
@@ -100,6 +99,17 @@ def _evaluate(options: argparse.Namespace) -> int:
         "Means and shares weigh subjects equally, and a failed point is beyond every threshold." + note
     )
     return 0
+
+
+def _among(subjects: set[str], known: set[str]) -> set[str]:
+    """A name follows its centre's, where the table has one. Only one of the two tables may."""
+
+    def endings(name: str) -> set[str]:
+        words = name.casefold().split(" ")
+        return {safe_cell(" ".join(words[start:])) for start in range(len(words))}
+
+    whole, ends = {safe_cell(name.casefold()) for name in known}, set().union(*map(endings, known))
+    return {name for name in subjects if safe_cell(name.casefold()) in ends or endings(name) & whole}
 
 
 def _add_baseline(rows: list[dict[str, Any]], scored: Evaluation, estimates: Sequence[str]) -> str:

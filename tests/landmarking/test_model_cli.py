@@ -113,6 +113,7 @@ def test_evaluation_refuses_a_seen_file_under_a_new_name_and_a_new_file_of_a_see
     assert "has seen 1 of these subjects" in refusal(capsys, "evaluate", folder, renamed, *model)
     returning = unsplit[unsplit.subject > "099"].replace({"subject": {"100": "003"}})
     assert "They are 003." in refusal(capsys, "evaluate", folder, returning, *model)
+    assert "They are A 003." in refusal(capsys, "evaluate", folder, returning.assign(centre="A"), *model)
     assert run("evaluate", folder, returning, *model, "--skip-seen") == 0
     assert "on 1 scans of 1 subjects" in capsys.readouterr().out
 
@@ -121,6 +122,7 @@ def test_evaluation_refuses_a_seen_file_under_a_new_name_and_a_new_file_of_a_see
     ("change", "cause"),
     [
         ({"file": {"C:\\old\\photo 1.png": "../table.csv"}}, "has no frontal photo named '../table.csv'"),
+        ({"file": {"C:\\old\\photo 1.png": "later/photo 0.png"}}, "and another path both lead to"),
         ({"file": {"C:\\old\\photo 1.png": "photo 2"}}, "Photo 2.PNG is also a scan of 001"),
         ({"subject": {"100": "001"}}, "001 is in two splits"),
         ({"split": {"test": "tset"}}, "must be train, validation or test"),

@@ -87,7 +87,7 @@ def test_no_evaluation_or_dashboard_scores_a_model_on_whom_it_or_its_ancestor_ha
         request_evaluation(child, first, split="", by=cast.coordinator)
     result = result_of(request_evaluation(child, frozen(cast, "All"), split="", by=cast.coordinator), run_jobs)
     assert {row["scan"].split()[0] for row in result.tables["outliers"].rows} == pseudonyms(second, "test")
-    assert "14 subjects that a model, or one that it came from, has seen." in result.dropped
+    assert "14 subjects seen by a model or one that it came from, or related to one seen." in result.dropped
 
     promote(child, by=cast.coordinator)
     run_jobs()

@@ -92,7 +92,9 @@ def prepare(training: Training, n_pixels: int, run: Run, until: float) -> Course
     window = Window(Framing.from_dict(dict(framing.settings)), n_pixels)
 
     circles = [index for index, each in enumerate(training.protocol.landmarks) if each.has_radius]
-    mirror, taken, n_read = _mirror_order(training, window.framing), [], 0
+    # A face seen from the front teaches twice.
+    is_frontal = training.scan_kind in ("mesh", "frontal_photo")
+    mirror, taken, n_read = window.framing.mirror_order(training.protocol) if is_frontal else None, [], 0
     # A later attempt must read the very same scans, whatever the time, or its checkpoints would not suit them.
     earlier = run.recall("read")
     for row, flat in enumerate(flats):
@@ -165,16 +167,6 @@ def _watched(example: Example, run: Run) -> Example:
         return example.load()
 
     return replace(example, load=load)
-
-
-def _mirror_order(training: Training, framing: Framing) -> list[int] | None:
-    """A face seen from the front teaches twice, if the protocol names a twin for every point off the midline."""
-    if training.scan_kind not in ("mesh", "frontal_photo") or not training.protocol.pairs:
-        return None
-    order, layout = training.protocol.mirror_order, framing.layout
-    misfit = Region.fitting(layout, layout[order], mirrored=True).from_image(layout[order]) - layout
-    has_radius = np.array([each.has_radius for each in training.protocol.landmarks])
-    return order if np.abs(misfit).max() < 0.02 and (has_radius == has_radius[order]).all() else None
 
 
 def _lesson(

@@ -13,6 +13,7 @@ from landmarking.engines.base import Example
 from landmarking.engines.image.finder import find_face
 from landmarking.engines.image.regions import FACE_PROTOCOLS, Region, face_layout
 from landmarking.errors import NoFace
+from landmarking.protocols import Protocol
 
 MARGIN = 0.16  # of the landmarks' extent, on each side
 FOUND_SHARE = 0.8
@@ -76,6 +77,15 @@ class Framing:
     def around(self, points: FloatArray) -> Region:
         """The window that lays these points on the mean shape."""
         return Region.fitting(self.layout, points, mirrored=False if self.scan_kind == "frontal_photo" else None)
+
+    def mirror_order(self, protocol: Protocol) -> list[int] | None:
+        """None unless a mirrored picture has the same landmarks: every one off the midline needs a twin."""
+        order, layout = protocol.mirror_order, self.layout
+        has_radius = np.array([each.has_radius for each in protocol.landmarks])
+        if not protocol.pairs or (has_radius != has_radius[order]).any():
+            return None
+        misfit = Region.fitting(layout, layout[order], mirrored=True).from_image(layout[order]) - layout
+        return order if np.abs(misfit).max() < 0.02 else None
 
     def to_dict(self) -> dict[str, Any]:
         layout = [[None if np.isnan(value) else value for value in point] for point in self.layout.tolist()]

@@ -77,6 +77,7 @@ class TwoStage(Learner):
     ) -> None:
         """size: the height and width of the network's input. Call `calibrate` before trusting radii or doubt."""
         self.protocol, self.framing, self.size, self.n_looks = protocol, framing, size, n_looks
+        self.mirror_order = framing.mirror_order(protocol)
         self.heatmaps, self.shape = heatmaps.eval(), shape.eval()
         # As stored, so that a model predicts the same before and after it is saved.
         self.heatmaps.half().float()
@@ -114,14 +115,14 @@ class TwoStage(Learner):
         looks = []
         for window, points, spread, circles in zip(windows, *answers, strict=True):
             # In a mirrored window, what looks like the left of a pair is its right.
-            order, size = self.protocol.mirror_order if window.mirrored else slice(None), window.size
+            order, size = (window.mirrored and self.mirror_order) or slice(None), window.size
             looks.append(Look(window.to_image(points)[order], spread[order] * size, circles[order] * size, size))
         return looks
 
     def _look_closely(self, image: ByteArray) -> Look:
         """Look once to centre the window, and then average further looks from slightly different windows."""
         try:
-            windows = self.framing.candidates(image)[: 1 if self.protocol.pairs else None]
+            windows = self.framing.candidates(image)[: 1 if self.mirror_order else None]
         except NothingFound:
             if self.framing.scan_kind != "lateral_photo" or not (windows := self._search(image)):
                 raise
@@ -129,7 +130,7 @@ class TwoStage(Learner):
         centred, windows = self.framing.around(first.points), []
         for index in range(self.n_looks - 1):
             # Mirrored twins make the result the same for a face and its mirror image.
-            turn, is_twin = divmod(index, 2) if self.protocol.pairs else (index, 0)
+            turn, is_twin = divmod(index, 2) if self.mirror_order else (index, 0)
             dx, dy = 0.012 * bool(turn) * np.array([np.cos(2.4 * turn), np.sin(2.4 * turn)])
             window = centred.moved(dx, dy, 1 + 1.5 * dy, 2 * dx)
             windows.append(replace(window, mirrored=not window.mirrored) if is_twin else window)
@@ -214,7 +215,7 @@ class TwoStage(Learner):
             if len(pictures) % 20 == 0:
                 training.report(Progress("reading", len(pictures), 0.0))
         learned, checked = pictures[: len(training.train)], pictures[len(training.train) :]
-        mirror_order = protocol.mirror_order if protocol.pairs else None
+        mirror_order = framing.mirror_order(protocol)
 
         def draw(rng: Generator) -> Crop:
             return learned[rng.integers(len(learned))].varied(height, width, rng, mirror_order)

@@ -8,8 +8,11 @@ import torch
 from PIL import Image, ImageDraw
 
 from landmarking.engines.base import Example, Training
+from landmarking.engines.image.framing import Framing
 from landmarking.engines.learning import train_model
+from landmarking.engines.twostage.engine import TwoStage, new_network
 from landmarking.engines.twostage.learning import Schedule, _train_shape
+from landmarking.engines.twostage.network import ShapeNetwork
 from landmarking.protocols import Landmark, Protocol
 
 NAMES = ("corner", "tip", "chin", "ring")
@@ -89,3 +92,13 @@ def test_the_second_stage_mends_an_unsure_point_and_leaves_a_sure_one():
 
     assert abs(unsure) < 0.01
     assert sure > 0.028
+
+
+@pytest.mark.parametrize(("mouth", "order"), [((0, 0.3), [1, 0, 2]), ((0.2, 0.3), None)])
+def test_pictures_are_mirrored_only_if_every_point_off_the_midline_has_a_twin(mouth, order):
+    landmarks = tuple(Landmark(name, name, name) for name in ("ex_l", "ex_r", "mouth"))
+    protocol = Protocol("drawn", ("frontal_photo",), landmarks, (("ex_l", "ex_r"),))
+    framing = Framing("frontal_photo", False, (0, 0, 1), 1, np.array([(0.3, -0.2), (-0.3, -0.2), mouth]))
+    network = new_network(framing.layout, seed=0)
+
+    assert TwoStage(protocol, framing, network, ShapeNetwork(network.layout), (48, 48)).mirror_order == order
