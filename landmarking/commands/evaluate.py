@@ -72,8 +72,8 @@ def _evaluate(options: argparse.Namespace) -> int:
         if not options.skip_seen or seen == subjects_of(scans):
             raise ValueError(
                 f"{AlreadySeen(seen)} They are {in_words(sorted(seen)[:5])}{', and more' * (len(seen) > 5)}. "
-                "--skip-seen scores any others. If these only share a name with someone, tell them apart by a centre column "
-                "in both tables, or rename them."
+                "--skip-seen scores any others. If these only share a name with someone, tell them apart by a centre "
+                "column in both tables, or rename them."
             )
         say(f"{len(seen)} subjects are left out, since the model has seen them.")
         scans = [each for each in scans if each.example.subject not in seen]
