@@ -154,7 +154,7 @@ def shared(compute: Callable[[Cohort, Options], T]) -> Callable[[Cohort, Options
 
 
 def without_zoom(compute: Callable[[Cohort, Options], Section]) -> Callable[[Cohort, Options], Section]:
-    """For a section that sets error against how much faces differ. In pixels they differ mostly by the camera's zoom."""
+    """For a section that sets error against how much faces differ. In pixels, that is mostly the camera's zoom."""
 
     @wraps(compute)
     def scaled(cohort: Cohort, options: Options) -> Section:

@@ -30,7 +30,7 @@ def chosen_source(cohort: Cohort, key: str) -> Taken:
     The default is whoever covers the most subjects, at their first visit and then at any. A tie goes to the most work
     by people, and then to the annotators, since their repeats show the error.
     """
-    placed = ~np.isnan(cohort.points[..., 0]).all(axis=1)
+    placed = np.asarray(~np.isnan(cohort.points[..., 0]).all(axis=1))
     usable = placed & cohort.is_trusted
     if key:
         name, own = _annotators(cohort) if key == ANNOTATORS else _one(cohort, cohort.find_source(key))
