@@ -9,6 +9,9 @@ from facedb.access.roles import data_centres
 from facedb.access.sessions import blind_scans
 from facedb.models import Purpose, Quality, Rating, User
 
+# An amendment keeps its place: first turns come before repeats.
+IN_ORDER = ("assignment__case__session__created_at", "assignment__turn", "created_at")
+
 
 def current_ratings(as_of: datetime | None = None) -> QuerySet[Rating]:
     """Everyone's, but for those that an amendment has replaced or taken back."""

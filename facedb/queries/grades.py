@@ -16,7 +16,7 @@ from analytics.grading import SCALES, SCORE_LABELS
 from analytics.lazy import pd
 from analytics.palsy.expressions import EXPRESSIONS, expression_named
 from facedb.access.datasets import require_open
-from facedb.access.grades import usable_ratings
+from facedb.access.grades import IN_ORDER, usable_ratings
 from facedb.access.sessions import blind_scans
 from facedb.errors import Refused
 from facedb.models import Centre, Dataset, Quality, Rating, Scan, ScanKind, Study, Subject, User, Visit
@@ -28,8 +28,6 @@ from facedb.queries.palsy_cohort import load_palsy_cohort
 from facedb.queries.records import DETAILS, frame_of, positions
 from facedb.queries.visits import SOLE, is_order_guessed, ranks_in_time
 
-# An amendment keeps its place: first turns come before repeats.
-IN_ORDER = ("assignment__case__session__created_at", "assignment__turn", "created_at")
 DESCRIBED = ("subject", "centre", "visit", "sex", "diagnosis")
 SCALE_OF = {name: key for key, scale in SCALES.items() for name in scale.scores}
 

@@ -14,7 +14,7 @@ from analytics.lazy import pd
 from analytics.palsy.expressions import are_at_rest
 from analytics.visits import Place
 from facedb import access
-from facedb.access.grades import current_ratings
+from facedb.access.grades import IN_ORDER, current_ratings
 from facedb.access.records import is_trusted
 from facedb.models import Annotation, Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
 from facedb.models.sessions import Turn
@@ -153,7 +153,8 @@ def _covariates(
         columns[covariate.name] = typed(values, is_number=covariate.type == CovariateType.NUMBER)
     firsts = current_ratings().filter(visit__subject__centre__in=centres).exclude(assignment__turn=Turn.REPEAT)
     firsts = firsts if subjects is None else firsts.filter(visit__subject__in=subjects)
-    grades = frame_of(firsts, ids=("visit", "scan"), values=("scale_name", "value"))
+    grades = frame_of(firsts.order_by(*IN_ORDER), ids=("visit", "scan", "source"), values=("scale_name", "value"))
+    grades = grades.drop_duplicates(["visit", "scan", "source", "scale_name"])  # a later session's is a repeat too
     for name, graded in grades.astype({"value": float}).groupby("scale_name"):
         of_visit = scans["visit_id"].map(graded[graded["scan"].isna()].groupby("visit")["value"].mean())
         # A study may have brought its own grades under the same name.

@@ -11,14 +11,13 @@ import numpy as np
 from analytics.arrays import BoolArray
 from analytics.lazy import pd
 from facedb.access.datasets import require_open
-from facedb.access.grades import usable_ratings
+from facedb.access.grades import IN_ORDER, usable_ratings
 from facedb.access.records import void_transfers
 from facedb.access.sessions import blind_scans
 from facedb.errors import Refused
 from facedb.models import Annotation, Dataset, MemberState, PointStatus, Quality, Scan, SourceKind, User
 from facedb.models.annotations import pack
 from facedb.queries.datasets import frozen_records
-from facedb.queries.grades import IN_ORDER
 from facedb.queries.lineage import training_subjects
 from facedb.queries.model_versions import LEAST_LANDMARKS, part_of
 from facedb.queries.records import Records, averaged, frame_of, positions, released

@@ -40,15 +40,10 @@ def ranks_in_time(centres: Sequence[Centre], dataset: Dataset | None = None) -> 
     """The place of each visit among its subject's. A first or sole visit may be absent."""
     if dataset:
         frozen = dataset.scans.filter(details__has_key=RANK).values_list("subject_id", "details")
-        return {(subject.hex, details["visit"]): _thawed(details[RANK]) for subject, details in frozen}
+        return {(subject.hex, details["visit"]): Place(*details[RANK]) for subject, details in frozen}
     there = Visit.objects.filter(subject__centre__in=centres)
     followed = there.values("subject").annotate(n_visits=Count("pk")).filter(n_visits__gt=1).values("subject")
     return places_of((visit.subject_id.hex, visit) for visit in there.filter(subject__in=followed).defer("covariates"))
-
-
-def _thawed(stored: Any) -> Place:
-    """Older datasets hold the rank alone."""
-    return Place(stored) if isinstance(stored, int) else Place(*stored)
 
 
 def is_order_guessed(places: Mapping[Key, Place], subjects: Iterable[str], labels: Iterable[str]) -> BoolArray:
