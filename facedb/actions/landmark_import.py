@@ -33,12 +33,14 @@ from facedb.queries.protocols import current_protocol
 from facedb.queries.subjects import consents_in_force
 from landmarking.protocols import Landmark, Protocol
 
-Sent = File | Sequence[File] | Found  # one table, any number of landmark files and zips, or those already read
+Sent = File | Sequence[File] | Found  # any number of tables, landmark files and zips, or those already read
 
 
 def _found(centre: Centre, sent: Sent, choices: Choices, by: User) -> Found:
     access.require(access.managed_centres(by), centre)
-    return sent if isinstance(sent, Found) else read_files([sent] if isinstance(sent, File) else sent, choices.pattern)
+    if isinstance(sent, Found):
+        return sent
+    return read_files([sent] if isinstance(sent, File) else sent, choices.pattern, choices.rater)
 
 
 def plan_file(centre: Centre, sent: Sent, choices: Choices, *, by: User) -> Plan:

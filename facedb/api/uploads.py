@@ -78,7 +78,7 @@ class SubjectsSerializer(IntakeSerializer):
 
 class LandmarksSerializer(IntakeSerializer):
     table = serializers.ListField(
-        child=serializers.FileField(), min_length=1, help_text="One table, or any number of landmark files and zips."
+        child=serializers.FileField(), min_length=1, help_text="Any number of tables, landmark files and zips."
     )
     dry_run = serializers.BooleanField(default=False)
     pattern = serializers.CharField(default="", max_length=200, help_text="Such as {subject}_{rater}_{repeat}.")

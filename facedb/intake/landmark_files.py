@@ -1,7 +1,9 @@
 """Read what is sent for a landmark import, whether one table or many files, into one table of placements."""
 
+import io
 import json
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
 from itertools import chain
@@ -28,6 +30,7 @@ from landmarking.formats.landmark_table import (
 )
 from landmarking.formats.landmarks import HEAD_BYTES, SUFFIXES, Specimens, is_table, read_landmarks
 from landmarking.formats.landmarks.specimens import combined
+from landmarking.formats.landmarks.table import specimens_of
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_pieces
 from landmarking.isolation import Lent, ReaderStopped, isolated, lent_file, stop_helpers
 
@@ -41,13 +44,14 @@ CANNOT_READ = "Nothing was imported, because of these files:"
 class Found:
     """For landmark files, the lists and arrays have an entry for each placement. A table has none of them.
 
-    places: what to call it in messages. hints: the scan that its file names. The others are those of Specimens.
+    places: what to call it in messages. hints: the scan that its file names, or None for a row of a table that names
+    its subjects. The others are those of Specimens.
     """
 
     table: LandmarkTable
     formats: list[str]
     places: list[str] = field(default_factory=list)
-    hints: list[str] = field(default_factory=list)
+    hints: list[str | None] = field(default_factory=list)
     descriptions: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     is_named: bool = True
@@ -99,13 +103,17 @@ class Found:
             return cls(table, **about, radii=stored.get("radii"), scales=stored.get("scales"))
 
 
-def read_files(files: Sequence[File], pattern: str = "") -> Found:
-    """pattern: what the names of the files, or of the specimens in them, are made of. Raises Refused."""
+def read_files(files: Sequence[File], pattern: str = "", rater: str = "") -> Found:
+    """Raises Refused.
+
+    pattern: what the names of the files, or of the specimens in them, are made of. rater: of those that name none.
+    """
     if not files:
         raise Refused("Choose at least one file.")
     reached = [files[0].name or "The file"]
     try:
-        return isolated(read_sent, [(file.name, lent_file(file)) for file in files], pattern, Lent(reached.append))
+        sent = [(file.name, lent_file(file)) for file in files]
+        return isolated(read_sent, sent, pattern, Lent(reached.append), rater)
     except ReaderStopped as error:
         raise Refused(f"{CANNOT_READ}\n{reached[-1]}: {error}") from error
     finally:
@@ -113,19 +121,30 @@ def read_files(files: Sequence[File], pattern: str = "") -> Found:
             stop_helpers()  # the import needs the memory that the reader would keep
 
 
-def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[str], None]) -> Found:
+def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[str], None], rater: str = "") -> Found:
     """Runs in a helper. reach: is told each file before it is read."""
     files = [File(file, name) for name, file in sent]
     expression = compile_pattern(pattern or DEFAULT_PATTERN, PARTS)
-    if len(files) == 1 and (found := _one_table(files[0])):
+    if len(files) == 1 and (found := _one_table(files[0], pattern)):
         return found
     parts, places, problems = [], [], list[Problem]()
-    for path, read in _each(files, reach):
+    hints: list[str | None] = []
+    conflicts: dict[str, list[Problem]] = defaultdict(list)
+    for path, read in _each(files, pattern, reach):
         try:
             if isinstance(read, str):
                 raise UnreadableFile(read)
-            parts.append(part := _filed(path, read, expression, pattern))
-            places += [path if len(read.ids) == 1 else f"{path}, {name[:50]}" for name in read.ids]
+            if isinstance(read, LandmarkTable):
+                names, part = read.subjects, specimens_of(read)
+                part = replace(part, ids=[path] * len(names), columns=part.columns | {"subject": names})
+                hints += [None] * len(names)
+                for key, found_in in read.conflicts.items():
+                    conflicts[key] += [Problem(len(places) + 1, str(problem)) for problem in found_in]
+            else:
+                names, part = list(read.ids), _filed(path, read, expression, pattern)
+                hints += part.columns.pop("file", [""] * len(names))
+            parts.append(part)
+            places += [path if len(names) == 1 else f"{path}, {name[:50]}" for name in names]
             if part.n_dimensions != parts[0].n_dimensions:
                 raise UnreadableFile(f"It is in {part.n_dimensions}D, unlike {places[0]}. Import them apart.")
         except UnreadableFile as error:
@@ -137,42 +156,53 @@ def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[
     with refusing(""):
         joined = combined(parts)
     rows = Table("The files", {}, np.arange(1, len(places) + 1), {}, comma_is_decimal=False)
-    hints = joined.columns.pop("file", [""] * len(places))
     if "rater" in joined.columns:
-        joined.columns["rater"] = [rater or TOOLS.get(joined.format, "Imported") for rater in joined.columns["rater"]]
-    for key, texts in joined.columns.items():
+        rater = rater or TOOLS.get(joined.format, "Imported")
+        joined.columns["rater"] = [named or rater for named in joined.columns["rater"]]
+    for key, texts in ({key: [""] * len(places) for key in conflicts} | joined.columns).items():
         rows = rows.with_column(key, texts)
     try:
         table = one_a_row(rows, joined.landmarks, joined.points, joined.unit)
     except BadRows as error:
         raise Refused(listing(CANNOT_READ, _located(error.problems, places))) from error
+    table.conflicts.update(conflicts)
     formats = list(dict.fromkeys(part.format for part in parts))
     descriptions, notes = list(joined.descriptions), list(joined.notes[:20])
     return Found(table, formats, places, hints, descriptions, notes, joined.is_named, joined.radii, joined.scales)
 
 
-def _one_table(file: File) -> Found | None:
+def _one_table(file: File, pattern: str) -> Found | None:
     """A table that names its subjects may be far larger than any other file, and is read piece by piece."""
     name = clean_path(file.name or "").rpartition("/")[2]
     if file.size > limits.MAX_TABLE_BYTES:
         if name.lower().endswith(".zip"):
             return None
         raise Refused(f"A table may be {limits.MAX_TABLE_BYTES // 10**6} MB at most. Split it.")
-    file.seek(0)
     with refusing(name):
-        if name.lower().endswith(".zip") or not is_table(file.read(HEAD_BYTES)):
-            return None
-        file.seek(0)
-        pieces = read_pieces(name, file, expect=COLUMNS, twins=True)
-        first = next(pieces)
-        if not has_subjects(first):
-            return None
-        table = joined_pieces(chain([first], pieces), dtype=np.float32)
-    return Found(replace(table, of_row=table.of_row[:0].copy()), ["csv"])
+        table = None if name.lower().endswith(".zip") else _of_subjects(name, file, pattern)
+    return table and Found(table, ["csv"])
 
 
-def _each(sent: Sequence[File], reach: Callable[[str], None]) -> Iterator[tuple[str, Specimens | str]]:
-    """Each file's specimens, or why it has none. In a zip, what is plainly no landmark file is passed over."""
+def _of_subjects(name: str, file: IO[bytes], pattern: str) -> LandmarkTable | None:
+    """None for a landmark file. That may be a table too, if it names no subject or only repeats its name."""
+    file.seek(0)
+    if not is_table(file.read(HEAD_BYTES)):
+        return None
+    file.seek(0)
+    pieces = read_pieces(name, file, expect=COLUMNS, twins=True)
+    first = next(pieces)
+    if not has_subjects(first):
+        return None
+    table = joined_pieces(chain([first], pieces), dtype=np.float32)
+    if pattern and set(table.subjects) == {_bare(name)}:
+        return None
+    return replace(table, of_row=table.of_row[:0].copy())
+
+
+def _each(
+    sent: Sequence[File], pattern: str, reach: Callable[[str], None]
+) -> Iterator[tuple[str, LandmarkTable | Specimens | str]]:
+    """Each file's table or specimens, or why it has none. In a zip, what is plainly no landmark file is passed over."""
     files = StagedFiles.at_hand(sent)
     yield from files.faults.items()
     named = {clean_path(file.name or "") for file in sent}
@@ -186,7 +216,8 @@ def _each(sent: Sequence[File], reach: Callable[[str], None]) -> Iterator[tuple[
     for path in chosen:
         reach(path)
         try:
-            yield path, read_landmarks(path, files[path])
+            data = files[path]
+            yield path, _of_subjects(path.rpartition("/")[2], io.BytesIO(data), pattern) or read_landmarks(path, data)
         except UnreadableFile as error:
             yield path, str(error)
 
@@ -195,7 +226,7 @@ def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: st
     """Say in columns whose each specimen is."""
     columns = {column_key(key): texts for key, texts in found.columns.items() if column_key(key)}
     names, images = list(found.ids), columns.get("file", [])
-    bare = re.sub(r"(?i)(\.mrk)?\.\w+$", "", path)
+    bare = _bare(path)
     if all(images or [""]) and found.format == "tps" and _only_counts(names):
         names = [stem(clean_path(image)) for image in images]
     elif set(names) == {bare.rpartition("/")[2]} or (found.format == "tps" and len(names) == 1 and _only_counts(names)):
@@ -213,6 +244,10 @@ def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: st
         texts = [match[part].strip() for match in matches if match]
         columns[part] = [text.lower() for text in texts] if part == "expression" else texts
     return replace(found, ids=[path] * len(names), columns=columns)
+
+
+def _bare(path: str) -> str:
+    return re.sub(r"(?i)(\.mrk)?\.\w+$", "", path)
 
 
 def _only_counts(ids: list[str]) -> bool:

@@ -14,11 +14,12 @@ from landmarking.formats.landmark_table import LandmarkTable
 
 
 class Matcher:
-    """hints: for placements from landmark files, the scan that each file says it was placed on, or ""."""
+    """hints: as Found has them."""
 
-    def __init__(self, table: LandmarkTable, roster: Roster, hints: Sequence[str] = ()) -> None:
+    def __init__(self, table: LandmarkTable, roster: Roster, hints: Sequence[str | None] = ()) -> None:
         self.table, self.roster, self.hints = table, roster, hints
-        self._by_date = table.columns.get("visit") == "visit_date"
+        self._labels = [""] * len(table.visits) if table.columns.get("visit") == "visit_date" else table.visits
+        self._has_dates = "visit_date" in table.details.headings
         self._stems: dict[tuple[Centre, str], str] = {}
         self._by_file: dict[Centre, dict[str, list[ScanRow]]] = {}
 
@@ -34,12 +35,10 @@ class Matcher:
     def _scan(self, index: int, details: Details) -> ScanRow:
         table, roster = self.table, self.roster
         centre, subject_name = roster.centre(table.centres[index]), table.subjects[index]
-        visit_label, scan_name = table.visits[index], table.scans[index]
-        if self.hints:  # P1.fcsv belongs to P1.ply, whatever its subject is called
-            for name in filter(None, (subject_name, self.hints[index])):
-                found = self._among(self._called(centre, name), index, "", details)
-                if len(found) == 1 and self._may_be(found[0], subject_name, name):
-                    return found[0]
+        visit_label, scan_name = self._labels[index], table.scans[index]
+        hint = self.hints[index] if self.hints else None
+        if hint is not None and (scan := self._namesake(centre, index, hint, details)):
+            return scan
         if "." in subject_name and stem(subject_name) != subject_name:  # a file's name stands in for the subject
             scan_name = subject_name
             if found := self._among(self._called(centre, scan_name), index, scan_name, details):
@@ -51,19 +50,34 @@ class Matcher:
                 )
         subject = roster.subject(centre, subject_name)
         if found := self._among(self._scans(subject, visit_label), index, scan_name, details):
-            return _only(found, "name the visit in the pattern" if self.hints else "add a visit or a file column")
-        if self._by_date:
+            return _only(found, "add a visit or a file column" if hint is None else "name the visit in the pattern")
+        if self._has_dates and not visit_label:
             visit_label = naming.label_by_date(subject.visits, details["visit"].get("date", ""))
         visit = roster.visit(subject, visit_label or naming.only_visit(subject.visits))
         return roster.new_scan(visit, scan_name, **details["scan"])
 
-    def _may_be(self, scan: ScanRow, subject_name: str, name: str) -> bool:
-        """A name inside a file may be left over from a template, so it never overrules a subject who is on record."""
-        subject = scan.visit.subject
-        return name == subject_name or self.roster.known_subject(subject.centre, subject_name) in (None, subject)
+    def _namesake(self, centre: Centre, index: int, hint: str, details: Details) -> ScanRow | None:
+        """P1.fcsv belongs to P1.ply, whatever its subject is called.
+
+        A name inside a file may be left over from a template, so alone it never overrules a subject who is on record.
+        """
+        name = self.table.subjects[index]
+        known = self.roster.known_subject(centre, name)
+        called, hinted = (self._among(self._called(centre, each), index, "", details) for each in (name, hint))
+        own = [[scan for scan in scans if known in (None, scan.visit.subject)] for scans in (called, hinted)]
+        for found in ([scan for scan in called if scan in hinted], *own):
+            if len(found) == 1:
+                return found[0]
+        if called and not own[0]:
+            other = called[0]
+            raise Refused(
+                f"{name} is both a subject and a scan of subject {other.visit.subject.pseudonym}. For the scan, call "
+                f"it {other.file_name.rpartition('/')[2]}. For the subject, use a table with a subject column."
+            )
+        return None
 
     def _scans(self, subject: SubjectRow, visit_label: str) -> list[ScanRow]:
-        if visit_label and not self._by_date:
+        if visit_label:
             visit = self.roster.known_visit(subject, visit_label)
             return list(visit.scans) if visit else []
         return [scan for visit in subject.visits for scan in visit.scans]
@@ -80,8 +94,8 @@ class Matcher:
         """What the table leaves unsaid fits any scan."""
         if not scans:
             return scans
-        visit_label, expression = self.table.visits[index], details["scan"].get("expression")
-        if self._by_date:
+        visit_label, expression = self._labels[index], details["scan"].get("expression")
+        if self._has_dates and not visit_label:
             date = details["visit"].get("date")
             dated = [scan for scan in scans if scan.visit.date == date]
             scans = dated or [scan for scan in scans if None in (date, scan.visit.date)]

@@ -39,7 +39,7 @@ class FilesField(forms.FileField):
 
 
 class FilesForm(forms.Form):
-    table = FilesField(label="Files", help_text="One table, or any number of landmark files, or a zip of them.")
+    table = FilesField(label="Files", help_text="Any number of tables or landmark files, or a zip of them.")
     rater = forms.CharField(
         max_length=200,
         required=False,

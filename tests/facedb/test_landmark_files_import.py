@@ -264,3 +264,40 @@ def test_the_page_previews_the_swap_and_imports_what_it_showed(cast, client, tru
     assert client.post(url, {"kind_0": "person", "sides": "swap"}).status_code == 302
     run_queued()
     assert stored() == pytest.approx(truth, abs=1e-4)
+
+
+def long_table(names, rows, header="subject"):
+    """rows: each placement's points, by its leading cells."""
+    axes = "xyz"[: len(next(iter(rows.values()))[0])]
+    body = (
+        f"{cells},{name},{','.join(map(str, point))}\n"
+        for cells, points in rows.items()
+        for name, point in zip(names, points, strict=False)
+    )
+    return f"{header},landmark,{','.join(axes)}\n" + "".join(body)
+
+
+def test_tables_sent_together_give_what_each_gives_alone(cast, run, truth):
+    cast.scan("002", mesh=face(1), file_name="001.ply"), cast.scan("003", mesh=face(1), file_name="002.ply")
+    names, dated = cast.protocol.names, "subject,rater,age,visit_date"
+    files = {
+        "a.csv": long_table(names, {"002": truth, "12/19": truth}),
+        "b.csv": long_table(names, {"31/19,B,,2020-04-13": truth, "31/19,B,,2021-04-13": truth}, dated),
+    }
+    files["b.csv"] = files["b.csv"].replace("B,,2020", "B,8,2020", 1)
+    with pytest.raises(Refused, match=r"b\.csv.*age is 9, but 8"):
+        run(files | {"b.csv": files["b.csv"].replace("B,,2020", "B,9,2020", 1)})
+    run(files, rater="A")
+
+    made = Annotation.objects.values_list("scan__visit__subject__pseudonym", "source__name", "scan__visit__age_years")
+    assert set(made) == {("002", "A", None), ("12/19", "A", None), ("31/19", "B", 8), ("31/19", "B", None)}
+
+
+def test_a_name_that_is_one_subjects_pseudonym_and_anothers_file_is_refused(cast, run, truth):
+    cast.subject("002")
+    scan, points = cast.scan("003", mesh=face(1), file_name="002.ply"), fcsv(cast.protocol.names, truth)
+    with pytest.raises(Refused, match="002 is both a subject and a scan of subject 003"):
+        run({"002.fcsv": points})
+
+    run({"002.ply.fcsv": points})
+    assert Annotation.objects.get().scan == scan

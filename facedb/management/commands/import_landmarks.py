@@ -21,7 +21,7 @@ PASSED = "sides frame unknown accept_names accept_shapes rater kind pattern unit
 
 
 class Command(studies.StudyCommand):
-    help = "Import landmarks as annotations, from one table or from any number of landmark files: all, or nothing."
+    help = "Import landmarks as annotations, from any number of tables or landmark files: all, or nothing."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("paths", nargs="+", type=Path, metavar="PATH", help="a file, a folder or a zip")

@@ -98,7 +98,7 @@ def read_landmarks(name: str, data: bytes, *, n_dimensions: int | None = None, c
 def is_table(head: bytes) -> bool:
     """Whether a file that begins so is a table with headings, which can be read piece by piece."""
     if head.startswith(ZIP):
-        return b"[Content_Types].xml" in head or b"xl/" in head
+        return bool(re.search(rb"\[Content_Types]\.xml|xl/(work|_rels|shared|styles|theme)", head))
     return _reader(_text(head[: head.rfind(b"\n") + 1 or None] if b"\0" not in head else head), None, False)[1] is None
 
 

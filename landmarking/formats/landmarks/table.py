@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from landmarking.formats.csv_writing import csv_lines
-from landmarking.formats.landmark_table import COLUMNS, IDENTIFIERS, landmark_table
+from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, landmark_table
 from landmarking.formats.landmarks.specimens import Specimens, numbered
 from landmarking.formats.tables import read_table
 
@@ -13,16 +13,24 @@ from landmarking.formats.tables import read_table
 def read(name: str, data: bytes) -> Specimens:
     """A table without a column for the specimen is of one specimen."""
     rows = read_table(name.rpartition("/")[2], data, expect=COLUMNS, twins=True)
-    table = landmark_table(rows, needs_subject=False)
-    identifiers = {role: getattr(table, f"{role}s") for role in IDENTIFIERS if role in table.columns}
-    identifiers.pop("subject", None)
+    return specimens_of(landmark_table(rows, needs_subject=False))
+
+
+def specimens_of(table: LandmarkTable) -> Specimens:
+    """A column whose rows disagree within a placement is left out."""
+    roles = {key: role for role, key in table.columns.items() if role != "visit"}
+    uneven = [key for key, conflicts in table.conflicts.items() if conflicts]
+    kept = (key for key in table.details.columns if key not in (table.columns["subject"], *uneven))
+    headings = ", ".join(table.details.headings[key] for key in uneven[:20])
     return Specimens(
         table.subjects,
         table.landmarks,
         table.points,
-        {table.columns[role] if role == "visit" else role: texts for role, texts in identifiers.items()} | table.extra,
+        {roles.get(key, key): table.details.cells[key].tolist() for key in kept},
         is_named=list(table.landmarks) != numbered(len(table.landmarks)),
+        format="csv",
         unit=table.unit,
+        notes=(f"{headings}: left out, since the rows of one specimen differ there.",) * bool(uneven),
     )
 
 
