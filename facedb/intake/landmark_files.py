@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, fields, replace
-from itertools import chain
+from itertools import accumulate, chain
 from typing import IO, Any
 
 import numpy as np
@@ -57,6 +57,7 @@ class Found:
     is_named: bool = True
     radii: FloatArray | None = None
     scales: FloatArray | None = None
+    starts: Sequence[int] = (0,)  # the first placement of each file
 
     @property
     def tool(self) -> str:
@@ -168,7 +169,10 @@ def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[
     table.conflicts.update(conflicts)
     formats = list(dict.fromkeys(part.format for part in parts))
     descriptions, notes = list(joined.descriptions), list(joined.notes[:20])
-    return Found(table, formats, places, hints, descriptions, notes, joined.is_named, joined.radii, joined.scales)
+    starts = [0, *accumulate(len(part.ids) for part in parts[:-1])]
+    return Found(
+        table, formats, places, hints, descriptions, notes, joined.is_named, joined.radii, joined.scales, starts
+    )
 
 
 def _one_table(file: File, pattern: str) -> Found | None:

@@ -105,7 +105,7 @@ class Plan:
     def _matched(self, details: DetailColumns, problems: list[Problem]) -> list[ScanRow | None]:
         table = self.table
         scans: list[ScanRow | None] = [None] * len(table.rows)
-        matcher, seen = Matcher(table, self.roster, self.found.hints), set()
+        matcher, seen = Matcher(self.found, self.roster), set()
         placed = [
             i for b in batches(np.arange(len(scans))) for i in b[np.isfinite(table.points[b]).any(axis=(1, 2))].tolist()
         ]

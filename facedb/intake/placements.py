@@ -1,23 +1,25 @@
 """Match a landmark table's placements to a study's subjects, visits and scans. Nothing is saved here."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from itertools import pairwise
 
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.contact import TOUCHING, Contact
 from facedb.intake.details import Details
+from facedb.intake.landmark_files import Found
 from facedb.intake.paths import clean_path, stem, tails
 from facedb.intake.roster import Roster, ScanRow, SubjectRow
 from facedb.models import Centre, Scan
-from landmarking.formats.landmark_table import LandmarkTable
 
 
 class Matcher:
-    """hints: as Found has them."""
-
-    def __init__(self, table: LandmarkTable, roster: Roster, hints: Sequence[str | None] = ()) -> None:
-        self.table, self.roster, self.hints = table, roster, hints
+    def __init__(self, found: Found, roster: Roster) -> None:
+        table = self.table = found.table
+        self.roster, self.hints = roster, found.hints
+        self._centres: list[str | None] = []
+        for start, end in pairwise([*found.starts, len(table.rows)]):
+            self._centres += roster.centre_names(table.centres[start:end], table.subjects[start:end])
         self._labels = [""] * len(table.visits) if table.columns.get("visit") == "visit_date" else table.visits
         self._has_dates = "visit_date" in table.details.headings
         self._stems: dict[tuple[Centre, str], str] = {}
@@ -34,7 +36,7 @@ class Matcher:
 
     def _scan(self, index: int, details: Details) -> ScanRow:
         table, roster = self.table, self.roster
-        centre, subject_name = roster.centre(table.centres[index]), table.subjects[index]
+        centre, subject_name = roster.centre(self._centres[index]), table.subjects[index]
         visit_label, scan_name = self._labels[index], table.scans[index]
         hint = self.hints[index] if self.hints else None
         if hint is not None and (scan := self._namesake(centre, index, hint, details)):

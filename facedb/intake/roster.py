@@ -5,6 +5,7 @@ A hundred thousand of each as model instances would take a gigabyte. Nothing is 
 
 import datetime
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,12 +14,12 @@ from django.utils import timezone
 
 from facedb import access
 from facedb.errors import Refused
+from facedb.intake.centres import NO_CENTRE, centre_named
 from facedb.intake.details import FIELDS, news
 from facedb.intake.erased import Erased, plain
 from facedb.intake.naming import label_by_date
 from facedb.intake.visit_labels import date_named
 from facedb.models import AuditEvent, Centre, Scan, Subject, User, Visit
-from landmarking.formats.tables import column_key
 
 SUBJECT_FIELDS = [name for name, (owner, _, _) in FIELDS.items() if owner == "subject"]
 
@@ -76,18 +77,37 @@ class Roster:
         self._erased: dict[Centre, Erased] = {}
         self.stored_scans: dict[Centre, list[ScanRow]] = defaultdict(list)  # those with files
 
-    def centre(self, name: str) -> Centre:
-        """The default where no name is given. REDCap writes the group "Site A" as site_a."""
+    def centre(self, name: str | None) -> Centre:
+        """The default where the name is empty."""
+        if name is None:
+            raise Refused(NO_CENTRE)
         if name not in self._named:
-            exact = [each for each in self.managed if each.name.casefold() == name.casefold()]
-            found = exact or [each for each in self.managed if column_key(each.name) == column_key(name)]
-            if len(found) != 1:
+            if not (found := centre_named(name, self.managed)):
                 yours = ", ".join(each.name for each in self.managed)
                 raise Refused(f"The centre '{name[:40]}' is not one of yours ({yours}).")
-            self._named[name] = found[0]
+            self._named[name] = found
         if (centre := self._named[name]) not in self._subjects:
             self._load(centre)
         return centre
+
+    def centre_names(self, names: Sequence[str], subjects: Sequence[str]) -> Sequence[str | None]:
+        """Fill the blanks in one table's column of centres, for `centre`. None where a row's cannot be told.
+
+        A centre on only one of a subject's rows holds for the others, unless the centre above has such a subject too.
+        """
+        centres = {name: centre_named(name, self.managed) for name in set(names) - {""}}
+        if all(names) or set(centres.values()) <= {self.default_centre}:
+            return names
+        stated: dict[str, str | None] = {}
+        for name, subject in zip(names, subjects, strict=True):
+            if name and centres.get(stated.setdefault(subject, name) or "") != centres[name]:
+                stated[subject] = None
+        filled, above = list[str | None](), ""
+        for name, subject in zip(names, subjects, strict=True):
+            own, above = name or stated.get(subject), name or above
+            is_other = own and centres.get(above) not in (None, centres[own])
+            filled.append(None if is_other and self.known_subject(self.centre(above), subject) else own)
+        return filled
 
     def _load(self, centre: Centre) -> None:
         subjects, visits = {}, {}

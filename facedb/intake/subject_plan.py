@@ -124,19 +124,13 @@ class SubjectPlan:
 
     def _subjects(self, table: Table) -> list[SubjectRow | None]:
         names = table.text("subject")
-        centres = table.text("centre") if table.find("centre") else [""] * len(table)
+        centres = self.roster.centre_names(table.text("centre") if table.find("centre") else [""] * len(table), names)
         faults, subjects = faulty_names("subject", names), list[SubjectRow | None]()
-        # A centre that stands on only one of a subject's rows holds for the others.
-        named: dict[str, set[str]] = defaultdict(set)
-        for name, centre in zip(names, centres, strict=True):
-            named[name] |= {centre} - {""}
         for number, name, centre in zip(table.row_numbers.tolist(), names, centres, strict=True):
             try:
                 if name in faults or name.casefold() in MISSING:
                     raise Refused(faults.get(name, "has no subject"))
-                if not centre and len(named[name]) > 1:
-                    raise Refused(f"has no centre, and {len(named[name])} centres have a subject {name[:40]}")
-                subject = self.roster.subject(self.roster.centre(centre or min(named[name], default="")), name)
+                subject = self.roster.subject(self.roster.centre(centre), name)
                 self.subjects[subject] = None
                 subjects.append(subject)
             except Refused as refusal:

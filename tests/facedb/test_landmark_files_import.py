@@ -301,3 +301,12 @@ def test_a_name_that_is_one_subjects_pseudonym_and_anothers_file_is_refused(cast
 
     run({"002.ply.fcsv": points})
     assert Annotation.objects.get().scan == scan
+
+
+def test_a_blank_centre_is_a_bad_row_beside_another_but_a_table_without_centres_is_not(cast, run, truth):
+    names, header = cast.protocol.names, "centre,subject"
+    with pytest.raises(Refused, match="row 22: has no centre"):
+        run({"b.csv": long_table(names, {"B,001": truth, ",002": truth}, header)})
+
+    run({"a.csv": long_table(names, {"001": truth}), "b.csv": long_table(names, {"B,001": truth}, header)})
+    assert sorted(Subject.objects.values_list("centre__name", flat=True)) == ["A", "B"]

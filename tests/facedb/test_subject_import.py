@@ -224,3 +224,15 @@ def test_a_0_that_may_be_an_unticked_box_is_asked_about_and_never_taken_for_a_re
     assert consents("pseudonym", "consent_analysis") == {("1", True), ("2", None)}
     run(table, columns=columns, values={heading: {"0": "no"}})
     assert consents("pseudonym", "consent_analysis") == {("1", True), ("2", False)}
+
+
+def test_a_blank_centre_is_never_guessed_where_the_column_names_another(cast, run):
+    for centre in (cast.a, cast.b):
+        cast.subject("002", centre)
+    for rest in ("", "A,002,\n"):  # a merged cell leaves the rows below it blank
+        with pytest.raises(Refused, match="row 3: has no centre"):
+            run(f"centre,subject,withdrawn\nB,001,no\n,002,yes\n{rest}")
+
+    run("centre,subject,visit\nB,003,m0\nA,004,m0\n,003,m6\n")
+    run("centre,subject\nA,005\n,006\n")
+    assert {*cast.b.subjects.values_list("pseudonym", flat=True)} == {"002", "003"}
