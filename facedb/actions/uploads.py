@@ -32,8 +32,8 @@ def read_whole(file: File) -> bytes:
     return file.read()
 
 
-def read_file_table(table: File, study: Study, date_order: DateOrder | None) -> dict[str, Any]:
-    return naming.read_file_table(table.name or "", read_whole(table), study, date_order or None)
+def read_file_table(table: File, study: Study, centre: Centre | None, date_order: DateOrder | None) -> dict[str, Any]:
+    return naming.read_file_table(table.name or "", read_whole(table), study, centre, date_order or None)
 
 
 @transaction.atomic
@@ -56,7 +56,7 @@ def open_upload(
     options: dict[str, Any] = {"kind": kind, "pattern": pattern, "unit": unit, "device": device}
     options["consent"] = [Purpose(purpose).value for purpose in consent]
     if table is not None:
-        options["table"] = read_file_table(table, centre.study, date_order)
+        options["table"] = read_file_table(table, centre.study, centre, date_order)
     upload = Upload.objects.create(centre=centre, options=options, created_by=by)
     audit.record("upload.opened", upload, by=by)
     return upload

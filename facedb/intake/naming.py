@@ -9,13 +9,14 @@ from pathlib import PurePosixPath
 from typing import Any
 
 from facedb.errors import Refused
+from facedb.intake.centres import NO_CENTRE, centre_named
 from facedb.intake.details import Details, read_details
 from facedb.intake.paths import clean_path, compile_pattern, stem, tails
 from facedb.intake.refusals import refusing
 from facedb.intake.visit_labels import date_named
-from facedb.models import ScanKind, Study
+from facedb.models import Centre, ScanKind, Study
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES, VIDEO_SUFFIXES
-from landmarking.formats.landmark_table import SUBJECT_COLUMNS
+from landmarking.formats.landmark_table import IDENTIFIERS, SUBJECT_COLUMNS
 from landmarking.formats.tables import SHEET_ROWS, BadRows, DateOrder, Problem, read_table
 from landmarking.isolation import isolated
 
@@ -65,17 +66,27 @@ def only_visit(visits: Sequence[Any], remedy: str = "Name the visit in the patte
     return visits[0].label if visits else "1"
 
 
-def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder | None = None) -> dict[str, Any]:
-    """Read a table of files and their subjects into {"rows": by file, "unused": the columns that are not stored}."""
+def read_file_table(
+    name: str, data: bytes, study: Study, centre: Centre | None, date_order: DateOrder | None = None
+) -> dict[str, Any]:
+    """Read a table of files and their subjects into {"rows": by file, "unused": the columns that are not stored}.
+
+    Of a row that is not of this centre, only the reason to refuse its file is kept.
+    """
     with refusing(name):
         expect = {*FILE_COLUMNS, *SUBJECT_COLUMNS, "visit"}
         table = isolated(partial(read_table, expect=expect, max_rows=SHEET_ROWS), name, data)
         file, subject = table.require(*FILE_COLUMNS), table.require(*SUBJECT_COLUMNS)
+        of_centre = table.find(*IDENTIFIERS["centre"])
+        foreign = _foreign(table.levels(of_centre)[1], study, centre) if of_centre else {}
         problems: list[Problem] = []
         details = read_details(table, study.covariates.all(), problems, date_order)
-        rows = {}
+        rows, refused = {}, {}
         for index, (number, cells) in enumerate(table.rows()):
             key, row_details = clean_path(cells[file]).casefold(), details.of(index)
+            if of_centre and cells[of_centre] in foreign:
+                refused[key] = foreign[cells[of_centre]]
+                continue
             if not key or not cells[subject]:
                 problems.append(Problem(number, "lacks its file or its subject"))
             elif key in rows:
@@ -83,8 +94,16 @@ def read_file_table(name: str, data: bytes, study: Study, date_order: DateOrder 
             rows[key] = {"subject": cells[subject], "visit": cells.get("visit") or "", "details": row_details}
         if problems:
             raise BadRows(name, problems)
-    unused = [heading for key, heading in table.headings.items() if key not in {file, subject, "visit", *details.used}]
-    return {"rows": rows, "unused": unused}
+    used = {file, subject, of_centre, "visit", *details.used}
+    return {"rows": refused | rows, "unused": [heading for key, heading in table.headings.items() if key not in used]}
+
+
+def _foreign(names: Sequence[str], study: Study, centre: Centre | None) -> dict[str, str]:
+    """For each text in a column of centres that does not mean this one, why its file is refused."""
+    centres = list(study.centres.all())
+    others = [name for name in names if name and (not centre or centre_named(name, centres) != centre)]
+    faults = {name: f"Its row names the centre '{name[:40]}', which is not the one chosen." for name in others}
+    return faults and faults | {"": f"Its row {NO_CENTRE}."}
 
 
 def _undated(filing: Filing) -> Filing | str:
@@ -109,8 +128,9 @@ def file_names(names: Sequence[str], pattern: str, table: dict[str, Any] | None)
     for name in names:
         if table:
             keys = [tail for tail in tails(name) if tail in rows][:1] or by_tail[tails(name)[0]]
-            fault = f"{len(keys) or 'No'} rows of the table name it."
-            filings[name] = _undated(Filing(**rows[keys[0]])) if len(keys) == 1 else fault
+            keys = [key for key in keys if not isinstance(rows[key], str)] or keys[:1]
+            row = rows[keys[0]] if len(keys) == 1 else f"{len(keys) or 'No'} rows of the table name it."
+            filings[name] = row if isinstance(row, str) else _undated(Filing(**row))
         elif match := expression.search(stem(name)):
             parts = {part: text.strip() for part, text in match.groupdict().items()}
             scan = {"expression": parts.pop("expression").lower()} if "expression" in parts else {}

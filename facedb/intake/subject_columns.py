@@ -19,7 +19,7 @@ from landmarking.isolation import isolated
 # target: (what a page calls it, the headings that suggest it)
 TARGETS: dict[str, tuple[str, tuple[str, ...]]] = {
     "subject": ("Subject's pseudonym", ("subject", "pseudonym", "record_id", *SUBJECT_COLUMNS, "study_id")),
-    "centre": ("Centre", (*IDENTIFIERS["centre"], *redcap.GROUP)),
+    "centre": ("Centre", IDENTIFIERS["centre"]),
     "sex": ("Sex", ("sex", "gender")),
     "ancestry": ("Ancestry", ("ancestry", "ethnicity")),
     "diagnosis": ("Diagnosis", ("diagnosis",)),

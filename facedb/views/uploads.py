@@ -93,23 +93,26 @@ def filing(request: Request, study_id: UUID) -> HttpResponse:
     if form.is_valid():
         with refusals_shown(form):
             given = form.cleaned_data
-            table = given["table"] and uploads.read_file_table(given["table"], study, given["date_order"])
+            centres = access.managed_centres(request.user).filter(study=study)
+            centre = next((each for each in centres if str(each.pk) == request.POST.get("centre")), None)
+            table = given["table"] and uploads.read_file_table(given["table"], study, centre, given["date_order"])
             names = [path for path in paths if naming.is_scan(path, given["kind"])]
             filings = naming.file_names(names, given["pattern"] or DEFAULT_PATTERN, table)
-            centre_id = request.POST.get("centre", "")
-            context |= _foreseen(filings, access.managed_centres(request.user).filter(study=study), centre_id)
+            context |= _foreseen(filings, centres, centre)
             context["unused"] = table and table["unused"]
     return render(request, "uploads/filing.html", context)
 
 
-def _foreseen(filings: dict[str, naming.Filing | str], centres: QuerySet[Centre], centre_id: str) -> dict[str, Any]:
+def _foreseen(
+    filings: dict[str, naming.Filing | str], centres: QuerySet[Centre], centre: Centre | None
+) -> dict[str, Any]:
     """The filings, set against the records. A wrong centre or a misspelt name shows as subjects who are new."""
     filed = {name: each for name, each in filings.items() if isinstance(each, naming.Filing)}
     refused = {name: why for name, why in filings.items() if isinstance(why, str)}
     pseudonyms = {each.subject for each in filed.values()}
     known = Subject.objects.filter(centre__in=centres, pseudonym__in=pseudonyms)
     known = known.select_related("centre").prefetch_related("visits")
-    here = {each.pseudonym: each for each in known if str(each.centre_id) == centre_id}
+    here = {each.pseudonym: each for each in known if each.centre == centre}
     for name, each in filed.items():
         if not each.visit and not each.date:
             try:
@@ -118,7 +121,7 @@ def _foreseen(filings: dict[str, naming.Filing | str], centres: QuerySet[Centre]
             except Refused as refusal:
                 refused[name] = str(refusal)
     filed = {name: each for name, each in filed.items() if name not in refused}
-    new = pseudonyms - here.keys() if centre_id else set()
+    new = pseudonyms - here.keys() if centre else set()
     return {
         "n_scans": len(filed),
         "n_subjects": len({each.subject for each in filed.values()}),

@@ -13,6 +13,7 @@ from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import plain_spelling
 from landmarking.formats.coordinate_columns import LANDMARK_COLUMNS, Layout, layout_of
+from landmarking.formats.redcap import GROUP
 from landmarking.formats.tables import MISSING, BadRows, DateOrder, Problem, Table
 
 SUBJECT_COLUMNS = (
@@ -22,7 +23,7 @@ SUBJECT_COLUMNS = (
 # Together these tell one placement from another. Each goes by the first of its names that the table has.
 IDENTIFIERS = {
     "subject": (*SUBJECT_COLUMNS, "file"),
-    "centre": ("centre", "center"),
+    "centre": ("centre", "center", *GROUP),
     "visit": ("visit", "visit_date"),
     "scan": ("scan", "scan_id", "file"),
     "rater": ("rater", "rater_id", "annotator", "observer", "examiner", "operator", "judge", "source", "method"),

@@ -256,3 +256,13 @@ def test_a_scan_that_names_no_visit_joins_the_only_one_and_is_never_guessed_amon
     assert done["twice.obj"].scan is None and "2 visits" in done["twice.obj"].message and "2 visits" in seen
     assert done["stray.obj"].scan.visit.label == "1" and "1 subject is new: stray" in seen
     assert "on record at centre B" in seen and "on record" not in seen_at_a
+
+
+@pytest.mark.parametrize("heading", ["centre", "redcap_data_access_group"])
+def test_a_table_of_several_centres_files_only_the_rows_of_the_uploads_own(cast, heading):
+    table = f"file,{heading},subject\na,b,009\na,a,001\nb,b,001\nc,,002\n"
+    batch = {f"{name}.obj": triangle_obj(size) for size, name in enumerate("abc", 1)}
+    done = upload(cast.a, batch, table=table, by=cast.coordinator)
+
+    assert list(Scan.objects.values_list("file_name", "visit__subject__pseudonym")) == [("a.obj", "001")]
+    assert "names the centre 'b'" in done["b.obj"].message and "has no centre" in done["c.obj"].message
