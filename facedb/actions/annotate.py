@@ -14,11 +14,11 @@ from facedb import audit
 from facedb.access import sessions as access
 from facedb.actions import annotations
 from facedb.actions.scans import record_scale, scale_by_hand_placed_points
-from facedb.actions.sessions_consensus import settle, store_consensus
+from facedb.actions.sessions_consensus import lock_scans, settle
 from facedb.actions.sessions_planning import add_redos
 from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, ScaleBasis, User
-from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Qualification, Turn
+from facedb.models.sessions import AnnotationSession, Assignment, Mode, Qualification, Turn
 from facedb.queries.annotate_drafts import (
     Placement,
     check_complete,
@@ -54,9 +54,8 @@ class Doubted(Refused):
 
 
 def locked_assignment(assignment_id: UUID | str, by: User, *, is_rating: bool = False) -> Assignment:
-    # The case is locked first, so that the assignment is read as whoever held the lock has left it.
-    of_case = Assignment.objects.filter(pk=assignment_id, annotator=by).values("case")
-    list(Case.objects.select_for_update().filter(pk__in=of_case).values("pk"))
+    # The scan is locked first, so that the assignment is read as whoever held the lock has left it.
+    lock_scans(Assignment.objects.filter(pk=assignment_id, annotator=by).values("case__scan"))
     if (assignment := access.own_assignment(by, assignment_id)) is None:
         raise Http404("No Assignment matches the given query.")
     assignment.annotator = by
@@ -110,9 +109,9 @@ def submit(
         _measure_scale(assignment)
 
     if assignment.turn == Turn.ADJUDICATION:
-        assignment.annotation = store_consensus(case, placement, by=by)
-        case.state, case.disputed = CaseState.ADJUDICATED, []
-        case.save()
+        # Its draft is the record of what was decided, so it keeps no landmark that has ceased to be disputed.
+        assignment.draft, case.referred = checked_draft(current_draft(assignment), assignment), []
+        case.save(update_fields=["referred"])
     # Practice is no data, and a report only needs an annotation where it takes back earlier points.
     elif session.mode != Mode.QUALIFICATION and (assignment.annotation or not assignment.unusable_reason):
         assignment.annotation = _store(assignment, placement)
@@ -192,7 +191,7 @@ def _store(assignment: Assignment, placement: Placement) -> Annotation:
 
 
 def follow_up(assignment: Assignment) -> None:
-    """Start the wait for the repeat, settle the case, and pass the work on to a redo."""
+    """Start the wait for the repeat, pass the work on to a redo, and settle the scan."""
     case, session, now = assignment.case, assignment.case.session, timezone.now()
     if assignment.turn == Turn.FIRST:
         repeat = case.assignments.filter(annotator=assignment.annotator, turn=Turn.REPEAT, cancelled_at=None)
@@ -201,16 +200,20 @@ def follow_up(assignment: Assignment) -> None:
             repeat.update(cancelled_at=now)
         else:
             repeat.update(available_at=now + timedelta(days=session.repeat_gap_days))
-        settle(case)
     if session.mode == Mode.QUALIFICATION:
         _grade(session, assignment.annotator)
     if redo := AnnotationSession.objects.filter(redoes=session, closed_at=None).first():
-        later, _ = redo.cases.select_for_update().get_or_create(scan=case.scan)
+        redo.cases.get_or_create(scan=case.scan)
         if assignment.unusable_reason:
             assignment.redone_by.filter(submitted_at=None).update(cancelled_at=now)
         add_redos(redo, case.assignments.filter(pk=assignment.pk))
-        if assignment.turn == Turn.FIRST:
-            settle(later)
+    if assignment.turn == Turn.FIRST:
+        settle(case.scan_id)
+    elif assignment.turn == Turn.ADJUDICATION:
+        settle(case.scan_id, by=assignment.annotator)
+        case.refresh_from_db()
+        assignment.annotation = case.consensus
+        assignment.save(update_fields=["annotation"])
 
 
 def _grade(session: AnnotationSession, annotator: User) -> None:

@@ -17,6 +17,7 @@ from facedb.access.palsy import correctable_scans, own_corrections
 from facedb.actions import annotations
 from facedb.actions.annotate import Doubted, Outdated
 from facedb.actions.scans import record_quality, record_scale
+from facedb.actions.sessions_consensus import CORRECTIONS, settle
 from facedb.errors import Refused
 from facedb.models import (
     Annotation,
@@ -34,7 +35,7 @@ from facedb.queries.current_points import current_annotations
 from facedb.queries.protocols import current_protocol
 from landmarking.protocols.plausibility import doubts
 
-SOURCE = "Corrections"
+SOURCE = CORRECTIONS
 
 
 def _standing(scan: Scan, version: ProtocolVersion, by: User) -> Annotation | None:
@@ -112,8 +113,10 @@ def submit(correction_id: UUID | str, version: int, *, by: User, overrule: Seque
     options = placement.stored(protocol)
     annotation = annotations.build(scan, under, source, by=by, assisted_by=model, supersedes=earlier, **options)
     annotations.store(annotation, by=by, reason="correction")
+    scan.cases.update(referred=[])  # it has placed whatever was missing
     if ruler := correction.draft["ruler"]:
         record_scale(scan, ruler_scale(ruler), ScaleBasis.MEASURED, by=by)
+    settle(scan.pk, by=by)
     if scan.quality in (Quality.DOUBTFUL, Quality.FAILED):
         record_quality(scan, Quality.MANUAL, "A coordinator has corrected its points.", by=by)
     correction.delete()

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from facedb import access, audit
 from facedb.access import sessions as session_access
-from facedb.actions.sessions_consensus import settle
+from facedb.actions.sessions_consensus import lock_scans, settle
 from facedb.actions.sessions_planning import Dealer, check_qualified
 from facedb.errors import Refused
 from facedb.models import Centre, Rating, Role, Scan, User
@@ -20,8 +20,12 @@ NEVER_SUBMITTED = Q(annotation=None) & ~Exists(Rating.objects.filter(assignment=
 
 
 def _locked(cases: QuerySet[Case]) -> list[Case]:
-    """Every write to an assignment first locks its case, so that two submissions settle it once."""
-    return list(Case.objects.filter(pk__in=cases.values("pk")).select_for_update().order_by("pk"))
+    lock_scans(cases.values("scan"))
+    return list(Case.objects.filter(pk__in=cases.values("pk")).order_by("pk"))
+
+
+def _settle(cases: QuerySet[Case]) -> None:
+    settle(*(case.scan_id for case in _locked(cases)))
 
 
 def _withdraw(unsubmitted: QuerySet[Assignment]) -> None:
@@ -35,8 +39,7 @@ def _settle_redos(session: AnnotationSession) -> None:
     """Cases of the session's redo may have been waiting for work that is now withdrawn."""
     later = Case.objects.filter(session__redoes=session, state=CaseState.OPEN)
     owed = Assignment.objects.filter(case__in=later, turn=Turn.FIRST, submitted_at=None, cancelled_at=None)
-    for case in _locked(later.exclude(pk__in=owed.values("case"))):
-        settle(case)
+    _settle(later.exclude(pk__in=owed.values("case")))
 
 
 @transaction.atomic
@@ -54,9 +57,8 @@ def close_session(session: AnnotationSession, *, by: User) -> None:
     unfinished = session.cases.filter(state=CaseState.OPEN)
     unfinished.exclude(pk__in=firsts.values("case")).update(state=CaseState.LAPSED)
     alone = firsts.values("case").annotate(n=Count("pk")).filter(n=1).values("case")
-    unfinished.filter(pk__in=alone, consensus=None).update(state=CaseState.DONE)
-    for case in _locked(session.cases.filter(state__in=(CaseState.OPEN, CaseState.UNUSABLE))):
-        settle(case)
+    unfinished.filter(pk__in=alone, consensus=None, referred=[]).update(state=CaseState.DONE)
+    _settle(session.cases.filter(state__in=(CaseState.OPEN, CaseState.UNUSABLE)))
     _settle_redos(session)
     audit.record("session.closed", session, by=by)
 
@@ -93,8 +95,7 @@ def reassign(session: AnnotationSession, leaver: User, to: Sequence[User], *, by
     )
     _withdraw(theirs.exclude(case__in=kept))
     Assignment.objects.bulk_create(moved, batch_size=1000)
-    for case in amended:
-        settle(case)
+    settle(*(case.scan_id for case in amended))
     _settle_redos(session)
     audit.record("session.reassigned", session, by=by, reason=f"from {leaver}")
     return sum(turn.turn == Turn.FIRST for turn in moved), len(kept)
@@ -106,12 +107,9 @@ def leave_centre(scans: Sequence[Scan], centre: Centre) -> None:
     stays = Q(annotator__in=session_access.staff_at(there, Role.ANNOTATOR))
     stays |= Q(turn=Turn.ADJUDICATION, annotator__in=session_access.staff_at(there, Role.COORDINATOR))
     lost = Assignment.objects.filter(case__scan__in=scans, submitted_at=None, cancelled_at=None).exclude(stays)
-    cases = _locked(Case.objects.filter(scan__in=scans))
-    unsettled = set(lost.filter(turn=Turn.FIRST).values_list("case", flat=True))
+    lock_scans(lost.values("case__scan"))
     _withdraw(lost)
-    for case in cases:
-        if case.pk in unsettled:
-            settle(case)
+    settle(*(scan.pk for scan in scans))
 
 
 @transaction.atomic
@@ -136,7 +134,7 @@ def reopen(assignment: Assignment, reason: str, *, by: User) -> None:
         others = case.assignments.filter(submitted_at=None, cancelled_at=None)
         others.filter(annotator=assignment.annotator, turn=Turn.REPEAT).update(available_at=None)
         _withdraw(others.filter(turn=Turn.ADJUDICATION))
-        settle(case)
+        settle(case.scan_id)
     audit.record("assignment.reopened", assignment, by=by, reason=reason)
 
 
@@ -154,8 +152,9 @@ def dispute(session: AnnotationSession, names: Sequence[str], centre: Centre | N
     chosen = session_access.managed_cases(by).filter(session=session, state__in=finished)
     cases = _locked(chosen.filter(scan__visit__subject__centre=centre) if centre else chosen)
     for case in cases:
-        case.disputed, case.state = list(dict.fromkeys([*case.disputed, *names])), CaseState.DISPUTED
-    Case.objects.bulk_update(cases, ["disputed", "state"], batch_size=500)
+        case.referred = list(dict.fromkeys([*case.referred, *names]))
+    Case.objects.bulk_update(cases, ["referred"], batch_size=500)
+    settle(*(case.scan_id for case in cases))
     audit.record_many("case.disputed", cases, by=by, study=session.study, reason=", ".join(names))
     return len(cases)
 

@@ -18,6 +18,7 @@ from analytics.cohort import in_words
 from analytics.grading import SCALES
 from facedb import access, audit
 from facedb.access import sessions as session_access
+from facedb.actions.sessions_consensus import lock_scans
 from facedb.actions.validation import check_fields
 from facedb.errors import Refused
 from facedb.models import (
@@ -276,8 +277,9 @@ def redo_session(session: AnnotationSession, *, by: User) -> AnnotationSession:
         **{field: getattr(session, field) for field in kept},
     )
     redo.centres.set(session.centres.all())
+    lock_scans(session.cases.values("scan"))
     usable = Assignment.objects.filter(case__session=session, cancelled_at=None, unusable_reason="")
-    scan_ids = session.cases.filter(pk__in=usable.values("case")).select_for_update().values_list("scan", flat=True)
+    scan_ids = session.cases.filter(pk__in=usable.values("case")).values_list("scan", flat=True)
     Case.objects.bulk_create((Case(session=redo, scan_id=pk, created_by=by) for pk in scan_ids), batch_size=1000)
     add_redos(redo, Assignment.objects.filter(case__session=session))
     audit.record("session.opened", redo, by=by)

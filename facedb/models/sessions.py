@@ -85,6 +85,7 @@ class CaseState(models.TextChoices):
     DONE = "done", "Done"
     DISPUTED = "disputed", "To adjudicate"
     ADJUDICATED = "adjudicated", "Adjudicated"
+    SUPERSEDED = "superseded", "Superseded"  # a later round's consensus stands
     UNUSABLE = "unusable", "Reported unusable"
     LAPSED = "lapsed", "Not done"  # all its assignments were withdrawn
 
@@ -100,6 +101,8 @@ class Case(Entity):
     reference = models.ForeignKey(Annotation, models.CASCADE, null=True, blank=True, related_name="+")
     state = models.CharField(max_length=20, choices=CaseState, default=CaseState.OPEN)
     disputed = models.JSONField(default=list)  # names of landmarks that await adjudication
+    referred = models.JSONField(default=list)  # those that a coordinator sent there, however well the annotators agree
+    finished_at = models.DateTimeField(null=True, blank=True)  # of its first turns, before any amendment
     worst_mm = models.FloatField(null=True, blank=True)  # the largest distance between two annotators
     consensus = models.ForeignKey(Annotation, models.CASCADE, null=True, blank=True, related_name="+")
 

@@ -1,6 +1,7 @@
 """How far annotators lie from each other, from themselves and from a reference."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,10 +27,11 @@ def mm_per_unit(scan: Scan, points: FloatArray, protocol: Protocol) -> float:
     return float(onto_template(points, protocol)[0].scale) if n_placed >= 3 else np.nan
 
 
-def first_turns(case: Case) -> tuple[list[Assignment], list[Placement]]:
-    """The submitted first turns on a case that placed points, and those points."""
-    done = case.assignments.filter(turn=Turn.FIRST, submitted_at__isnull=False, unusable_reason="")
-    turns = list(done.exclude(annotation=None).select_related("annotation").order_by("id"))
+def first_turns(case: Case, loaded: Sequence[Assignment] = ()) -> tuple[list[Assignment], list[Placement]]:
+    """The submitted first turns on a case that placed points, and those points. Its turns may be `loaded` already."""
+    every = sorted(loaded or case.assignments.select_related("annotation"), key=lambda turn: turn.pk)
+    done = [turn for turn in every if turn.turn == Turn.FIRST and turn.submitted_at and not turn.unusable_reason]
+    turns = [turn for turn in done if turn.annotation]
     protocol = case.session.protocol_version.protocol
     return turns, [Placement.of(turn.annotation, protocol) for turn in turns if turn.annotation]
 

@@ -25,6 +25,7 @@ from tests.sessions.work import (
     model_points,
     photo,
     queue,
+    redefine_gnathion,
     scans,
     session_of,
     shifted,
@@ -46,12 +47,6 @@ def both_place(cast, pair, one, other, n=1, **design):
 
 def consensus():
     return Annotation.objects.get(source__name="Consensus", superseded_by=None)
-
-
-def redefine_gnathion(cast):
-    definition = cast.protocol.to_dict()
-    definition["landmarks"][-1]["definition"] = "The most forward and lowest point of the chin."
-    return save_protocol(cast.study, "mesh", definition, cast.protocol_version, by=cast.coordinator)
 
 
 def test_annotators_who_agree_get_their_mean_as_consensus(cast, pair):

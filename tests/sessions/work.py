@@ -10,7 +10,8 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 
 from facedb.access import sessions as access
-from facedb.actions import annotate
+from facedb.actions import annotate, corrections
+from facedb.actions.protocol_editor import save_protocol
 from facedb.actions.sessions_planning import Selection, open_session
 from facedb.models import Membership, ModelVersion, ProtocolVersion, Scan
 from facedb.store import files
@@ -93,6 +94,18 @@ def hand_in(assignment, points=TRUTH, names=None, **options):
     by = assignment.annotator
     saved = annotate.save_draft(assignment.pk, draft_of(names, points), assignment.draft_version, 60, by=by)
     return annotate.submit(assignment.pk, saved.draft_version, by=by, **options)
+
+
+def correct(scan, points, by, ruler=None):
+    begun = corrections.begin(scan, by=by)
+    draft = draft_of(begun.protocol_version.protocol.names, points) | {"ruler": ruler}
+    return corrections.submit(begun.pk, corrections.save_draft(begun.pk, draft, 0, by=by).draft_version, by=by)
+
+
+def redefine_gnathion(cast):
+    definition = cast.protocol.to_dict()
+    definition["landmarks"][-1]["definition"] = "The most forward and lowest point of the chin."
+    return save_protocol(cast.study, "mesh", definition, cast.protocol_version, by=cast.coordinator)
 
 
 def shifted(points=TRUTH, **offsets_mm):
