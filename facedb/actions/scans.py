@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from django.db import transaction
 
 from facedb import access, audit
+from facedb.actions.sessions_consensus import settle
 from facedb.errors import Refused
 from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Quality, Scale, ScaleBasis, Scan, ScanKind, SourceKind, UploadOutcome, User
@@ -23,6 +24,7 @@ def record_scale(scan: Scan, mm_per_unit: float, basis: str, *, by: User | None)
     scan.scale = scale = Scale.objects.create(scan=scan, mm_per_unit=mm_per_unit, basis=basis, created_by=by)
     scan.save(update_fields=["scale"])
     audit.record("scan.scaled", scan, by=by)
+    settle(scan.pk)  # the tolerance is in millimetres
     return scale
 
 

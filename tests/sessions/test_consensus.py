@@ -5,6 +5,7 @@ import pytest
 
 from facedb.actions import annotate, sessions
 from facedb.actions.protocol_editor import save_protocol
+from facedb.actions.scans import set_scale
 from facedb.actions.sessions_planning import redo_session
 from facedb.errors import Refused
 from facedb.models import Annotation
@@ -155,3 +156,24 @@ def test_a_correction_stands_on_a_scan_whose_annotators_took_their_work_back(cas
         annotate.submit(turn.pk, turn.draft_version, unusable_reason="Blurred", by=user)
     correct(scan, with_offset(8, 3), cast.coordinator)
     assert_stands(scan, with_offset(8, 3))
+
+
+def test_a_new_scale_judges_the_annotators_again_and_keeps_what_was_adjudicated(cast, pair):
+    (scan,) = scans(cast, mm_per_unit=0.25)
+    session = round_of(cast, pair, scan, shifted(sn=[0, -8, 0], gn=np.nan), TRUTH)
+    adjudicate(cast, session)
+    set_scale(scan, 1, by=cast.coordinator)
+    case = session.cases.get()
+    assert (case.disputed, case.worst_mm) == (["sn"], pytest.approx(8, abs=1e-3))
+    assert_stands(scan, shifted(sn=np.nan))
+
+
+def test_a_corrections_ruler_judges_again_the_points_that_it_did_not_move(cast, pair):
+    scan = photo(cast)
+    set_scale(scan, 0.25, by=cast.coordinator)
+    session = round_of(cast, pair, scan, with_offset([48, 54], [8, 0]), PHOTO)
+    mean = session.cases.get().consensus.point_array
+    mean[54] = PHOTO[54]
+    correct(scan, mean, cast.coordinator, ruler={"start": [0, 0], "end": [100, 0], "mm": 100})
+    assert session.cases.get().disputed == ["49"]
+    assert_stands(scan, with_offset(48, np.nan))
