@@ -10,7 +10,7 @@ from django.utils import timezone
 from facedb import access, audit
 from facedb.access import sessions as session_access
 from facedb.actions.sessions_consensus import lock_scans, settle
-from facedb.actions.sessions_planning import Dealer, check_qualified
+from facedb.actions.sessions_planning import Dealer, add_redos, check_qualified
 from facedb.errors import Refused
 from facedb.models import Centre, Rating, Role, Scan, User
 from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Turn
@@ -35,8 +35,10 @@ def _withdraw(unsubmitted: QuerySet[Assignment]) -> None:
     unsubmitted.filter(cancelled_at=None).update(submitted_at=now, draft_version=F("draft_version") + 1)
 
 
-def _settle_redos(session: AnnotationSession) -> None:
-    """Cases of the session's redo may have been waiting for work that is now withdrawn."""
+def _pass_on(session: AnnotationSession) -> None:
+    """The session's redo may have been waiting for work that is now withdrawn, or that stands as it was submitted."""
+    if redo := AnnotationSession.objects.filter(redoes=session, closed_at=None).first():
+        add_redos(redo, Assignment.objects.filter(case__session=session))
     later = Case.objects.filter(session__redoes=session, state=CaseState.OPEN)
     owed = Assignment.objects.filter(case__in=later, turn=Turn.FIRST, submitted_at=None, cancelled_at=None)
     _settle(later.exclude(pk__in=owed.values("case")))
@@ -52,6 +54,7 @@ def close_session(session: AnnotationSession, *, by: User) -> None:
     left = left.exclude(turn=Turn.ADJUDICATION)
     _locked(session.cases.filter(pk__in=left.values("case")))
     _withdraw(left)
+    _pass_on(session)
     # Most unfinished cases have nothing to compare, and a round may hold thousands of them.
     firsts = Assignment.objects.filter(case__session=session, turn=Turn.FIRST, cancelled_at=None)
     unfinished = session.cases.filter(state=CaseState.OPEN)
@@ -59,7 +62,6 @@ def close_session(session: AnnotationSession, *, by: User) -> None:
     alone = firsts.values("case").annotate(n=Count("pk")).filter(n=1).values("case")
     unfinished.filter(pk__in=alone, consensus=None, referred=[]).update(state=CaseState.DONE)
     _settle(session.cases.filter(state__in=(CaseState.OPEN, CaseState.UNUSABLE)))
-    _settle_redos(session)
     audit.record("session.closed", session, by=by)
 
 
@@ -95,8 +97,8 @@ def reassign(session: AnnotationSession, leaver: User, to: Sequence[User], *, by
     )
     _withdraw(theirs.exclude(case__in=kept))
     Assignment.objects.bulk_create(moved, batch_size=1000)
+    _pass_on(session)
     settle(*(case.scan_id for case in amended))
-    _settle_redos(session)
     audit.record("session.reassigned", session, by=by, reason=f"from {leaver}")
     return sum(turn.turn == Turn.FIRST for turn in moved), len(kept)
 

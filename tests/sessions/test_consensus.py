@@ -177,3 +177,21 @@ def test_a_corrections_ruler_judges_again_the_points_that_it_did_not_move(cast, 
     correct(scan, mean, cast.coordinator, ruler={"start": [0, 0], "end": [100, 0], "mm": 100})
     assert session.cases.get().disputed == ["49"]
     assert_stands(scan, with_offset(48, np.nan))
+
+
+@pytest.mark.parametrize("is_closed", [True, False])
+def test_reopened_work_that_is_withdrawn_still_goes_into_the_redo(cast, pair, is_closed):
+    (scan,) = scans(cast)
+    session = round_of(cast, pair, scan, TRUTH, TRUTH, close=False)
+    sessions.reopen(pair[0].assignments.get(), "Look again.", by=cast.coordinator)
+    redefine_gnathion(cast)
+    redo = redo_session(session, by=cast.coordinator)
+    hand_in(queue(pair[1])[0], shifted(gn=[0, 2, 0]))
+    if is_closed:
+        sessions.close_session(session, by=cast.coordinator)
+    else:
+        sessions.reassign(session, pair[0], pair[1:], by=cast.coordinator)
+
+    assert redo.cases.get().state == "open"
+    hand_in(queue(pair[0])[0], TRUTH)
+    assert_stands(scan, shifted(gn=[0, 1, 0]))
