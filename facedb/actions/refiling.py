@@ -35,6 +35,7 @@ def move(scan: Scan, visit: Visit, reason: str, *, by: User | None) -> Scan:
     linked = list(standing_transfers().filter(Q(tracing__scan=scan) | Q(annotation__scan=scan)))
     was_void = {each: transfers.is_void(each) for each in linked}
 
+    sessions.leave_visit(moved, former)
     audit.record_many("scan.refiled_away", moved, by=by)
     Scan.objects.filter(pk__in=[each.pk for each in moved]).update(visit=visit)
     for each in moved:

@@ -10,9 +10,9 @@ from django.utils import timezone
 from facedb import access, audit
 from facedb.access import sessions as session_access
 from facedb.actions.sessions_consensus import lock_scans, settle
-from facedb.actions.sessions_planning import Dealer, add_redos, check_qualified
+from facedb.actions.sessions_planning import Dealer, add_redos, check_qualified, one_for_each_visit
 from facedb.errors import Refused
-from facedb.models import Centre, Rating, Role, Scan, User
+from facedb.models import Centre, Rating, Role, Scan, ScanKind, User, Visit
 from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseState, Mode, Turn
 from facedb.queries.sessions_agreement import first_turns
 
@@ -114,6 +114,34 @@ def leave_centre(scans: Sequence[Scan], centre: Centre) -> None:
     settle(*(scan.pk for scan in scans))
 
 
+def _stands_for_visit(case: Case) -> bool:
+    return any(scale.of_visit for scale in case.session.scales)
+
+
+def _was_refiled(case: Case) -> bool:
+    return case.scan.refilings.filter(created_at__gt=case.created_at).exists()
+
+
+def leave_visit(scans: Sequence[Scan], visit: Visit) -> None:
+    """The scans are about to leave the visit. Where one stands for it, its raters start anew on another photograph."""
+    graded = Case.objects.filter(scan__in=scans, session__mode=Mode.RATING, session__closed_at=None)
+    staying = session_access.workable_scans().filter(visit=visit, kind=ScanKind.FRONTAL_PHOTO)
+    staying = staying.exclude(pk__in=[scan.pk for scan in scans])
+    for old in _locked(graded):
+        if not _stands_for_visit(old) or _was_refiled(old):
+            continue
+        turns = old.assignments.filter(cancelled_at=None)
+        if turns.exists() and (scan := one_for_each_visit(staying.exclude(cases__session=old.session)).first()):
+            case = Case.objects.create(session=old.session, scan=scan)
+            for turn in turns:
+                due_at = timezone.now() if turn.turn == Turn.FIRST else None
+                case.assignments.create(
+                    annotator_id=turn.annotator_id, turn=turn.turn, position=turn.position, available_at=due_at
+                )
+        _withdraw(turns.filter(submitted_at=None))
+        settle(old.scan_id)
+
+
 @transaction.atomic
 def reopen(assignment: Assignment, reason: str, *, by: User) -> None:
     """Put submitted work back in its annotator's queue. What they submit next is an amendment."""
@@ -126,6 +154,8 @@ def reopen(assignment: Assignment, reason: str, *, by: User) -> None:
         raise Refused("The session is closed, so its annotators may have seen other points. Adjudicate instead.")
     if not assignment.submitted_at or assignment.turn == Turn.ADJUDICATION or case.session.mode == Mode.QUALIFICATION:
         raise Refused("Only a submitted annotation can be reopened.")
+    if _stands_for_visit(case) and _was_refiled(case):
+        raise Refused("This photograph has been refiled, so it no longer stands for the visit that was graded.")
     if assignment.redone_by.exclude(annotation=None).exists():
         raise Refused("This has been carried into a newer protocol version. Adjudicate it there.")
     assignment.submitted_at = None

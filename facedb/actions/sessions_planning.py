@@ -120,7 +120,7 @@ def open_session(
     dealer = Dealer(session, set(annotators), rng)
     scans = _scans(session, selection, by)
     if session.scales and session.scales[0].of_visit:
-        scans = _one_for_each_visit(scans)
+        scans = one_for_each_visit(scans)
     references = _references(session, scans, reference)
     rows = [row for row in scans.values_list("pk", "centre_id") if references is None or row[0] in references]
     rows = _staffed(rows, session, dealer)
@@ -196,7 +196,7 @@ def _check_scales(session: AnnotationSession) -> None:
         raise Refused("Palsy is graded on a visit's frontal photographs. Choose their protocol.")
 
 
-def _one_for_each_visit(scans: Any) -> Any:
+def one_for_each_visit(scans: Any) -> Any:
     """The face at rest stands for its visit, or else the visit's first photograph."""
     siblings = scans.filter(visit=OuterRef("visit")).alias(is_moving=~Q(expression__iregex=AT_REST))
     return scans.filter(pk=Subquery(siblings.order_by("is_moving", "created_at", "pk").values("pk")[:1]))

@@ -7,8 +7,10 @@ from facedb.actions import annotate, sessions
 from facedb.actions.analyses import request_run
 from facedb.actions.datasets import freeze
 from facedb.actions.grades import submit_grades
+from facedb.actions.refiling import refile
 from facedb.actions.subjects import record_consent, save_visit
 from facedb.errors import Refused
+from facedb.models import Rating, Visit
 from facedb.models.analyses import AnalysisRun
 from facedb.queries.analyses import Question
 from facedb.queries.cohort_criteria import Criteria, Splitting
@@ -16,7 +18,7 @@ from facedb.queries.grades import load_grades
 from facedb.queries.palsy import PalsyReport
 from tests.faces import face
 from tests.palsy import planted
-from tests.sessions.work import also_annotator, queue, session_of
+from tests.sessions.work import also_annotator, jpeg, photo, queue, session_of
 
 FUNCTION = {"P1": 0.95, "P2": 0.8, "P3": 0.6, "P4": 0.4, "P5": 0.2, "P6": 0.05}
 SCORED = ("rest", "brow_raise", "gentle_closure", "large_smile")
@@ -157,3 +159,28 @@ def test_a_rater_is_shown_a_photograph_under_any_spelling_of_its_expression(cast
     task = client_of(cast.annotator_a).get(reverse("api-assignment-detail", args=[queue(cast.annotator_a)[0].pk]))
 
     assert [view["label"] for view in task.json()["views"]] == ["Rest", "“Eee”"]
+
+
+@pytest.mark.parametrize("was_graded", [False, True])
+def test_a_visit_is_still_graded_once_after_the_photograph_that_stood_for_it_is_refiled(cast, was_graded):
+    rater, grades = cast.annotator_a, {"P1": 1, "P2": 4}
+    stray, _, other = (
+        photo(cast, jpeg(colour), subject=pseudonym, expression=expression)
+        for pseudonym, expression, colour in (("P1", "rest", "red"), ("P1", "smile", "blue"), ("P2", "rest", "tan"))
+    )
+    design = {"mode": "rating", "rating_scales": ["house_brackmann"], "random_order": False}
+    session = session_of(cast, [stray, other], [rater], **design)
+    first = queue(rater)[0]
+    if was_graded:
+        give(first, 6)
+    refile(stray, other.visit, "Wrong folder", by=cast.coordinator)
+    for turn in queue(rater):
+        give(turn, grades[turn.case.scan.visit.subject.pseudonym])
+    if was_graded:
+        with pytest.raises(Refused, match="refiled"):
+            sessions.reopen(first, "Look again.", by=cast.coordinator)
+    refile(stray, Visit.objects.create(subject=cast.subject("P3"), label="9"), "Wrong again", by=cast.coordinator)
+
+    assert (queue(rater), session.cases.filter(state="open").count()) == ([], 0)
+    given = Rating.objects.exclude(assignment=first).exclude(value=None)
+    assert sorted(given.values_list("visit__subject__pseudonym", "value")) == [("P1", 1), ("P2", 4)]

@@ -37,12 +37,15 @@ def scans(cast, n=1, mesh=TRIANGLE, **options):
     return [cast.scan(mesh=mesh, **options) for _ in range(n)]
 
 
+def jpeg(colour):
+    out = io.BytesIO()
+    Image.new("RGB", (800, 900), colour).save(out, "JPEG")
+    return out.getvalue()
+
+
 def photo(cast, data=None, **options):
     """A frontal photograph without a scale, in a study that has multipie68."""
-    if data is None:
-        out = io.BytesIO()
-        Image.new("RGB", (800, 900), "tan").save(out, "JPEG")
-        data = out.getvalue()
+    data = jpeg("tan") if data is None else data
     preview = preview_image(data)
     ProtocolVersion.objects.get_or_create(
         study=cast.study, name="multipie68", scan_kind="frontal_photo", definition=load_protocol("multipie68").to_dict()
