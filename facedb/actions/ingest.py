@@ -9,11 +9,13 @@ from facedb import access, audit
 from facedb.actions.scans import record_scale
 from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
+from facedb.errors import Refused
 from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
 from facedb.intake.details import fill_in
 from facedb.intake.erased import Erased
-from facedb.intake.naming import Filing, label_by_date, only_visit
+from facedb.intake.naming import Filing
 from facedb.intake.reading import ReadScan
+from facedb.intake.spellings import Spellings
 from facedb.models import (
     Quality,
     ScaleBasis,
@@ -33,12 +35,16 @@ from facedb.store import files
 
 
 @transaction.atomic
-def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> UploadOutcome:
-    """Return what became of the file, unsaved. Raises Refused."""
+def file_scan(
+    upload: Upload, read: ReadScan, filing: Filing, spellings: Spellings | None = None, *, by: User
+) -> UploadOutcome:
+    """Return what became of the file, unsaved. Raises Refused. spellings: the centre's, shared by a batch."""
     centre, options = upload.centre, upload.options
     access.require(access.managed_centres(by), centre)
     # Two uploads of one file must not both find it new.
     Study.objects.select_for_update(no_key=True).get(pk=centre.study_id)
+    if (subject := centre.subjects.filter(pseudonym=filing.subject).first()) is None:
+        (spellings or Spellings.at(centre)).refuse(filing.subject)
     outcome = UploadOutcome(upload=upload, name=read.name, outcome=Outcome.DUPLICATE)
     copies = Scan.objects.filter(sha256=read.sha256, visit__subject__centre__study=centre.study_id)
     # A scan that was rejected for being filed under the wrong subject must not block the right one.
@@ -51,18 +57,12 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
         outcome.outcome, outcome.twin, outcome.sent_for = Outcome.REFUSED, same, filing.subject
         outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."
         return outcome
-    if not filing.visit:
-        visits = list(Visit.objects.filter(subject__centre=centre, subject__pseudonym=filing.subject))
-        if same and not (filing.date and same.visit.date):
-            label = same.visit.label
-        else:
-            label = label_by_date(visits, filing.date) if filing.date else only_visit(visits)
-        filing = replace(filing, visit=label)
+    filing = replace(filing, visit=_label(filing, list(subject.visits.all()) if subject else [], options["kind"], same))
     if same and same.visit.label != filing.visit:
         outcome.scan, outcome.message = same, f"It is already stored, at visit {same.visit.label}."
         return outcome
 
-    visit = _visit(upload, filing, by)
+    visit = _visit(upload, subject, filing, by)
     if same:
         outcome.scan, outcome.message = same, "It is already stored."
         if read.fields.get("is_textured") and not same.is_textured:
@@ -70,7 +70,7 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
             outcome.message = "It was already stored, and now has its texture."
         return outcome
 
-    siblings = list(visit.scans.filter(kind=options["kind"], expression=filing.expression))
+    siblings = _siblings(visit, options["kind"], filing)
     notes = ["Its texture is missing or damaged, so it is untextured."] if read.lacks_texture else []
     if scan := next((sibling for sibling in siblings if not sibling.sha256 and _carries(read, sibling)), None):
         notes.append("It joined the landmarks that were imported before it.")
@@ -92,11 +92,27 @@ def file_scan(upload: Upload, read: ReadScan, filing: Filing, *, by: User) -> Up
     return outcome
 
 
-def _visit(upload: Upload, filing: Filing, by: User) -> Visit:
-    key = {"centre": upload.centre, "pseudonym": filing.subject}
-    if (subject := Subject.objects.filter(**key).first()) is None:
+def _label(filing: Filing, visits: list[Visit], kind: str, same: Scan | None) -> str:
+    if same and not filing.visit and not (filing.date and same.visit.date):
+        return same.visit.label
+    label = filing.label_among(visits)
+    undated = next((each for each in visits if each.label == label and not each.date), None)
+    if undated and filing.date and not filing.visit and any(each.sha256 for each in _siblings(undated, kind, filing)):
+        raise Refused(
+            f"It could be of visit {label}, which has no date and already has such a scan, or of another. "
+            "Give that visit its date, or name this one's visit."
+        )
+    return label
+
+
+def _siblings(visit: Visit, kind: str, filing: Filing) -> list[Scan]:
+    return list(visit.scans.filter(kind=kind, expression=filing.expression))
+
+
+def _visit(upload: Upload, subject: Subject | None, filing: Filing, by: User) -> Visit:
+    if subject is None:
         Erased(upload.centre).refuse(filing.subject)
-        subject = Subject(**key, created_by=by)
+        subject = Subject(centre=upload.centre, pseudonym=filing.subject, created_by=by)
     _update(subject, filing, by)
     grant_where_unrecorded([subject], upload.options["consent"], by=by)
     visit = subject.visits.filter(label=filing.visit).first() or Visit(

@@ -37,6 +37,12 @@ class Filing:
     def date(self) -> str:
         return self.details["visit"].get("date", "")
 
+    def label_among(self, visits: Sequence[Any]) -> str:
+        """Its visit's label, given the visits that its subject has. Raises Refused."""
+        if not self.visit:
+            return unlabelled_visit(visits, self.date)
+        return known.label if (known := visit_called(visits, self.visit)) else self.visit
+
 
 def suffixes(kind: str) -> tuple[str, ...]:
     return MESH_SUFFIXES if kind == ScanKind.MESH else VIDEO_SUFFIXES if kind == ScanKind.VIDEO else IMAGE_SUFFIXES
@@ -59,11 +65,30 @@ def label_by_date(visits: Collection[Any], date: str) -> str:
     return next(chain((visit.label for visit in visits if str(visit.date) == date), numbers))
 
 
-def only_visit(visits: Sequence[Any], remedy: str = "Name the visit in the pattern or the table.") -> str:
-    """The label for what names neither a visit nor a date. A visit made for it would lack the subject's age."""
+def unlabelled_visit(
+    visits: Sequence[Any], date: str | None, remedy: str = "Name the visit in the pattern or the table."
+) -> str:
+    """The label for what names no visit. A subject's only visit takes a date, if it has none yet.
+
+    A visit made beside that one would lack the subject's age.
+    """
+    if date and [visit.date for visit in visits] != [None]:
+        return label_by_date(visits, date)
     if len(visits) > 1:
         raise Refused(f"It could be any of this subject's {len(visits)} visits. {remedy}")
     return visits[0].label if visits else "1"
+
+
+def visit_called(visits: Sequence[Any], label: str) -> Any:
+    """Month 6 and month_6 are one visit. None where there is no such visit."""
+    exact = next((visit for visit in visits if visit.label == label), None)
+    if exact or not any(map(str.isalpha, label)):
+        return exact
+    return next((visit for visit in visits if _spoken(visit.label) == _spoken(label)), None)
+
+
+def _spoken(label: str) -> str:
+    return label.casefold().replace("_", " ")
 
 
 def read_file_table(

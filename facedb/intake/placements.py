@@ -53,9 +53,8 @@ class Matcher:
         subject = roster.subject(centre, subject_name)
         if found := self._among(self._scans(subject, visit_label), index, scan_name, details):
             return _only(found, "add a visit or a file column" if hint is None else "name the visit in the pattern")
-        if self._has_dates and not visit_label:
-            visit_label = naming.label_by_date(subject.visits, details["visit"].get("date", ""))
-        visit = roster.visit(subject, visit_label or naming.only_visit(subject.visits))
+        date = details["visit"].get("date") if self._has_dates else None
+        visit = roster.visit(subject, visit_label or naming.unlabelled_visit(subject.visits, date))
         return roster.new_scan(visit, scan_name, **details["scan"])
 
     def _namesake(self, centre: Centre, index: int, hint: str, details: Details) -> ScanRow | None:

@@ -16,8 +16,9 @@ from facedb import access
 from facedb.errors import Refused
 from facedb.intake.centres import NO_CENTRE, centre_named
 from facedb.intake.details import FIELDS, news
-from facedb.intake.erased import Erased, plain
-from facedb.intake.naming import label_by_date
+from facedb.intake.erased import Erased
+from facedb.intake.naming import label_by_date, visit_called
+from facedb.intake.spellings import Spellings
 from facedb.intake.visit_labels import date_named
 from facedb.models import AuditEvent, Centre, Scan, Subject, User, Visit
 
@@ -73,7 +74,7 @@ class Roster:
         self.changed: dict[SubjectRow | VisitRow, None] = {}
         self._named = {"": default_centre}
         self._subjects: dict[Centre, dict[str, SubjectRow]] = {}
-        self._spellings: dict[Centre, dict[str, str]] = {}
+        self._spellings: dict[Centre, Spellings] = {}
         self._erased: dict[Centre, Erased] = {}
         self.stored_scans: dict[Centre, list[ScanRow]] = defaultdict(list)  # those with files
 
@@ -116,7 +117,7 @@ class Roster:
             given = {name: value for name, value in zip(SUBJECT_FIELDS, values, strict=True) if value}
             subjects[pk.hex] = SubjectRow(centre, pseudonym, pk.hex, covariates | given)
         self._subjects[centre] = {subject.pseudonym: subject for subject in subjects.values()}
-        self._spellings[centre] = {plain(pseudonym): pseudonym for pseudonym in self._subjects[centre]}
+        self._spellings[centre] = Spellings(self._subjects[centre])
         self._erased[centre] = Erased(centre)
         at_centre = Visit.objects.filter(subject__centre=centre)
         columns = ("pk", "subject", "label", "date", "age_years", "covariates")
@@ -145,24 +146,16 @@ class Roster:
         subjects = self._subjects[centre]
         if pseudonym not in subjects:
             _check_text("subject", pseudonym, 100)
-            if known := self._spellings[centre].get(plain(pseudonym)):
-                raise Refused(
-                    f"There is no subject {pseudonym}, but there is {known}. Spell it the same, or, if this is "
-                    "someone else, add them under Subjects first."
-                )
+            self._spellings[centre].refuse(pseudonym)
             self._erased[centre].refuse(pseudonym)
             subjects[pseudonym] = SubjectRow(centre, pseudonym)
             self.new_subjects.append(subjects[pseudonym])
         return subjects[pseudonym]
 
     def known_visit(self, subject: SubjectRow, label: str) -> VisitRow | None:
-        """Month 6 and month_6 are one visit."""
-        exact = next((visit for visit in subject.visits if visit.label == label), None)
-        if not exact and (date := date_named(label)):
+        if not (visit := visit_called(subject.visits, label)) and (date := date_named(label)):
             return next((visit for visit in subject.visits if visit.date == date), None)
-        if exact or not any(map(str.isalpha, label)):
-            return exact
-        return next((visit for visit in subject.visits if _spoken(visit.label) == _spoken(label)), None)
+        return visit
 
     def visit(self, subject: SubjectRow, label: str) -> VisitRow:
         if (visit := self.known_visit(subject, label)) is None:
@@ -190,10 +183,6 @@ class Roster:
         if found and row.id:
             self.changed[row] = None
         return n_replaced
-
-
-def _spoken(label: str) -> str:
-    return label.casefold().replace("_", " ")
 
 
 def _check_text(what: str, text: str, limit: int) -> None:

@@ -10,7 +10,7 @@ from facedb import access
 from facedb.errors import Refused
 from facedb.exports.allow_list import RESERVED
 from facedb.intake.details import SPELLINGS, UNKNOWN, DetailColumns, read_details
-from facedb.intake.naming import label_by_date, only_visit
+from facedb.intake.naming import unlabelled_visit
 from facedb.intake.refusals import listing
 from facedb.intake.roster import Roster, SubjectRow, VisitRow
 from facedb.intake.subject_columns import MEANINGS, NEW, TARGETS, Sheet, new_covariate
@@ -116,7 +116,8 @@ class SubjectPlan:
                 self._fill(subject, given["subject"], number, stated)
                 if is_visit[index] or own[index]:
                     try:
-                        label = own[index] or labels[index] or _unlabelled(subject, given["visit"].get("date"))
+                        label, day = own[index] or labels[index], given["visit"].get("date")
+                        label = label or unlabelled_visit(subject.visits, day, "Add a visit column.")
                         self._fill(self.roster.visit(subject, label), given["visit"], number, stated)
                     except Refused as refusal:
                         self.problems.append(Problem(number, str(refusal)))
@@ -248,10 +249,3 @@ class SubjectPlan:
             "unused_columns": [table.headings[key] for key, target in self.mapping.items() if not target],
             "problems": [*self.faults, *map(str, self.problems)],
         }
-
-
-def _unlabelled(subject: SubjectRow, day: str | None) -> str:
-    """The visit of a row that names none. A subject's only visit takes a date, if it has none yet."""
-    if day and [visit.date for visit in subject.visits] != [None]:
-        return label_by_date(subject.visits, day)
-    return only_visit(subject.visits, "Add a visit column.")

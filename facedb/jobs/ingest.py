@@ -13,6 +13,7 @@ from facedb.actions.uploads import clear_staging
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.reading import ReadScan, read_scan
+from facedb.intake.spellings import Spellings
 from facedb.intake.staged import StagedFiles
 from facedb.jobs.runner import Attempt
 from facedb.models import ScanKind, Upload, UploadOutcome
@@ -33,6 +34,7 @@ def handle(attempt: Attempt) -> None:
         # Visits that have only a date are numbered as they come.
         names.sort(key=lambda name: getattr(filings[name], "date", ""))
         done = set(upload.outcomes.values_list("name", flat=True))
+        spellings = Spellings.at(upload.centre)
         # No file can stop the worker, since a helper reads it.
         for name, _ in attempt.each([name for name in names if name not in done], n_total=len(names)):
             filing = filings[name]
@@ -41,7 +43,9 @@ def handle(attempt: Attempt) -> None:
                     raise Refused(filing)
                 read = _read(name, staged, kind)
                 with attempt.commit():
-                    file_scan(upload, read, filing, by=by).save()
+                    (filed := file_scan(upload, read, filing, spellings, by=by)).save()
+                if filed.scan:
+                    spellings.add(filing.subject)
             except (Refused, UnreadableFile) as refusal:
                 with attempt.commit():
                     upload.outcomes.create(

@@ -16,6 +16,7 @@ from facedb.actions import uploads
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.paths import DEFAULT_PATTERN, clean_path
+from facedb.intake.spellings import Spellings
 from facedb.models import Centre, Purpose, Role, Study, Subject, User
 from facedb.models.jobs import UNFINISHED
 from facedb.models.uploads import Contents
@@ -113,15 +114,19 @@ def _foreseen(
     known = Subject.objects.filter(centre__in=centres, pseudonym__in=pseudonyms)
     known = known.select_related("centre").prefetch_related("visits")
     here = {each.pseudonym: each for each in known if each.centre == centre}
+    spellings = Spellings.at(centre) if centre else Spellings(())
     for name, each in filed.items():
-        if not each.visit and not each.date:
-            try:
+        try:
+            if each.subject not in here:
+                spellings.refuse(each.subject)
+                spellings.add(each.subject)
+            if each.visit or not each.date:
                 visits = list(here[each.subject].visits.all()) if each.subject in here else []
-                filed[name] = replace(each, visit=naming.only_visit(visits))
-            except Refused as refusal:
-                refused[name] = str(refusal)
+                filed[name] = replace(each, visit=each.label_among(visits))
+        except Refused as refusal:
+            refused[name] = str(refusal)
     filed = {name: each for name, each in filed.items() if name not in refused}
-    new = pseudonyms - here.keys() if centre else set()
+    new = {each.subject for each in filed.values()} - here.keys() if centre else set()
     return {
         "n_scans": len(filed),
         "n_subjects": len({each.subject for each in filed.values()}),

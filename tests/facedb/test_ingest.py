@@ -266,3 +266,26 @@ def test_a_table_of_several_centres_files_only_the_rows_of_the_uploads_own(cast,
 
     assert list(Scan.objects.values_list("file_name", "visit__subject__pseudonym")) == [("a.obj", "001")]
     assert "names the centre 'b'" in done["b.obj"].message and "has no centre" in done["c.obj"].message
+
+
+def test_another_spelling_makes_no_second_subject_or_visit(cast, client_of):
+    cast.subject("007", consent=()), cast.subject("P01").visits.create(label="month_6")
+    names = ["7-m0.obj", "p01-m0.obj", "P01-Month 6.obj", "Q1-m0.obj", "q1-m0.obj"]
+    asked = {"kind": "mesh", "centre": cast.a.pk, "pattern": "{subject}-{visit}", "names": "\n".join(names)}
+    seen = client_of(cast.coordinator).post(f"/studies/{cast.study.pk}/upload/filing/", asked).text
+    batch = {name: triangle_obj(size) for size, name in enumerate(names, 1)}
+    done = upload(cast.a, batch, pattern=asked["pattern"], consent=["analysis"], by=cast.coordinator)
+
+    assert Subject.objects.count() == 3 and done["P01-Month 6.obj"].scan.visit.label == "month_6"
+    assert "but there is 007" in done["7-m0.obj"].message and "but there is 007" in seen
+
+
+def test_a_dated_file_dates_the_only_visit_unless_it_could_be_a_follow_up(cast):
+    cast.subject("P1").visits.create(age_years=30)
+    upload(cast.a, {"P2.obj": triangle_obj(3)}, by=cast.coordinator)
+    table = "file,subject,date\na,P1,2020-04-13\nb,P2,2020-04-13\n"
+    done = upload(cast.a, {"a.obj": triangle_obj(1), "b.obj": triangle_obj(2)}, table=table, by=cast.coordinator)
+
+    visit = done["a.obj"].scan.visit
+    assert (visit.age_years, str(visit.date)) == (30, "2020-04-13")
+    assert "visit 1, which has no date" in done["b.obj"].message
