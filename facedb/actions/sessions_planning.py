@@ -6,7 +6,7 @@ import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -18,12 +18,14 @@ from analytics.cohort import in_words
 from analytics.grading import SCALES
 from facedb import access, audit
 from facedb.access import sessions as session_access
-from facedb.actions.sessions_consensus import lock_scans
+from facedb.actions.sessions_consensus import CORRECTIONS, lock_scans
 from facedb.actions.validation import check_fields
 from facedb.errors import Refused
 from facedb.models import (
     Annotation,
+    AuditEvent,
     Centre,
+    Correction,
     ProtocolVersion,
     Quality,
     Role,
@@ -56,6 +58,24 @@ class Selection:
     sample_size: int | None = None
 
 
+def _shown_points(users: Sequence[User], since: datetime) -> set[tuple[Any, UUID]]:
+    """Who has had a model's points, a reference or other annotators' before them, and on which scan."""
+    theirs = Assignment.objects.filter(annotator__in=users)
+    submitted = (session_access.SHOWS_POINTS | Q(case__session__mode=Mode.QUALIFICATION)) & Q(submitted_at__gt=since)
+    under_way = Q(turn=Turn.ADJUDICATION, submitted_at=None, cancelled_at=None)
+    shown = set(theirs.filter(submitted | under_way).values_list("annotator", "case__scan"))
+    # Withdrawn work counts only if it was opened, or a session closed by mistake would hold back all its scans.
+    withdrawn = theirs.filter(session_access.SHOWS_POINTS, cancelled_at__gt=since)
+    if rows := list(withdrawn.values_list("pk", "draft_version", "annotator", "case__scan")):
+        views = AuditEvent.objects.filter(actor__in=users, created_at__gt=since, verb="view.assignment")
+        viewed = set(views.values_list("target_id", flat=True))
+        shown |= {(user, scan) for pk, n_saves, user, scan in rows if n_saves or str(pk) in viewed}
+    corrected = Annotation.objects.filter(source__name=CORRECTIONS, created_at__gt=since)
+    for corrections in (corrected, Correction.objects.all()):
+        shown |= set(corrections.filter(created_by__in=users).values_list("created_by", "scan"))
+    return shown
+
+
 class Dealer:
     """Gives each scan to those who have least so far, and may work at its centre."""
 
@@ -68,12 +88,9 @@ class Dealer:
             annotator__in=self.annotators, cancelled_at=None, case__session__closed_at=None
         )
         self.held = set(held.exclude(turn=Turn.ADJUDICATION).values_list("annotator", "case__scan"))
-        if session.mode == Mode.BLIND:
-            # Whoever was shown a model's points, a reference or other annotators' needs time to forget them.
-            shown = Assignment.objects.filter(Q(case__session__mode__in=WITH_REFERENCE) | Q(turn=Turn.ADJUDICATION))
-            since = timezone.now() - timedelta(days=session.repeat_gap_days)
-            recent = shown.filter(annotator__in=self.annotators, submitted_at__gt=since)
-            self.held |= set(recent.values_list("annotator", "case__scan"))
+        if session.mode == Mode.BLIND and session.repeat_gap_days:
+            # Whoever was shown points needs time to forget them.
+            self.held |= _shown_points(self.annotators, timezone.now() - timedelta(days=session.repeat_gap_days))
 
     def staff(self, centre_id: UUID) -> list[User]:
         if centre_id not in self._staff:
@@ -235,7 +252,7 @@ def _staffed(rows: list[tuple[UUID, UUID]], session: AnnotationSession, dealer: 
     if not free:
         raise Refused(
             "These annotators have these scans in a session that is still open, were shown points on them within "
-            "the least gap, or work at other centres."
+            "the least gap or in an unfinished adjudication or correction, or work at other centres."
         )
     return free
 

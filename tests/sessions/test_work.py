@@ -7,7 +7,7 @@ import pytest
 from django.db import connection
 from django.utils import timezone
 
-from facedb.actions import annotate, sessions
+from facedb.actions import annotate, corrections, sessions
 from facedb.actions.protocol_editor import save_protocol
 from facedb.actions.protocols import adopt_protocol
 from facedb.actions.sessions_planning import redo_session
@@ -15,11 +15,13 @@ from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, Qualification
 from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.annotate_tasks import task
+from facedb.queries.protocols import current_protocol
 from landmarking.protocols import Landmark
 from tests.sessions.work import (
     PHOTO_TRUTH,
     TRUTH,
     also_annotator,
+    correct,
     draft_of,
     hand_in,
     model_points,
@@ -359,3 +361,32 @@ def test_work_that_has_been_carried_into_a_redo_is_disputed_there(cast, pair):
 
     with pytest.raises(Refused, match="adjudicated there"):
         sessions.dispute(session, ["sbal_l"], by=cast.coordinator)
+
+
+@pytest.mark.parametrize("way", ["nothing", "viewed", "drafted", "adjudication", "correcting", "corrected"])
+def test_blind_work_is_not_dealt_to_someone_who_saw_points_without_submitting_an_assignment(cast, pair, client_of, way):
+    user, scan = also_annotator(cast, cast.coordinator), photo(cast)
+    points = np.vstack([PHOTO_TRUTH[:68], np.full((2, 2), np.nan)])
+    model_points(cast, scan, points, protocol_version=current_protocol(cast.study, "frontal_photo"))
+    if way == "correcting":
+        corrections.begin(scan, by=user)
+    elif way == "corrected":
+        correct(scan, points, user)
+    elif way == "adjudication":
+        session = session_of(cast, [scan], pair[:1])
+        hand_in(queue(pair[0])[0], points)
+        sessions.dispute(session, ["9"], by=user)
+        sessions.adjudicate(session.cases.all(), user, by=user)
+    else:
+        session = session_of(cast, [scan], [user], mode="assisted")
+        (turn,) = queue(user)
+        if way == "viewed":
+            assert client_of(user).get(task(turn)["scan_url"]).status_code == 200
+        elif way == "drafted":
+            annotate.save_draft(turn.pk, task(turn)["draft"], 0, by=user)
+        sessions.close_session(session, by=user)
+
+    if way != "nothing":
+        with pytest.raises(Refused, match="were shown points on them"):
+            session_of(cast, [scan], [user])
+    assert session_of(cast, [scan], [user], repeat_gap_days=14 if way == "nothing" else 0).cases.count() == 1
