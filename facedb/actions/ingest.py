@@ -11,7 +11,7 @@ from facedb.actions.subjects import grant_where_unrecorded
 from facedb.actions.validation import save_valid
 from facedb.errors import Refused
 from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
-from facedb.intake.details import fill_in
+from facedb.intake.details import expression_key, fill_in
 from facedb.intake.erased import Erased
 from facedb.intake.naming import Filing
 from facedb.intake.reading import ReadScan
@@ -106,7 +106,8 @@ def _label(filing: Filing, visits: list[Visit], kind: str, same: Scan | None) ->
 
 
 def _siblings(visit: Visit, kind: str, filing: Filing) -> list[Scan]:
-    return list(visit.scans.filter(kind=kind, expression=filing.expression))
+    key = expression_key(filing.expression)
+    return [scan for scan in visit.scans.filter(kind=kind) if expression_key(scan.expression) == key]
 
 
 def _visit(upload: Upload, subject: Subject | None, filing: Filing, by: User) -> Visit:

@@ -3,12 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
+from analytics.palsy.expressions import expression_named
 from facedb.errors import Refused
 from facedb.models import Covariate, Subject, Visit
 from facedb.models.subjects import CovariateType, Sex, Side, Zygosity
-from landmarking.formats.tables import MISSING, DateOrder, Problem, Table
+from landmarking.formats.tables import MISSING, DateOrder, Problem, Table, column_key
 
 # For each of "subject", "visit" and "scan", its values by field or covariate. Empty cells are left out.
 Details = dict[str, dict[str, Any]]
@@ -74,9 +76,23 @@ def read_details(
                 values[index] = None
             elif value and name in SPELLINGS:
                 values[index] = SPELLINGS[name][value.casefold()]
+            elif value and name == "expression":
+                values[index] = tidy_expression(value)
         found.values[name] = owner, values
         found.used.add(column)
     return found
+
+
+@lru_cache
+def tidy_expression(text: str) -> str:
+    """As it is stored."""
+    return " ".join(text.lower().split())
+
+
+@lru_cache
+def expression_key(text: str) -> str:
+    """The same for all the names of one expression: Neutral and rest, or Tongue out and tongue_out."""
+    return expression_named(text) or column_key(text)
 
 
 def _fault(name: str, value: Any) -> str:

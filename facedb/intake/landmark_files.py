@@ -163,7 +163,7 @@ def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[
     for key, texts in ({key: [""] * len(places) for key in conflicts} | joined.columns).items():
         rows = rows.with_column(key, texts)
     try:
-        table = one_a_row(rows, joined.landmarks, joined.points, joined.unit)
+        table = one_a_row(rows, joined.landmarks, joined.points, joined.unit, by_expression=True)
     except BadRows as error:
         raise Refused(listing(CANNOT_READ, _located(error.problems, places))) from error
     table.conflicts.update(conflicts)
@@ -197,7 +197,7 @@ def _of_subjects(name: str, file: IO[bytes], pattern: str) -> LandmarkTable | No
     first = next(pieces)
     if not has_subjects(first):
         return None
-    table = joined_pieces(chain([first], pieces), dtype=np.float32)
+    table = joined_pieces(chain([first], pieces), dtype=np.float32, by_expression=True)
     if pattern and set(table.subjects) == {_bare(name)}:
         return None
     return replace(table, of_row=table.of_row[:0].copy())
@@ -245,8 +245,7 @@ def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: st
     if None in matches:
         raise UnreadableFile(f"The name '{names[matches.index(None)][:100]}' does not fit the pattern {pattern}.")
     for part in expression.groupindex:
-        texts = [match[part].strip() for match in matches if match]
-        columns[part] = [text.lower() for text in texts] if part == "expression" else texts
+        columns[part] = [match[part].strip() for match in matches if match]
     return replace(found, ids=[path] * len(names), columns=columns)
 
 

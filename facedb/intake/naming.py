@@ -10,7 +10,7 @@ from typing import Any
 
 from facedb.errors import Refused
 from facedb.intake.centres import NO_CENTRE, centre_named
-from facedb.intake.details import Details, read_details
+from facedb.intake.details import Details, read_details, tidy_expression
 from facedb.intake.paths import clean_path, compile_pattern, stem, tails
 from facedb.intake.refusals import refusing
 from facedb.intake.visit_labels import date_named
@@ -158,7 +158,7 @@ def file_names(names: Sequence[str], pattern: str, table: dict[str, Any] | None)
             filings[name] = row if isinstance(row, str) else _undated(Filing(**row))
         elif match := expression.search(stem(name)):
             parts = {part: text.strip() for part, text in match.groupdict().items()}
-            scan = {"expression": parts.pop("expression").lower()} if "expression" in parts else {}
+            scan = {"expression": tidy_expression(parts.pop("expression"))} if "expression" in parts else {}
             filings[name] = _undated(Filing(**parts, details={"subject": {}, "visit": {}, "scan": scan}))
         else:
             filings[name] = f"Its name does not fit the pattern {pattern}."

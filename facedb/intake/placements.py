@@ -6,7 +6,7 @@ from itertools import pairwise
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.contact import TOUCHING, Contact
-from facedb.intake.details import Details
+from facedb.intake.details import Details, expression_key, tidy_expression
 from facedb.intake.landmark_files import Found
 from facedb.intake.paths import clean_path, stem, tails
 from facedb.intake.roster import Roster, ScanRow, SubjectRow
@@ -102,12 +102,15 @@ class Matcher:
             scans = dated or [scan for scan in scans if None in (date, scan.visit.date)]
         elif visit_label:
             scans = [scan for scan in scans if scan.visit is self.roster.known_visit(scan.visit.subject, visit_label)]
-        scans = [scan for scan in scans if expression in (None, scan.expression)]
+        if expression:
+            scans = [scan for scan in scans if expression_key(scan.expression) == expression_key(expression)]
         # The files may have been moved since the table was made. Then the points must show which one is meant.
         moved = (scan for scan in scans if scan.file_name and _bare(scan.file_name) == _bare(scan_name))
-        return [scan for scan in scans if _is_called(scan, scan_name)] or [
-            scan for scan in moved if self._gap(scan, index) < TOUCHING
-        ]
+        found = [scan for scan in scans if _is_called(scan, scan_name)]
+        found = found or [scan for scan in moved if self._gap(scan, index) < TOUCHING]
+        # A visit may have both a smile and a large smile.
+        spelt = [scan for scan in found if tidy_expression(scan.expression) == expression]
+        return spelt if spelt and len({scan.visit for scan in found}) == 1 else found
 
     def _gap(self, scan: ScanRow, index: int) -> float:
         mm_per_unit = scan.mm_per_unit if self.table.unit == "mm" else 1

@@ -15,7 +15,7 @@ from landmarking.errors import UnreadableFile
 from landmarking.formats.landmarks import FORMATS, SUFFIXES, Specimens, read_landmarks, write_landmarks
 from landmarking.formats.landmarks.specimens import combined, distinct
 
-IDENTIFIERS = ("centre", "visit", "visit_date", "scan", "rater", "repeat")
+IDENTIFIERS = ("centre", "visit", "visit_date", "scan", "expression", "rater", "repeat")
 WRITTEN = {kind: each for kind, each in FORMATS.items() if each.write}
 
 

@@ -86,15 +86,20 @@ class LandmarkTable(Placements):
 
 
 class _Gatherer:
-    """Gathers the rows that agree in every identifier, from a table that may come in pieces."""
+    """Gathers the rows that agree in every identifier, from a table that may come in pieces.
 
-    def __init__(self, table: Table, skip: Collection[str]) -> None:
+    by_expression: rows that name different expressions are different placements too. It stays one of the details.
+    """
+
+    def __init__(self, table: Table, skip: Collection[str], by_expression: bool = False) -> None:
         table.require(*IDENTIFIERS["subject"])
         self.empty = table.take(np.arange(0))
         self.columns: dict[str, str] = {}
         for role, keys in IDENTIFIERS.items():
             if (key := table.find(*keys)) and key not in self.columns.values():
                 self.columns[role] = key
+        self.by_expression = by_expression and bool(table.find("expression"))
+        self.expressions: dict[int, str] = {}
         self.places: dict[tuple[str, ...], int] = {}
         self.rows: list[int] = []
         self.of_row: list[IntArray] = []
@@ -105,13 +110,17 @@ class _Gatherer:
     def add(self, table: Table) -> IntArray:
         """Return the placement of each row."""
         levels = [table.levels(key) for key in self.columns.values()]
+        if self.by_expression:
+            codes, texts = table.levels("expression")
+            levels.append((codes, ["" if text.casefold() in MISSING else plain_spelling(text) for text in texts]))
         group = np.zeros(len(table), dtype=np.int64)
         for codes, texts in levels:
             group = pd.factorize(group * len(texts) + codes)[0]
         first = np.unique(group, return_index=True)[1]
         keys = zip(*([texts[code] for code in codes[first].tolist()] for codes, texts in levels), strict=True)
-        places = np.array([self.places.setdefault(key, len(self.places)) for key in keys], dtype=np.int32)
-        new = first[places >= len(self.rows)]
+        places = np.array([self._place(key) for key in keys], dtype=np.int32)
+        distinct, at = np.unique(places, return_index=True)
+        new = first[at[distinct >= len(self.rows)]]
         self.rows += table.row_numbers[new].tolist()
         self.of_row.append(places[group])
         for key, values in self.values.items():
@@ -125,6 +134,13 @@ class _Gatherer:
                 if len(self.conflicts[key]) >= MAX_CONFLICTS:
                     break
         return self.of_row[-1]
+
+    def _place(self, key: tuple[str, ...]) -> int:
+        """Like any detail, an expression may stand on only one row. Those without go with the first that is named."""
+        place = self.places.setdefault(key[: len(self.columns)], len(self.places))
+        if self.by_expression and key[-1] and self.expressions.setdefault(place, key[-1]) != key[-1]:
+            return self.places.setdefault(key, len(self.places))
+        return place
 
     def _compare(self, key: str, place: int, text: str, row: int) -> None:
         if text == (held := self.values[key][place]) or plain_spelling(text) == plain_spelling(held):
@@ -241,15 +257,18 @@ class _Points:
         return self.points if self.has_z or not self.flat_rows else self.points[..., :2]
 
 
-def landmark_table(table: Table, *, needs_subject: bool = True) -> LandmarkTable:
+def landmark_table(table: Table, *, needs_subject: bool = True, by_expression: bool = False) -> LandmarkTable:
     """Gather a table's rows into placements. Raises BadRows with every row that cannot be used.
 
     needs_subject: false lets a table without that column be of one specimen, which is then named after the file.
+    by_expression: whether a column `expression` tells placements apart, as the identifiers do.
     """
-    return joined_pieces([table], needs_subject=needs_subject)
+    return joined_pieces([table], needs_subject=needs_subject, by_expression=by_expression)
 
 
-def joined_pieces(pieces: Iterable[Table], *, needs_subject: bool = True, dtype: type = np.float64) -> LandmarkTable:
+def joined_pieces(
+    pieces: Iterable[Table], *, needs_subject: bool = True, dtype: type = np.float64, by_expression: bool = False
+) -> LandmarkTable:
     """As `landmark_table`, of a table that is read piece by piece."""
     problems: list[Problem] = []
     for number, table in enumerate(pieces):
@@ -258,7 +277,7 @@ def joined_pieces(pieces: Iterable[Table], *, needs_subject: bool = True, dtype:
         table = _completed(table, layout, needs_subject)
         if not number:
             own = [] if layout.landmarks else [table.require(*LANDMARK_COLUMNS)]
-            gatherer = _Gatherer(table, {*own, *(key for axes in layout.axes for key in axes)})
+            gatherer = _Gatherer(table, {*own, *(key for axes in layout.axes for key in axes)}, by_expression)
         points.add(table, gatherer, problems)
         if len(problems) > MAX_PROBLEMS:
             break
@@ -266,10 +285,16 @@ def joined_pieces(pieces: Iterable[Table], *, needs_subject: bool = True, dtype:
 
 
 def one_a_row(
-    table: Table, landmarks: Sequence[str], points: FloatArray, unit: str, *, remedy: str = "a pattern"
+    table: Table,
+    landmarks: Sequence[str],
+    points: FloatArray,
+    unit: str,
+    *,
+    remedy: str = "a pattern",
+    by_expression: bool = False,
 ) -> LandmarkTable:
     """Placements whose points were read from elsewhere. The table has a row about each."""
-    gatherer = _Gatherer(table, ())
+    gatherer = _Gatherer(table, (), by_expression)
     again = table.row_numbers[pd.Index(gatherer.add(table)).duplicated()].tolist()
     fault = f"has the same {', '.join(gatherer.columns)} as an earlier one; tell them apart with {remedy}"
     return gatherer.table(landmarks, points, unit, [Problem(row, fault) for row in again])

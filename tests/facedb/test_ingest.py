@@ -289,3 +289,12 @@ def test_a_dated_file_dates_the_only_visit_unless_it_could_be_a_follow_up(cast):
     visit = done["a.obj"].scan.visit
     assert (visit.age_years, str(visit.date)) == (30, "2020-04-13")
     assert "visit 1, which has no date" in done["b.obj"].message
+
+
+def test_an_expression_from_a_table_is_stored_and_compared_as_one_from_a_name(cast):
+    upload(cast.a, {"P1.obj": triangle_obj(1)}, by=cast.coordinator)
+    done = upload(
+        cast.a, {"a.obj": triangle_obj(2)}, table="file,subject,expression\na,P1,Neutral\n", by=cast.coordinator
+    )
+
+    assert done["a.obj"].scan.expression == "neutral" and "already had a scan" in done["a.obj"].message

@@ -310,3 +310,17 @@ def test_a_blank_centre_is_a_bad_row_beside_another_but_a_table_without_centres_
 
     run({"a.csv": long_table(names, {"001": truth}), "b.csv": long_table(names, {"B,001": truth}, header)})
     assert sorted(Subject.objects.values_list("centre__name", flat=True)) == ["A", "B"]
+
+
+def test_an_expression_finds_its_scan_however_it_is_spelt_and_tells_placements_apart(cast, run, truth):
+    scans = [cast.scan("P1", expression=expression) for expression in ("rest", "smile")]
+    names = cast.protocol.names
+    table = long_table(names, {"P1,Neutral": truth, "P1,Smile": truth + 1}, "subject,expression")
+    run({"t.csv": table.replace("Neutral,gn", ",gn")}, rater="A")
+    files = {"P1_rest.fcsv": fcsv(names, truth), "P1_Smile.fcsv": fcsv(names, truth + 1)}
+    run(files, pattern="{subject}_{expression}", rater="B")
+
+    for shift, scan in enumerate(scans):
+        assert [each.point_array == pytest.approx(truth + shift, abs=1e-4) for each in scan.annotations.all()] == [
+            True
+        ] * 2

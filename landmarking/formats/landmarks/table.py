@@ -13,7 +13,7 @@ from landmarking.formats.tables import read_table
 def read(name: str, data: bytes) -> Specimens:
     """A table without a column for the specimen is of one specimen."""
     rows = read_table(name.rpartition("/")[2], data, expect=COLUMNS, twins=True)
-    return specimens_of(landmark_table(rows, needs_subject=False))
+    return specimens_of(landmark_table(rows, needs_subject=False, by_expression=True))
 
 
 def specimens_of(table: LandmarkTable) -> Specimens:
