@@ -161,10 +161,9 @@ def _annotation_rows(plan: Plan, protocol: Protocol, sources: dict[str, str]) ->
     superseded, effects = plan.earlier
     indices = plan.indices[effects[plan.indices] != SAME]
     circles = [place for place, landmark in enumerate(protocol.landmarks) if landmark.has_radius]
-    is_mentioned = np.isin(protocol.names, plan.targets)
     versions, ids = plan.study.protocol_versions.in_bulk(), iter(fresh_ids(len(indices)))
     for batch in batches(indices):
-        points, radii = plan.points(batch), plan.radii(batch)
+        points, radii, is_mentioned = plan.points(batch), plan.radii(batch), plan.is_mentioned(batch)
         statuses = np.where(np.isnan(points[..., 0]), PointStatus.MISSING, PointStatus.PLACED).astype(np.uint8)
         wanted = [superseded[index] for index in batch.tolist() if index in superseded]
         earlier = {pk.hex: row for pk, row in Annotation.objects.in_bulk(wanted).items()}
@@ -173,7 +172,7 @@ def _annotation_rows(plan: Plan, protocol: Protocol, sources: dict[str, str]) ->
             assert scan
             if old := earlier.get(superseded.get(index, "")):
                 old.protocol_version, day = versions[old.protocol_version_id], day or old.placed_on
-                is_open = np.isnan(points[row, :, 0]) & ~(is_mentioned & (effects[index] == CHANGED))
+                is_open = np.isnan(points[row, :, 0]) & ~(is_mentioned[row] & (effects[index] == CHANGED))
                 _keep(old, protocol, is_open, points[row], radii[row], statuses[row])
             has_radii = circles and np.isfinite(radii[row, circles]).any()
             yield (

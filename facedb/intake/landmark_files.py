@@ -75,6 +75,7 @@ class Found:
             "scales": self.scales,
             "points": table.points,
             "rows": table.rows,
+            "is_absent": table.is_absent,
         }
         about = {each.name: getattr(self, each.name) for each in fields(self) if each.name not in {"table", *arrays}}
         of_table = {name: getattr(table, name) for name in ("columns", "landmarks", "unit")}
@@ -98,6 +99,7 @@ class Found:
                 extra={key: cells[key] for key in extra},
                 of_row=rows[:0],
                 points=stored["points"],
+                is_absent=stored.get("is_absent"),
                 details=Table(name, headings, rows, {k: np.array(v, dtype=object) for k, v in cells.items()}, comma),
                 conflicts={key: [Problem(*each) for each in problems] for key, problems in conflicts.items()},
             )
@@ -166,7 +168,7 @@ def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[
         table = one_a_row(rows, joined.landmarks, joined.points, joined.unit, by_expression=True)
     except BadRows as error:
         raise Refused(listing(CANNOT_READ, _located(error.problems, places))) from error
-    table.conflicts.update(conflicts)
+    table = replace(table, conflicts=table.conflicts | conflicts, is_absent=joined.is_absent)
     formats = list(dict.fromkeys(part.format for part in parts))
     descriptions, notes = list(joined.descriptions), list(joined.notes[:20])
     starts = [0, *accumulate(len(part.ids) for part in parts[:-1])]

@@ -7,8 +7,9 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
+from django.db.models import QuerySet
 
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from facedb import access
 from facedb.errors import Refused
 from facedb.intake.details import DetailColumns, read_details
@@ -95,7 +96,7 @@ class Plan:
         self.targets = self.names.targets(found, choices.names)
         self.unknown = [name for name in self.targets if name and name not in protocol.names]
         self.rater_names, self._likely_kinds = raters_of(found, choices)
-        self.repeats = repeat_numbers(table.repeats)
+        self.repeats, self._ranks = repeat_numbers(table.repeats)
         self.roster = Roster(centre, user, self.version.scan_kind)
         self.scans = self._matched(details, problems)
         self.geometry = Geometry(found, self.version, self.targets, self.scans, self.rater_names)
@@ -175,9 +176,18 @@ class Plan:
         """(n, len(kept_names)), NaN but for circles."""
         if self.found.radii is None:
             return np.full((len(indices), len(self.kept_names)), np.nan)
-        radii = self.geometry.named(self.found.radii[indices])
-        radii = self.geometry.swapped(radii, indices) if self.choices.sides == "swap" else radii
-        return radii[:, : len(self.kept_names)]
+        return self._kept(self.found.radii[indices], indices)
+
+    def is_mentioned(self, indices: IntArray) -> BoolArray:
+        """(n, len(kept_names)): the points that each placement gives, or says are missing."""
+        absent = self.table.is_absent
+        shape = len(indices), len(self.table.landmarks)
+        return self._kept(np.zeros(shape) if absent is None else absent[indices].astype(float), indices) == 0
+
+    def _kept(self, values: FloatArray, indices: IntArray) -> FloatArray:
+        values = self.geometry.named(values)
+        values = self.geometry.swapped(values, indices) if self.choices.sides == "swap" else values
+        return values[:, : len(self.kept_names)]
 
     @cached_property
     def unscaled(self) -> dict[ScanRow, int]:
@@ -204,18 +214,27 @@ class Plan:
             units.add(unit_by_size(points, self.geometry.names, self.geometry.face))
         return units.pop() if len(units) == 1 else ""
 
-    @cached_property
-    def earlier(self) -> tuple[dict[int, str], IntArray]:
-        """The ids of the annotations that would be superseded, and each placement's effect."""
-        effects, superseded = np.full(len(self.scans), NEW, dtype=np.int8), {}
-        keys = {(s.id, self.rater_names[i], self.repeats[i]): i for i, s in enumerate(self.scans) if s and s.id}
-        standing = Annotation.objects.filter(
+    @property
+    def _standing(self) -> QuerySet[Annotation]:
+        return Annotation.objects.filter(
             source__study=self.study,
             source__name__in=set(self.rater_names),
             superseded_by=None,
             protocol_version__track=self.version.track,
             scan__visit__subject__centre__in=self.centres,
         )
+
+    @property
+    def notes(self) -> list[str]:
+        ranks = ", ".join(f"{text[:40] or 'blank'} = {number}" for text, number in islice(self._ranks.items(), 10))
+        return self.found.notes + [f"Its repeats are numbered by their order: {ranks}."] * bool(ranks)
+
+    @cached_property
+    def earlier(self) -> tuple[dict[int, str], IntArray]:
+        """The ids of the annotations that would be superseded, and each placement's effect."""
+        effects, superseded = np.full(len(self.scans), NEW, dtype=np.int8), {}
+        keys = {(s.id, self.rater_names[i], self.repeats[i]): i for i, s in enumerate(self.scans) if s and s.id}
+        standing = self._standing
         versions = self.study.protocol_versions.in_bulk()
         columns = ("scan", "source__name", "repeat", "pk", "protocol_version", "points", "iris_radii", "created_at")
         rows, newest = (
@@ -251,7 +270,11 @@ class Plan:
         # An export rounds to four decimals of a millimetre.
         allowed = 3e-6 * np.nanmax(np.abs(old), axis=(1, 2), initial=0, keepdims=True)
         is_extended = (np.isnan(old) & np.isfinite(new))[..., 0].any(axis=1)
-        return np.select([(np.abs(new - old) > allowed).any(axis=(1, 2)), is_extended], [CHANGED, EXTENDED], SAME)
+        is_blanked = ((np.isfinite(old) & np.isnan(new))[..., 0] & self.is_mentioned(indices)).any(axis=1)
+        # A wide table that only adds points has empty cells for all the others.
+        is_blanked &= ~is_extended | self.choices.replace
+        is_changed = (np.abs(new - old) > allowed).any(axis=(1, 2)) | is_blanked
+        return np.select([is_changed, is_extended], [CHANGED, EXTENDED], SAME)
 
     @property
     def fixes(self) -> dict[str, int]:
@@ -287,10 +310,23 @@ class Plan:
             )
         if self.n_mirrored and choices.sides == "flip" and not self.may_flip:
             raise Refused("An axis can be reversed only where all placements are mirrored and have no stored scan.")
-        if not choices.replace and (n_changed := int((self.earlier[1] == CHANGED).sum())):
+        if (n_changed := int((self.earlier[1] == CHANGED).sum())) and self._ranks:
+            self._check_ranks()
+        if n_changed and not choices.replace:
             raise Refused(
                 f"{n_changed} placements differ from those already stored for the same scan, rater and repeat. "
                 "Choose to replace them, or give them another rater or repeat."
+            )
+
+    def _check_ranks(self) -> None:
+        """A repeat's label is not stored, so one that comes without the others could replace any of them."""
+        changed = np.flatnonzero(self.earlier[1] == CHANGED).tolist()
+        pairs = {(scan.id, self.rater_names[index]) for index in changed if (scan := self.scans[index])}
+        beyond = self._standing.filter(repeat__gt=len(self._ranks)).values_list("scan", "source__name")
+        if len(self._ranks) == 1 or any((scan.hex, rater) in pairs for scan, rater in beyond):
+            raise Refused(
+                f"The repeats ({', '.join(islice(self._ranks, 10))[:200]}) are told only by their order, and may not "
+                "be the stored ones from which they differ. Number them from 1, or send all of the repeats together."
             )
 
     def _check_raters(self) -> None:
@@ -355,6 +391,6 @@ class Plan:
             "absent_landmarks": [name for name in self.version.protocol.names if name not in self.targets],
             "unlike_a_face": self.unlike,
             "unused_columns": self.unused_columns,
-            "notes": self.found.notes,
+            "notes": self.notes,
             "problems": [str(problem) for problem in self.problems],
         }

@@ -1,9 +1,15 @@
 """The raters and repeats that a table names."""
 
+import re
+
 from facedb.errors import Refused
 from facedb.models import Source, SourceKind
+from landmarking.formats.cells import as_code
 from landmarking.formats.landmark_table import Placements
 from landmarking.placed import TOOL_NAMES, YES, assisted_label
+
+LETTERS = "abcdefgh"
+_COUNTED = re.compile(rf"(?P<word>[^\W\d_]*)[ _.#]*0*(?P<number>[1-9][0-9]{{0,5}})(st|nd|rd|th)?|[{LETTERS}]")
 
 
 def named_raters(table: Placements, default: str) -> tuple[list[str], dict[str, str]]:
@@ -26,10 +32,15 @@ def check_free(source: Source, kind: str) -> None:
         raise Refused(f"'{source.name}' already names {taken} in this study. Give this {kind} another name.")
 
 
-def repeat_numbers(texts: list[str]) -> list[int]:
-    """Repeats as typed where they count from 1, and otherwise by their order: 0, 1, 2 or a, b, c."""
+def repeat_numbers(texts: list[str]) -> tuple[list[int], dict[str, int]]:
+    """Repeats by what they say where they count from 1: 2, T2 and b are all the second, with or without a first.
+
+    Others, such as test and retest, or 0 and 1, have only their order among these. That is returned too.
+    """
     distinct = sorted(set(texts), key=lambda text: (len(text), text))
-    if all(text == "" or (text.isdecimal() and len(text) < 7 and int(text) > 0) for text in distinct):
-        return [int(text or 1) for text in texts]
+    counted = {text: _COUNTED.fullmatch(as_code(text).casefold()) for text in distinct if text}
+    if all(counted.values()) and len({match["word"] for match in counted.values() if match}) <= 1:
+        said = {text: int(m["number"] or LETTERS.index(m[0]) + 1) for text, m in counted.items() if m}
+        return [said.get(text, 1) for text in texts], {}
     rank = {text: number for number, text in enumerate(distinct, start=1)}
-    return [rank[text] for text in texts]
+    return [rank[text] for text in texts], rank

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import plain_spelling
@@ -76,6 +76,7 @@ class LandmarkTable(Placements):
     unit: "mm" or "px" where the headings say so (x_mm), otherwise "".
     details: a row for each placement, with the value that each other column has on any of its rows.
     conflicts: by column, the rows that contradict that value.
+    is_absent: (n_placements, n_landmarks), where a point has no row, and not merely empty cells. None if all have one.
     """
 
     landmarks: tuple[str, ...]
@@ -83,6 +84,7 @@ class LandmarkTable(Placements):
     unit: str
     details: Table
     conflicts: dict[str, list[Problem]]
+    is_absent: BoolArray | None = None
 
 
 class _Gatherer:
@@ -281,7 +283,8 @@ def joined_pieces(
         points.add(table, gatherer, problems)
         if len(problems) > MAX_PROBLEMS:
             break
-    return gatherer.table(list(points.first_rows), points.finish(problems), layout.unit, problems)
+    found = gatherer.table(list(points.first_rows), points.finish(problems), layout.unit, problems)
+    return found if points.is_given.all() else replace(found, is_absent=~points.is_given)
 
 
 def one_a_row(

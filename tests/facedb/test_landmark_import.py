@@ -274,3 +274,31 @@ def test_a_published_table_gives_its_published_figures(cast, run, reference_data
     result = analyses()["reliability"].run(load_cohort(cast.statistician, cast.study, [cast.a], "mesh").cohort)
     distances_mm = [row["distance"] for row in result.tables["distances"].rows]
     assert distances_mm == pytest.approx([1.494, 1.129, 1.577, 1.142, 1.263], abs=5e-4)
+
+
+@pytest.mark.parametrize(("first", "second"), [("T1", "T2"), ("a", "B"), ("1.0", "2.0"), ("test", "retest")])
+def test_a_corrected_repeat_that_comes_alone_never_replaces_another(run, truth, first, second):
+    def shifted(**shifts):
+        rows = ((f"1,{label}", {name: point + by for name, point in truth.items()}) for label, by in shifts.items())
+        return table("subject,repeat", *rows)
+
+    run(shifted(**{first: 0, second: 1}))
+    if first == "test":
+        with pytest.raises(Refused, match="only by their order"):
+            run(shifted(retest=2), replace=True)
+    run(shifted(test=0, retest=2) if first == "test" else shifted(**{second: 2}), replace=True)
+
+    standing = Annotation.objects.filter(superseded_by=None)
+    assert {each.repeat: round((each.point_array - as_array(truth)).mean()) for each in standing} == {1: 0, 2: 2}
+
+
+def test_a_blanked_point_is_taken_away_but_one_without_a_row_stays(run, truth):
+    run(table("subject", ("1", truth), ("2", truth)))
+    text = table("subject", ("1", {"n": truth["n"], "gn": ("", "", "")}), ("2", {"n": truth["n"] + 1}))
+    with pytest.raises(Refused, match="2 placements differ"):
+        run(text)
+    run(text, replace=True)
+
+    standing = Annotation.objects.filter(superseded_by=None).order_by("scan__visit__subject__pseudonym")
+    assert [np.flatnonzero(np.isnan(each.point_array[:, 0])).tolist() for each in standing] == [[19], []]
+    assert run(text)["n_same"] == 2

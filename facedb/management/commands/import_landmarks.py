@@ -57,7 +57,7 @@ class Command(studies.StudyCommand):
         landmark_import.carry_out(plan)
         self.stdout.write(message)
         self.stdout.write("Raters: " + ", ".join(f"{rater.name} ({rater.kind})" for rater in plan.raters))
-        for note in plan.found.notes:
+        for note in plan.notes:
             self.stderr.write(note)
         for each in plan.centres:
             studies.warn_of_missing_consent(self, each)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from analytics.arrays import FloatArray
+from analytics.arrays import BoolArray, FloatArray
 from landmarking.errors import UnreadableFile
 
 MAX_COORDINATES = 100_000_000
@@ -25,6 +25,7 @@ class Specimens:
     is_named: false where the landmarks' names only count them, so that their order is all that identifies them.
     sides_from_viewer: the format is known to call the subject's right "left".
     notes: what a user should know about how the file was read.
+    is_absent: (n_specimens, n_landmarks), where a specimen says nothing of a point, not even that it is missing.
     """
 
     ids: Sequence[str]
@@ -39,6 +40,7 @@ class Specimens:
     format: str = ""
     unit: str = ""
     notes: tuple[str, ...] = ()
+    is_absent: BoolArray | None = None
 
     @property
     def n_dimensions(self) -> int:
@@ -64,6 +66,7 @@ class Specimens:
             columns={name: values[part] for name, values in self.columns.items()},
             radii=None if self.radii is None else self.radii[part],
             scales=None if self.scales is None else self.scales[part],
+            is_absent=None if self.is_absent is None else self.is_absent[part],
         )
 
 
@@ -121,10 +124,11 @@ def combined(parts: Sequence[Specimens]) -> Specimens:
         raise UnreadableFile(f"The files name {len(places):,} different landmarks. They cannot be of one protocol.")
     points = np.full((len(ids), len(places), first.n_dimensions), np.nan)
     radii = np.full(points.shape[:2], np.nan) if any(part.radii is not None for part in parts) else None
+    is_absent = np.ones(points.shape[:2], dtype=bool)
     descriptions, start = dict.fromkeys(places, ""), 0
     for part in parts:
         block = slice(start, start := start + len(part.ids)), [places[name] for name in part.landmarks]
-        points[block] = part.points
+        points[block], is_absent[block] = part.points, False if part.is_absent is None else part.is_absent
         if radii is not None and part.radii is not None:
             radii[block] = part.radii
         descriptions |= zip(part.landmarks, part.descriptions, strict=False)
@@ -141,4 +145,5 @@ def combined(parts: Sequence[Specimens]) -> Specimens:
         format=first.format if all(part.format == first.format for part in parts) else "",
         unit=first.unit,
         notes=tuple(dict.fromkeys(note for part in parts for note in part.notes)),
+        is_absent=is_absent,
     )

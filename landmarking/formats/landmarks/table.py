@@ -31,6 +31,7 @@ def specimens_of(table: LandmarkTable) -> Specimens:
         format="csv",
         unit=table.unit,
         notes=(f"{headings}: left out, since the rows of one specimen differ there.",) * bool(uneven),
+        is_absent=table.is_absent,
     )
 
 
