@@ -167,9 +167,10 @@ def is_trusted() -> Q:
         protocol_version=OuterRef("protocol_version"),
         model_version=OuterRef("source__model_version"),
         doubt__gte=1,
+        is_accepted=False,
     )
     is_discarded = Q(source__kind=SourceKind.MODEL, scan__quality__in=(Quality.DOUBTFUL, Quality.MANUAL))
-    return (~Exists(doubted) | Q(scan__quality=Quality.ACCEPTED)) & ~is_discarded
+    return ~Exists(doubted) & ~is_discarded
 
 
 def visible_sources(user: User) -> QuerySet[Source]:

@@ -16,7 +16,7 @@ from landmarking.engines.base import MeshPrediction, Prediction
 from landmarking.mask import load_mask
 from landmarking.protocols import Protocol
 
-BY_MODELS = (Quality.GOOD, Quality.DOUBTFUL, Quality.FAILED)  # from best to worst
+BY_MODELS = (Quality.GOOD, Quality.ACCEPTED, Quality.DOUBTFUL, Quality.FAILED)  # from best to worst
 
 
 @dataclass(frozen=True)
@@ -79,12 +79,11 @@ def record(
     if isinstance(finding, MeshPrediction):
         _store_fit(scan, model, fit or packed_fit(finding))
         _record_mesh(scan, finding, verdict)
-    is_old_news = any(each.reasons == verdict.reasons for each in scan.verdicts.filter(model_version=model))
+    accepted = scan.verdicts.filter(model_version=model, is_accepted=True)
+    verdict.is_accepted = any(each.reasons == verdict.reasons for each in accepted)
     verdict.save()
-    quality, reason = grade_of(verdict)
-    # An acceptance stands, unless there is a doubt that the reviewer has not seen.
-    if scan.quality != Quality.ACCEPTED or (quality == Quality.DOUBTFUL and not is_old_news):
-        grade(scan, version, quality, reason)
+    if not is_graded(scan, verdict):
+        grade(scan, version, *grade_of(verdict))
 
 
 def _uncertainty(points: FloatArray, radii95: FloatArray) -> float | None:
@@ -112,8 +111,18 @@ def _store_fit(scan: Scan, model: ModelVersion, fit: bytes) -> None:
 
 
 def grade_of(verdict: Verdict) -> tuple[Quality, str]:
+    if verdict.is_accepted:
+        return Quality.ACCEPTED, ""
     quality = Quality.FAILED if verdict.doubt is None else Quality.DOUBTFUL if verdict.doubt >= 1 else Quality.GOOD
     return quality, " ".join(verdict.reasons)
+
+
+def is_graded(scan: Scan, verdict: Verdict) -> bool:
+    """An acceptance stands, unless there is a doubt that the reviewer has not seen."""
+    quality, reason = grade_of(verdict)
+    if scan.quality == Quality.ACCEPTED:
+        return quality != Quality.DOUBTFUL
+    return (quality, reason) == (scan.quality, scan.quality_reason)
 
 
 def grade(scan: Scan, version: ProtocolVersion, quality: Quality, reason: str) -> None:

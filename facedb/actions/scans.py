@@ -4,14 +4,27 @@ import math
 from collections.abc import Sequence
 
 from django.db import transaction
+from django.db.models import QuerySet
 
 from facedb import access, audit
 from facedb.actions.sessions_consensus import settle
 from facedb.errors import Refused
 from facedb.intake.units import unit_by_size
-from facedb.models import Annotation, Quality, Scale, ScaleBasis, Scan, ScanKind, SourceKind, UploadOutcome, User
+from facedb.models import (
+    Annotation,
+    Quality,
+    Scale,
+    ScaleBasis,
+    Scan,
+    ScanKind,
+    SourceKind,
+    UploadOutcome,
+    User,
+    Verdict,
+)
 from facedb.models.scans import UNITS
 from facedb.queries.annotate_drafts import LEAST_RULER_PIXELS
+from facedb.queries.model_versions import active_first, models_in_use
 
 DECISIONS = (Quality.ACCEPTED, Quality.MANUAL, Quality.REJECTED)
 
@@ -94,10 +107,22 @@ def review(scan: Scan, decision: str, reason: str = "", *, by: User) -> None:
             raise Refused("You cannot judge landmarks on a scan that you have still to annotate blind.")
     was_rejected = scan.quality == Quality.REJECTED
     record_quality(scan, decision, reason.strip(), by=by)
+    if decision == Quality.ACCEPTED:
+        _under_review(scan).update(is_accepted=True)
+    else:
+        scan.verdicts.filter(is_accepted=True).update(is_accepted=False)
     if scan.kind == ScanKind.RADIOGRAPH and was_rejected != (decision == Quality.REJECTED):
         from facedb.actions.transfers import follow_rejection  # which imports this module for `record_scale`
 
         follow_rejection(scan, by=by)
+
+
+def _under_review(scan: Scan) -> QuerySet[Verdict]:
+    """Those of the models in use or, where they gave no points, of the one whose points stand in."""
+    given, in_use = scan.verdicts.exclude(doubt=None), models_in_use(scan.visit.subject.centre.study, scan.kind)
+    own = given.filter(model_version__in=in_use.values())
+    first = given.order_by(*active_first("model_version")).values("model_version")[:1]
+    return own or given.filter(model_version__in=first)
 
 
 @transaction.atomic

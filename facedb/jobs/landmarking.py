@@ -115,9 +115,9 @@ def _restore_grades(attempt: Attempt, version: ProtocolVersion, model: ModelVers
     own = Verdict.objects.filter(model_version=model, scan__in=graded).select_related("scan")
     latest = {verdict.scan_id: verdict for verdict in own.order_by("created_at")}
     for verdict in latest.values():
-        is_current = predictions.grade_of(verdict) == (verdict.scan.quality, verdict.scan.quality_reason)
-        if verdict.created_at < promotion.created_at and not is_current:
+        if verdict.created_at < promotion.created_at and not predictions.is_graded(verdict.scan, verdict):
             with attempt.commit():
                 scan = Scan.objects.select_for_update(no_key=True).get(pk=verdict.scan_id)
-                if scan.quality in predictions.BY_MODELS and _changes(version.study) == changes:
+                verdict.refresh_from_db(fields=["is_accepted"])
+                if not predictions.is_graded(scan, verdict) and _changes(version.study) == changes:
                     predictions.grade(scan, version, *predictions.grade_of(verdict))

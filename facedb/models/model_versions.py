@@ -1,7 +1,7 @@
 from django.db import models
 from django.utils import timezone
 
-from facedb.models.base import FROZEN, NEVER_DELETED, NEVER_UPDATED, Entity, unless_erasing
+from facedb.models.base import FROZEN, NEVER_DELETED, NEVER_UPDATED, ONLY_ERASED, Entity, fixed, unless_erasing
 from facedb.models.people import User
 from facedb.models.protocols import USES, ProtocolVersion
 from facedb.models.scans import Scan, ScanKind
@@ -74,7 +74,11 @@ class Promotion(models.Model):
 class Verdict(Entity):
     """What a model version made of a scan."""
 
-    guards = FROZEN
+    guards = (
+        fixed("id", "scan_id", "model_version_id", "protocol_version_id", "created_at", "created_by_id"),
+        fixed("doubt", "reasons", "is_final", "uncertainty", "head_frame"),
+        ONLY_ERASED,
+    )
 
     scan = models.ForeignKey(Scan, models.CASCADE, related_name="verdicts")
     model_version = models.ForeignKey(ModelVersion, models.PROTECT, related_name="verdicts")
@@ -89,6 +93,8 @@ class Verdict(Entity):
     uncertainty = models.FloatField(null=True)
     # Of a mesh: {"origin": [x, y, z], "axes": three rows}: (point - origin) @ axes.T is in the head frame.
     head_frame = models.JSONField(null=True)
+    # A reviewer accepted these points, which says nothing of another model's.
+    is_accepted = models.BooleanField(default=False)
 
     class Meta:
         constraints = [

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from facedb import access
+from facedb.access import usable_annotations
 from facedb.actions.promotions import promote, roll_back
 from facedb.actions.protocols import adopt_protocol
 from facedb.actions.scans import review
@@ -137,3 +138,22 @@ def test_a_rollback_brings_back_no_version_whose_subject_has_withdrawn(cast):
     roll_back(dataset.protocol_version, by=by)
 
     assert active_model(dataset.protocol_version) is None
+
+
+def test_an_acceptance_covers_the_points_that_were_shown_and_comes_back_with_them(cast, run_jobs):
+    enrol(cast, range(6)), enrol(cast, range(6, 12), diagnosis="palsy")
+    dataset, new, by = frozen(cast, shares=(70, 30, 0)), coded_scan(cast, "new", 50), cast.coordinator
+    sure, doubter = (trained(cast, dataset, subgroup=f"diagnosis={each}") for each in ("healthy", "palsy"))
+    other_doubter = trained(cast, dataset, subgroup="diagnosis=palsy", seed=1)
+
+    def after(action, *arguments):
+        action(*arguments, by=by), run_jobs(), new.refresh_from_db()
+        used = usable_annotations(by).filter(scan=new).values_list("source__model_version", flat=True)
+        return new.quality, set(used)
+
+    after(promote, doubter), after(promote, sure)
+    assert after(review, new, "accepted") == ("accepted", {sure.pk})
+    assert after(roll_back, dataset.protocol_version) == ("doubtful", set())
+    assert after(review, new, "accepted") == ("accepted", {sure.pk, doubter.pk})
+    assert after(promote, other_doubter) == ("doubtful", set())
+    assert after(roll_back, dataset.protocol_version) == ("accepted", {sure.pk, doubter.pk})
