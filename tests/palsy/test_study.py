@@ -206,7 +206,9 @@ def test_withdrawal_and_blind_annotation_hide_every_number(cast, client_of):
 
     assert all(shown_to(user))
     Membership.objects.create(study=cast.study, user=user, role="annotator", centre=cast.a)
-    open_session(cast.frontal, [user], Selection(), by=cast.coordinator, name="Blind", n_annotators=1)
+    open_session(
+        cast.frontal, [user], Selection(), by=cast.coordinator, name="Blind", n_annotators=1, repeat_gap_days=0
+    )
     assert not any(shown_to(user)) and all(shown_to(cast.coordinator))
     subjects.record_consent(Subject.objects.filter(pk=subject.pk), ["analysis"], False, by=cast.coordinator)
     assert not any(shown_to(cast.coordinator))
