@@ -12,12 +12,13 @@ import numpy as np
 from django.db import transaction
 from django.shortcuts import get_object_or_404
 
+from analytics.cohort import CORRECTIONS
 from facedb import access, audit
 from facedb.access.palsy import correctable_scans, own_corrections
 from facedb.actions import annotations
 from facedb.actions.annotate import Doubted, Outdated
 from facedb.actions.scans import record_quality, record_scale
-from facedb.actions.sessions_consensus import CORRECTIONS, settle
+from facedb.actions.sessions_consensus import settle
 from facedb.errors import Refused
 from facedb.models import (
     Annotation,
@@ -34,8 +35,6 @@ from facedb.queries.annotate_drafts import Placement, check_complete, checked_ma
 from facedb.queries.current_points import current_annotations
 from facedb.queries.protocols import current_protocol
 from landmarking.protocols.plausibility import doubts
-
-SOURCE = CORRECTIONS
 
 
 def _standing(scan: Scan, version: ProtocolVersion, by: User) -> Annotation | None:
@@ -108,7 +107,7 @@ def submit(correction_id: UUID | str, version: int, *, by: User, overrule: Seque
         is_kept = (before.points == placement.points).all(axis=1)
         is_models = start.source.kind == SourceKind.MODEL
         placement.statuses[is_kept] = PointStatus.ACCEPTED if is_models else before.statuses[is_kept]
-    source = annotations.named_source(under.study, SOURCE, SourceKind.CONSENSUS, by=None)
+    source = annotations.named_source(under.study, CORRECTIONS, SourceKind.CONSENSUS, by=None)
     earlier = scan.annotations.filter(source=source, protocol_version=under, superseded_by=None).first()
     options = placement.stored(protocol)
     annotation = annotations.build(scan, under, source, by=by, assisted_by=model, supersedes=earlier, **options)

@@ -17,6 +17,7 @@ from django.db.models import QuerySet
 from django.utils import timezone
 
 from analytics.arrays import BoolArray, slices
+from analytics.cohort import CORRECTIONS
 from facedb.access import is_current
 from facedb.actions import annotations
 from facedb.models import Annotation, PointStatus, Scan, Source, SourceKind, Study, User
@@ -24,7 +25,6 @@ from facedb.models.sessions import AnnotationSession, Assignment, Case, CaseStat
 from facedb.queries.annotate_drafts import Placement, current_draft
 from facedb.queries.sessions_agreement import first_turns, mean_placement, spread_mm
 
-CORRECTIONS = "Corrections"
 SETTLED = ("state", "disputed", "worst_mm", "consensus_id", "finished_at")
 BATCH = 500
 

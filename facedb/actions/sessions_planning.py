@@ -14,11 +14,11 @@ from django.db import transaction
 from django.db.models import F, OuterRef, Q, QuerySet, Subquery
 from django.utils import timezone
 
-from analytics.cohort import in_words
+from analytics.cohort import CORRECTIONS, in_words
 from analytics.grading import SCALES
 from facedb import access, audit
 from facedb.access import sessions as session_access
-from facedb.actions.sessions_consensus import CORRECTIONS, lock_scans
+from facedb.actions.sessions_consensus import lock_scans
 from facedb.actions.validation import check_fields
 from facedb.errors import Refused
 from facedb.models import (

@@ -6,7 +6,7 @@ import pytest
 from analytics.analyses import analyses
 from analytics.cohort import CORRECTIONS
 from analytics.population.source import chosen_source
-from facedb.actions import annotations, corrections
+from facedb.actions import annotations
 from facedb.actions.datasets import freeze
 from facedb.queries.analyses_cohort import load_cohort, load_dataset
 from facedb.queries.cohort_criteria import Criteria
@@ -46,7 +46,7 @@ def test_corrections_replace_the_models_points_unless_the_model_is_named(cast, n
 
 
 def test_the_last_word_on_a_scan_is_taken_alone(cast):
-    for n, names in enumerate([(), ("Consensus (assisted)",), ("Consensus (assisted)", corrections.SOURCE)]):
+    for n, names in enumerate([(), ("Consensus (assisted)",), ("Consensus (assisted)", CORRECTIONS)]):
         model = model_points(cast, scan := cast.scan(f"s{n}"), face(cast, n)).source.model_version
         cast.annotation(scan, "R1", face(cast, n), assisted_by=model)
         for name in names:
