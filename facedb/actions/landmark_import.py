@@ -69,6 +69,8 @@ def summary(plan: Plan) -> tuple[str, dict[str, int]]:
     counts = {key: value for key, value in plan.report().items() if key.startswith("n_")}
     n_stored = counts["n_placements"] - counts["n_same"]
     already = f" {counts['n_same']:,} were already stored." if counts["n_same"] else ""
+    if n_scales := counts["n_other_scales"]:
+        already += f" {plural(n_scales, 'scale')} differed: {'replaced' if plan.rescaled else 'the stored is kept'}."
     return f"{plural(n_stored, 'placement')} of {plural(counts['n_subjects'], 'subject')} imported.{already}", counts
 
 
@@ -131,12 +133,11 @@ def _reason(plan: Plan) -> str:
 
 
 def _stage_scans(plan: Plan, staged: Staging) -> None:
-    """Scans that are only coordinates take their unit from the files."""
+    """Scans that are only coordinates take their unit from the files, and images their scale from TPS."""
     new, scales = plan.roster.new_scans, plan.found.scales
-    declared = plan.table.unit if plan.table.unit in UNITS else plan.choices.unit
-    unit = declared or plan.inferred_unit
-    unscaled = plan.unscaled if unit else {}
-    scale_ids = dict(zip(unscaled, fresh_ids(len(unscaled)), strict=True))
+    declared, unit = plan.stated_unit, plan.unit
+    scaled = plan.unscaled | plan.rescaled if unit else {}
+    scale_ids = dict(zip(scaled, fresh_ids(len(scaled)), strict=True))
     old = [(scan.id, scale_id) for scan, scale_id in scale_ids.items() if scan.id]
     for scan, fresh in zip(new, fresh_ids(len(new)), strict=True):
         scan.id = fresh
@@ -144,7 +145,7 @@ def _stage_scans(plan: Plan, staged: Staging) -> None:
     columns = ("id", "visit_id", "label", "expression", "device", "scale_id")
     staged.add(Scan, columns, rows, kind=plan.version.scan_kind).audited("scan.created")
     staged.add(Scan, ("id", "scale_id"), old, update=True)
-    mm = ((scale_ids[s], s.id, UNITS[unit] * (1 if scales is None else float(scales[i]))) for s, i in unscaled.items())
+    mm = ((scale_ids[s], s.id, UNITS[unit] * (1 if scales is None else float(scales[i]))) for s, i in scaled.items())
     basis = ScaleBasis.INFERRED if not declared else ScaleBasis.DECLARED if scales is None else ScaleBasis.MEASURED
     staged.add(Scale, ("id", "scan_id", "mm_per_unit"), mm, basis=basis).audited("scan.scaled", of="scan_id")
 

@@ -94,7 +94,9 @@ class LandmarksSerializer(IntakeSerializer):
     rater = serializers.CharField(default="", max_length=200, help_text="For a table without a rater column.")
     tool = serializers.ListField(child=serializers.CharField(), default=list, help_text="Raters that are programs.")
     person = serializers.ListField(child=serializers.CharField(), default=list, help_text="Raters that are people.")
-    replace = serializers.BooleanField(default=False, help_text="Let changed points supersede the stored ones.")
+    replace = serializers.BooleanField(
+        default=False, help_text="Let changed points and scales supersede the stored ones."
+    )
 
 
 class OutcomeSerializer(serializers.ModelSerializer):

@@ -108,7 +108,7 @@ class Contact:
         # A face is nearly its own mirror image, so a reflection has to do clearly better than a rotation.
         best = np.argmin((gaps + 1e-6) * np.where(np.linalg.det(matrices) < 0, 2, 1))
         if gaps[best] < min(TOUCHING, gaps[0] / 4):
-            return Fix(matrices[best], np.zeros(3), _in_words(matrices[best]))
+            return axes_fix(matrices[best])
         return None
 
     def moved(self, points: FloatArray, guides: list[FloatArray], gap: float) -> Fix | None:
@@ -148,7 +148,8 @@ class Contact:
         return points
 
 
-def _in_words(matrix: FloatArray) -> str:
+def axes_fix(matrix: FloatArray) -> Fix:
+    """matrix: a change of unit and of axes, in 3D."""
     factor = np.abs(matrix).max()
     sources = [f"{'−' * int(column.min() < 0)}{'xyz'[np.abs(column).argmax()]}" for column in matrix.T]
     steps = [] if sources == ["x", "y", "z"] else [f"take ({', '.join(sources)}) for (x, y, z)"]
@@ -156,4 +157,4 @@ def _in_words(matrix: FloatArray) -> str:
         steps = ["negate x and y, which is the difference between Slicer's RAS and LPS"]
     if factor != 1:
         steps.append(f"multiply by {factor:g}" if factor > 1 else f"divide by {1 / factor:g}")
-    return ", and ".join(steps)
+    return Fix(matrix, np.zeros(3), ", and ".join(steps))

@@ -8,10 +8,12 @@ import numpy as np
 from analytics.arrays import FloatArray, IntArray
 from analytics.geometry.anatomy import matching_side, mirror, pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import align, centre, centroid_size
-from facedb.intake.contact import NEAR, Contact, Fix
+from facedb.intake.contact import NEAR, Contact, Fix, axes_fix
 from facedb.intake.landmark_files import Found
 from facedb.intake.roster import ScanRow
+from facedb.intake.units import is_human, relative_sizes
 from facedb.models import ProtocolVersion, Scan
+from facedb.models.scans import UNITS
 from landmarking.formats.tables import Problem
 
 BATCH = 2_000
@@ -29,6 +31,7 @@ class Geometry:
     """names: the protocol's landmarks, then those that it lacks. Arrays are by placement.
 
     fixes: what would put a placement right. hands: +1, -1 for mirrored or 0 for unclear, once it is fixed.
+    unit: as the importer states it, for scans of coordinates only.
     """
 
     def __init__(
@@ -38,6 +41,7 @@ class Geometry:
         targets: Sequence[str],
         scans: Sequence[ScanRow | None],
         raters: Sequence[str],
+        unit: str,
     ) -> None:
         self.found, self.scans, self.raters, protocol = found, scans, raters, version.protocol
         self.names = [*protocol.names, *(name for name in targets if name and name not in protocol.names)]
@@ -52,22 +56,28 @@ class Geometry:
             self.face = max(self.face, sketch(self.names), key=lambda face: np.isfinite(face[self._places]).sum())
 
         self.indices = np.array([index for index, scan in enumerate(scans) if scan], dtype=int)
+        self._divisors = np.array([self._divisor(scan, unit) for scan in scans])
         self.fixes: dict[int, Fix] = {}
         self.n_far = 0  # of those with a fix: they cannot be kept as they are
         self.problems: list[Problem] = []
         self._check_on_scans()
         if version.n_dimensions == 2:
             self._check_upright()
+        elif not (unit or found.table.unit) and found.scales is None:
+            self._check_sizes()
         self.hands, self.is_unlike = np.zeros(len(scans), dtype=np.int8), np.zeros(len(scans), dtype=bool)
         self._check_anatomy(has_sides=bool(self.pairs) or version.n_dimensions == 3)
 
+    def _divisor(self, scan: ScanRow | None, unit: str) -> float:
+        """What takes coordinates from the unit that is stated for them into their scan's."""
+        if not scan or not scan.mm_per_unit:
+            return 1
+        stated = self.found.table.unit or ("" if scan.file_name or self.found.scales is not None else unit)
+        return scan.mm_per_unit / UNITS[stated] if stated in UNITS else 1
+
     def _given(self, indices: IntArray) -> FloatArray:
         """All of the file's points, in each scan's own unit."""
-        points = self.found.table.points[indices].astype(float)
-        if self.found.table.unit == "mm":
-            scans = (self.scans[index] for index in indices.tolist())
-            points /= np.array([(scan and scan.mm_per_unit) or 1 for scan in scans])[:, None, None]
-        return points
+        return self.found.table.points[indices].astype(float) / self._divisors[indices, None, None]
 
     def named(self, values: FloatArray) -> FloatArray:
         """Take (n, the file's landmarks, ...) into the order of `names`."""
@@ -118,6 +128,21 @@ class Geometry:
             if fix := contact.moved(points, list(guides), gap):
                 return fix, ""
         return None, "No change of unit, axes or pose puts them there. Are they of another visit?" * (gap > NEAR)
+
+    def _check_sizes(self) -> None:
+        """A scan of coordinates only has one unit for all its placements: its own, or else that of its last."""
+        bare = {index: scan for index, scan in enumerate(self.scans) if scan and not scan.file_name}
+        last = {scan: index for index, scan in bare.items()}
+        shared = {last[scan] for index, scan in bare.items() if scan.mm_per_unit or index != last[scan]}
+        indices, sizes = np.array([i for i, scan in bare.items() if last[scan] in shared]), np.zeros(len(self.scans))
+        for batch in batches(indices):
+            sizes[batch] = relative_sizes(self.points(batch, fixed=False), self.face)
+        own = np.select([is_human(sizes * mm) for mm in UNITS.values()], list(UNITS.values()), np.nan)
+        held = np.full(len(sizes), np.nan)
+        held[list(bare)] = [scan.mm_per_unit or own[last[scan]] for scan in bare.values()]
+        factors = np.where(is_human(sizes * held), np.nan, own / held)
+        for factor in np.unique(factors[np.isfinite(factors)]):
+            self.fixes |= dict.fromkeys(np.flatnonzero(factors == factor).tolist(), axes_fix(factor * np.eye(3)))
 
     def _check_upright(self) -> None:
         """A face is upright if its points run down the image as the protocol's do."""

@@ -1,5 +1,6 @@
 """The dry run of a landmark import: what it would do, and what must be decided first."""
 
+import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -23,6 +24,7 @@ from facedb.intake.roster import Roster, ScanRow
 from facedb.intake.units import unit_by_size
 from facedb.models import Annotation, Centre, ProtocolVersion, ScanKind, User
 from facedb.models.annotations import unpack
+from facedb.models.scans import UNITS
 from landmarking.formats.landmark_table import placing_dates
 from landmarking.formats.landmarks import FORMATS
 from landmarking.formats.tables import DateOrder, Problem
@@ -33,6 +35,7 @@ SIDES = {
     "keep": "Import them as they are",
 }
 FRAMES = {"fix": "Do that", "keep": "Import them as they are"}
+RULER_TOLERANCE = 0.05  # two people's readings of one ruler differ by less
 OF_PLACEMENTS = ("rater_kind", "assisted", "placed_on")
 NEW, SAME, EXTENDED, CHANGED = EFFECTS = range(4)  # extended: it only adds points
 
@@ -51,8 +54,8 @@ class Choices:
     kinds: dict[str, str] = field(default_factory=dict)  # of the raters: "person" or "tool"
     kind: str = ""  # of the scans, where the landmarks do not tell it
     pattern: str = ""  # of the names of landmark files
-    unit: str = ""  # of scans that have no scale yet; empty infers it from the size of the face
-    replace: bool = False  # whether changed points supersede those that were imported before
+    unit: str = ""  # of points without an uploaded scan, and of SCALE=; empty infers it from the size of the face
+    replace: bool = False  # whether changed points and scales supersede those that were imported before
     consent: list[str] = field(default_factory=list)
     date_order: DateOrder | None = None
 
@@ -99,7 +102,7 @@ class Plan:
         self.repeats, self._ranks = repeat_numbers(table.repeats)
         self.roster = Roster(centre, user, self.version.scan_kind)
         self.scans = self._matched(details, problems)
-        self.geometry = Geometry(found, self.version, self.targets, self.scans, self.rater_names)
+        self.geometry = Geometry(found, self.version, self.targets, self.scans, self.rater_names, choices.unit)
         self.indices = self.geometry.indices
         self.problems = found.located(problems + self.geometry.problems)
 
@@ -189,19 +192,49 @@ class Plan:
         values = self.geometry.swapped(values, indices) if self.choices.sides == "swap" else values
         return values[:, : len(self.kept_names)]
 
+    def _takes_unit(self, scan: ScanRow) -> bool:
+        """Scans of coordinates only do, and images that TPS measured."""
+        is_measured = self.found.scales is not None and self.version.n_dimensions == 2
+        return is_measured or not (scan.file_name or self.table.unit == "px")
+
     @cached_property
     def unscaled(self) -> dict[ScanRow, int]:
-        """The scans that take their scale from the files: those of coordinates only, and images that TPS measured."""
-        is_measured = self.found.scales is not None and self.version.n_dimensions == 2
-        if self.table.unit == "px" and not is_measured:
+        """The scans that take their first scale from the files."""
+        return {scan: i for scan, i in self.distinct_scans.items() if not scan.mm_per_unit and self._takes_unit(scan)}
+
+    @cached_property
+    def _measured_again(self) -> dict[ScanRow, int]:
+        """The scans that have a scale, and for which TPS gives one."""
+        scans = {} if self.found.scales is None else self.distinct_scans
+        return {scan: index for scan, index in scans.items() if scan.mm_per_unit and self._takes_unit(scan)}
+
+    def other_scales(self, tolerance: float = 1e-6) -> dict[ScanRow, int]:
+        """Those of them whose scales differ by more than this share. Without a unit, any unit may reconcile them."""
+        if (scales := self.found.scales) is None:
             return {}
-        lacking = ((scan, index) for scan, index in self.distinct_scans.items() if scan.mm_per_unit is None)
-        return {scan: index for scan, index in lacking if is_measured or not scan.file_name}
+        units = [UNITS[self.unit]] if self.unit else UNITS.values()
+        return {
+            scan: index
+            for scan, index in self._measured_again.items()
+            if not any(math.isclose(scales[index] * mm, scan.mm_per_unit or 0, rel_tol=tolerance) for mm in units)
+        }
+
+    @cached_property
+    def rescaled(self) -> dict[ScanRow, int]:
+        return self.other_scales() if self.choices.replace else {}
 
     @property
     def asks_unit(self) -> bool:
         is_length = self.version.n_dimensions == 3 or self.found.scales is not None
-        return bool(self.unscaled) and is_length and not self.table.unit
+        return is_length and not self.table.unit and any(map(self._takes_unit, self.distinct_scans))
+
+    @property
+    def stated_unit(self) -> str:
+        return self.table.unit if self.table.unit in UNITS else self.choices.unit
+
+    @property
+    def unit(self) -> str:
+        return self.stated_unit or self.inferred_unit
 
     @cached_property
     def inferred_unit(self) -> str:
@@ -209,7 +242,7 @@ class Plan:
         scales, units = self.found.scales, set()
         if scales is None and self.version.n_dimensions == 2:
             return ""
-        for batch in batches(np.array(sorted(self.unscaled.values()), dtype=int)):
+        for batch in batches(np.array(sorted([*self.unscaled.values(), *self._measured_again.values()]), dtype=int)):
             points = self.geometry.points(batch, fixed=False) * (1 if scales is None else scales[batch, None, None])
             units.add(unit_by_size(points, self.geometry.names, self.geometry.face))
         return units.pop() if len(units) == 1 else ""
@@ -310,12 +343,27 @@ class Plan:
             )
         if self.n_mirrored and choices.sides == "flip" and not self.may_flip:
             raise Refused("An axis can be reversed only where all placements are mirrored and have no stored scan.")
+        self._check_scales()
         if (n_changed := int((self.earlier[1] == CHANGED).sum())) and self._ranks:
             self._check_ranks()
         if n_changed and not choices.replace:
             raise Refused(
                 f"{n_changed} placements differ from those already stored for the same scan, rater and repeat. "
                 "Choose to replace them, or give them another rater or repeat."
+            )
+
+    def _check_scales(self) -> None:
+        far = self.other_scales(RULER_TOLERANCE)
+        for scan, index in (self.rescaled or far).items():
+            if not (self.choices.replace and self.unit):
+                remedy = "Choose to replace it" + " and give the unit" * (not self.unit) + ", or remove SCALE="
+            elif not scan.file_name and self.earlier[1][index] == NEW and scan in far:
+                remedy = "Its other points may be in other pixels, so give these another scan or visit"
+            else:
+                continue
+            raise Refused(
+                f"{self.label(index)}: its SCALE= contradicts the scale of {scan.visit.subject.pseudonym}'s scan, "
+                f"which is {scan.mm_per_unit:.4g} mm a unit. {remedy}."
             )
 
     def _check_ranks(self) -> None:
@@ -383,6 +431,7 @@ class Plan:
             "n_new_subjects": len(self.roster.new_subjects),
             "n_scans_with_files": sum(bool(scan.file_name) for scan in scans),
             "n_new_scans": len(self.roster.new_scans),
+            "n_other_scales": len(self.other_scales()),
             "unit": self.table.unit or self.choices.unit or self.inferred_unit,
             "raters": [vars(rater) for rater in self.raters],
             "fixes": self.fixes,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from analytics.arrays import FloatArray
+from analytics.arrays import BoolArray, FloatArray
 from analytics.geometry.anatomy import sketch
 from facedb.models.scans import UNITS
 
@@ -17,15 +17,26 @@ def unit_by_size(points: FloatArray, names: Sequence[str], face: FloatArray | No
     face = sketch(names) if face is None else face
     if points.shape[-1] != face.shape[-1]:
         return ""
+    sizes = relative_sizes(points, face)
+    sizes = sizes[~np.isnan(sizes)]
+    # A table that mixes units has none.
+    return next((unit for unit, mm in UNITS.items() if sizes.size and is_human(sizes * mm).all()), "")
+
+
+def relative_sizes(points: FloatArray, face: FloatArray) -> FloatArray:
+    """Each placement's size as a share of the face's. NaN where they have too few points in common."""
     shared = np.isfinite(points.sum(axis=-1) + face.sum(axis=-1))
     enough = shared.sum(axis=1) >= 4
-    if not enough.any():
-        return ""
 
     def size(shapes: FloatArray) -> FloatArray:
         masked = np.where(shared[enough, :, None], shapes, np.nan)
         return np.sqrt(np.nanvar(masked, axis=1).sum(axis=1))
 
-    ratios = size(points[enough]) / size(face[None])
-    # From a newborn to a large adult. A table that mixes units has none.
-    return next((unit for unit, mm in UNITS.items() if ((ratios * mm > 0.4) & (ratios * mm < 1.6)).all()), "")
+    sizes = np.full(len(points), np.nan)
+    sizes[enough] = size(points[enough]) / size(face[None])
+    return sizes
+
+
+def is_human(sizes: FloatArray) -> BoolArray:
+    """From a newborn to a large adult."""
+    return (sizes > 0.4) & (sizes < 1.6)

@@ -66,7 +66,7 @@ class ChoicesForm(forms.Form):
     unit = forms.ChoiceField(choices=UNIT_CHOICES, required=False)
     accept_shapes = forms.BooleanField(required=False, label="Import them all the same")
     replace = forms.BooleanField(
-        required=False, label="Where points differ from the stored ones, replace those. The old ones stay on record."
+        required=False, label="Replace the stored points and scales that differ. The old ones stay on record."
     )
     consent = consent_field()
     show = forms.IntegerField(required=False, min_value=0)
@@ -94,7 +94,8 @@ class ChoicesForm(forms.Form):
             ("unknown", UNKNOWN, "" if plan.may_add_landmarks else "add"),
         ):
             self.fields[name].widget.choices = [choice for choice in options.items() if choice[0] != barred]
-        inferred = f"{UNIT_CHOICES[plan.inferred_unit]}, by the size of the faces" if plan.inferred_unit else "Unknown"
+        inferred = f"{UNIT_CHOICES[plan.inferred_unit]}, by the size of the faces" if plan.inferred_unit else ""
+        inferred = inferred or ("Unknown" if plan.unscaled else "That of their scans")
         self.fields["unit"].widget.choices = list((UNIT_CHOICES | {"": inferred}).items())
         self.fields["unit"].label = "Unit" if plan.found.scales is None else "Unit of SCALE="
 

@@ -324,3 +324,15 @@ def test_an_expression_finds_its_scan_however_it_is_spelt_and_tells_placements_a
         assert [each.point_array == pytest.approx(truth + shift, abs=1e-4) for each in scan.annotations.all()] == [
             True
         ] * 2
+
+
+def test_a_corrected_tps_scale_replaces_the_scans_and_a_second_reading_of_the_ruler_does_not(run, photo):
+    def imported(scale, **choices):
+        text = f"LM=68\n{lines(photo[1][:68] * [1, -1] + [0, 599])}IMAGE=IMG_1.jpg\nID=0\nSCALE={scale}\n"
+        run({"all.tps": text}, frame="fix", **choices)
+        return Scan.objects.get().scale.mm_per_unit
+
+    assert imported(0.6) == imported(0.61, rater="B") == 0.6
+    with pytest.raises(Refused, match=r"SCALE= contradicts.*0\.6 mm"):
+        imported(0.45)
+    assert imported(0.45, replace=True) == 0.45

@@ -302,3 +302,14 @@ def test_a_blanked_point_is_taken_away_but_one_without_a_row_stays(run, truth):
     standing = Annotation.objects.filter(superseded_by=None).order_by("scan__visit__subject__pseudonym")
     assert [np.flatnonzero(np.isnan(each.point_array[:, 0])).tolist() for each in standing] == [[19], []]
     assert run(text)["n_same"] == 2
+
+
+def test_points_in_another_unit_than_their_scan_of_coordinates_keep_their_size(run, truth):
+    run(table("subject,rater", ("1,A", {name: point / 10 for name, point in truth.items()})))
+    run(table("subject,rater", ("1,B", truth)), unit="mm")
+    with pytest.raises(Refused, match="divide by 10"):
+        run(table("subject,rater", ("1,C", truth)))
+    run(table("subject,rater", ("1,C", truth)), frame="fix")
+
+    in_mm = [each.point_array * each.scan.scale.mm_per_unit for each in Annotation.objects.all()]
+    assert np.array(in_mm) == pytest.approx(np.array([as_array(truth)] * 3), abs=1e-3)

@@ -40,8 +40,8 @@ class Command(studies.StudyCommand):
         add("--frame", default="", choices=FRAMES, help="points in another unit or other axes than their scan's")
         add("--sides", default="", choices=SIDES, help="what to do with mirror-handed placements")
         add("--accept-shapes", action="store_true", help="import placements that look nothing like a face")
-        add("--unit", default="", choices=UNITS, help="of scans with no file; default: inferred")
-        add("--replace", action="store_true", help="let changed points supersede the stored ones")
+        add("--unit", default="", choices=UNITS, help="of points with no scan file, and of SCALE=; default: inferred")
+        add("--replace", action="store_true", help="let changed points and scales supersede the stored ones")
 
     def run(self, study: Study, user: User, options: dict[str, Any]) -> None:
         centre = studies.chosen_centre(study, user, options["centre"])
