@@ -129,6 +129,8 @@ def _reason(plan: Plan) -> str:
         steps.append(f"sides: {plan.choices.sides}")
     if plan.fixes and plan.choices.frame == "fix":
         steps += [f"where needed: {words}" for words in plan.fixes]
+    if plan.geometry.doubts:
+        steps.append("doubtful positions accepted")
     return "; ".join(steps)
 
 

@@ -86,6 +86,7 @@ class LandmarksSerializer(IntakeSerializer):
     names = JsonObject(help_text="The protocol's name for each of the file's, or an empty text to omit it.")
     accept_names = serializers.BooleanField(default=False, help_text="Confirms the dry run's `suggested_names`.")
     accept_shapes = serializers.BooleanField(default=False, help_text="Import what looks nothing like a face.")
+    accept_positions = serializers.BooleanField(default=False, help_text="Confirms the `doubtful_positions`.")
     frame = serializers.ChoiceField(list(FRAMES), default="", help_text="Needed where the dry run has `fixes`.")
     sides = serializers.ChoiceField(list(SIDES), default="", help_text="Needed where placements are mirror-handed.")
     unknown = serializers.ChoiceField(

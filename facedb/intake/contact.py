@@ -49,6 +49,11 @@ def _placed(points: FloatArray) -> FloatArray:
     return points if len(points) >= 3 and np.ptp(points, axis=0).any() else points[:0]
 
 
+def extent(points: FloatArray) -> float:
+    """What a gap is a share of."""
+    return float(np.linalg.norm(np.ptp(_placed(points), axis=0)))
+
+
 def gap_to_mesh(points: FloatArray, mesh: Mesh) -> float:
     """NaN, which is neither near nor far, for too few points."""
     points = _placed(points)
@@ -66,6 +71,10 @@ class Contact:
 
     def __init__(self, scan: Scan) -> None:
         self.scan = scan
+
+    @property
+    def mm_per_unit(self) -> float | None:
+        return self.scan.scale.mm_per_unit if self.scan.scale else None
 
     @cached_property
     def _mesh(self) -> Surface:

@@ -8,7 +8,7 @@ import numpy as np
 from analytics.arrays import FloatArray, IntArray
 from analytics.geometry.anatomy import matching_side, mirror, pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import align, centre, centroid_size
-from facedb.intake.contact import NEAR, Contact, Fix, axes_fix
+from facedb.intake.contact import NEAR, TOUCHING, Contact, Fix, axes_fix, extent
 from facedb.intake.landmark_files import Found
 from facedb.intake.roster import ScanRow
 from facedb.intake.units import is_human, relative_sizes
@@ -20,6 +20,7 @@ BATCH = 2_000
 LEAST_POINTS = 6
 # The miss from a typical face, as a share of that face's size. Real faces stay below 0.2, and shuffled names near 1.
 UNLIKE = 0.4
+OFF_MM = 3  # a median gap that a coarse mesh may explain, however small a part of the face the points span
 UPWARD = "count y down from the top of the image, and not up from the bottom"
 
 
@@ -31,6 +32,7 @@ class Geometry:
     """names: the protocol's landmarks, then those that it lacks. Arrays are by placement.
 
     fixes: what would put a placement right. hands: +1, -1 for mirrored or 0 for unclear, once it is fixed.
+    doubts: why a placement that nothing fixes may not belong on its scan.
     unit: as the importer states it, for scans of coordinates only.
     """
 
@@ -58,6 +60,7 @@ class Geometry:
         self.indices = np.array([index for index, scan in enumerate(scans) if scan], dtype=int)
         self._divisors = np.array([self._divisor(scan, unit) for scan in scans])
         self.fixes: dict[int, Fix] = {}
+        self.doubts: dict[int, str] = {}
         self.n_far = 0  # of those with a fix: they cannot be kept as they are
         self.problems: list[Problem] = []
         self._check_on_scans()
@@ -104,7 +107,7 @@ class Geometry:
             if row and row.file_name:
                 on_scan[row.id].append(index)
         for scan_id, indices in on_scan.items():
-            contact = Contact(Scan.objects.get(pk=scan_id))
+            contact = Contact(Scan.objects.select_related("scale").get(pk=scan_id))
             for index, points in zip(indices, self._given(np.array(indices)), strict=True):
                 gap = contact.gap(points)
                 fix, fault = (self._on_mesh if points.shape[1] == 3 else _on_image)(contact, points, gap)
@@ -115,6 +118,10 @@ class Geometry:
                     whose = contact.scan.visit.subject.pseudonym
                     message = f"Its points do not lie on the scan of {whose}. {fault}"
                     self.problems.append(Problem(int(self.found.table.rows[index]), message))
+                elif gap > TOUCHING and not gap * extent(points) * (contact.mm_per_unit or np.inf) < OFF_MM:
+                    self.doubts[index] = (
+                        f"{_apart(contact, points, gap)} Are they another person's, or of another visit?"
+                    )
 
     def _on_mesh(self, contact: Contact, points: FloatArray, gap: float) -> tuple[Fix | None, str]:
         if fix := contact.turned(points, gap):
@@ -127,7 +134,8 @@ class Geometry:
             guides[:, self._columns] = np.array([guide, guide[self.mirror_order]])[:, self._places]
             if fix := contact.moved(points, list(guides), gap):
                 return fix, ""
-        return None, "No change of unit, axes or pose puts them there. Are they of another visit?" * (gap > NEAR)
+        fault = "No change of unit, axes or pose puts them there. Are they of another visit?"
+        return None, f"{_apart(contact, points, gap)} {fault}" if gap > NEAR else ""
 
     def _check_sizes(self) -> None:
         """A scan of coordinates only has one unit for all its placements: its own, or else that of its last."""
@@ -178,6 +186,11 @@ class Geometry:
         for rater, hand in zip(self.raters, self.hands.tolist(), strict=True):
             lean[rater] += hand
         self._is_mirrored = np.where(self.hands == 0, [lean[rater] for rater in self.raters], self.hands) < 0
+
+
+def _apart(contact: Contact, points: FloatArray, gap: float) -> str:
+    distance = gap * extent(points) * (contact.mm_per_unit or 1)
+    return f"They are a median of {distance:.3g} {'mm' if contact.mm_per_unit else 'units'} from the surface."
 
 
 def _on_image(contact: Contact, points: FloatArray, gap: float) -> tuple[Fix | None, str]:

@@ -50,6 +50,7 @@ class Choices:
     names: dict[str, str] = field(default_factory=dict)  # what a file's landmark is in the protocol; "" leaves it out
     accept_names: bool = False  # confirms the names that are suggested
     accept_shapes: bool = False  # of placements that look nothing like a face
+    accept_positions: bool = False  # of placements that may not belong on their scans
     rater: str = ""  # where the files name none
     kinds: dict[str, str] = field(default_factory=dict)  # of the raters: "person" or "tool"
     kind: str = ""  # of the scans, where the landmarks do not tell it
@@ -336,6 +337,9 @@ class Plan:
                 f"{n_unlike} of {n} placements look nothing like a face ({', '.join(self.unlike[:5])}). Check the "
                 "names and the order of their landmarks, and any code for missing points, or accept their shapes."
             )
+        if self.geometry.doubts and not choices.accept_positions:
+            title = f"{len(self.geometry.doubts)} of {n} placements may not belong on their scans:"
+            raise Refused("\n".join([title, *self.doubts, "Correct them, or accept their positions."]))
         if self.n_mirrored and not choices.sides:
             raise Refused(
                 f"{self.n_mirrored} of {n} placements are mirror-handed: their left is the subject's "
@@ -416,6 +420,10 @@ class Plan:
     def unlike(self) -> list[str]:
         return [self.label(index) for index in np.flatnonzero(self.geometry.is_unlike)[:50].tolist()]
 
+    @property
+    def doubts(self) -> list[str]:
+        return [f"{self.label(index)}: {doubt}" for index, doubt in sorted(self.geometry.doubts.items())[:50]]
+
     def report(self) -> dict[str, Any]:
         effects, scans = np.bincount(self.earlier[1][self.indices], minlength=len(EFFECTS)), self.distinct_scans
         return {
@@ -427,6 +435,7 @@ class Plan:
             "n_mirrored": self.n_mirrored,
             "n_right_handed": int((self.geometry.hands > 0).sum()),
             "n_unlike_a_face": int(self.geometry.is_unlike.sum()),
+            "n_doubtful_positions": len(self.geometry.doubts),
             "n_subjects": len({scan.visit.subject for scan in scans}),
             "n_new_subjects": len(self.roster.new_subjects),
             "n_scans_with_files": sum(bool(scan.file_name) for scan in scans),
@@ -439,6 +448,7 @@ class Plan:
             "unknown_landmarks": self.unknown,
             "absent_landmarks": [name for name in self.version.protocol.names if name not in self.targets],
             "unlike_a_face": self.unlike,
+            "doubtful_positions": self.doubts,
             "unused_columns": self.unused_columns,
             "notes": self.notes,
             "problems": [str(problem) for problem in self.problems],

@@ -65,6 +65,7 @@ class ChoicesForm(forms.Form):
     unknown = forms.ChoiceField(choices=UNKNOWN, required=False, widget=forms.RadioSelect)
     unit = forms.ChoiceField(choices=UNIT_CHOICES, required=False)
     accept_shapes = forms.BooleanField(required=False, label="Import them all the same")
+    accept_positions = forms.BooleanField(required=False, label="They are right: import them where they are")
     replace = forms.BooleanField(
         required=False, label="Replace the stored points and scales that differ. The old ones stay on record."
     )

@@ -21,6 +21,7 @@ def preview(plan: Plan, chosen: int | None) -> dict[str, Any] | None:
     blind = {pk.hex for pk in blind_scans(plan.user).values_list("pk", flat=True)}
     doubt = 4 * geometry.is_unlike + (geometry.hands < 0)
     doubt[list(geometry.fixes)] += 2
+    doubt[list(geometry.doubts)] += 4
     ranked = plan.indices[np.argsort(-doubt[plan.indices], kind="stable")][: MAX_LISTED + len(blind)].tolist()
     listed = {index: row for index in ranked if (row := plan.scans[index]) and row.id not in blind}
     if not listed:

@@ -336,3 +336,14 @@ def test_a_corrected_tps_scale_replaces_the_scans_and_a_second_reading_of_the_ru
     with pytest.raises(Refused, match=r"SCALE= contradicts.*0\.6 mm"):
         imported(0.45)
     assert imported(0.45, replace=True) == 0.45
+
+
+def test_points_well_off_the_surface_are_asked_about_but_a_few_deep_ones_are_not(cast, run, truth):
+    cast.scan("P9", mesh=face(1))
+    deep = truth + np.array([0, 0, 1]) - np.outer(np.arange(20) < 6, [0, 0, 12])
+    run({"P9.fcsv": fcsv(cast.protocol.names, deep)}, rater="A")
+
+    files = {"P9.fcsv": fcsv(cast.protocol.names, truth + np.array([0, 0, 10]))}
+    with pytest.raises(Refused, match=r"P9\.fcsv: .* [5-9]\.\d+ mm from the surface"):
+        run(files)
+    run(files, accept_positions=True)

@@ -17,7 +17,9 @@ from facedb.models import Study, User
 from facedb.models.scans import UNITS
 from landmarking.formats.landmarks import SUFFIXES
 
-PASSED = "sides frame unknown accept_names accept_shapes rater kind pattern unit replace consent date_order"
+PASSED = (
+    "sides frame unknown accept_names accept_shapes accept_positions rater kind pattern unit replace consent date_order"
+)
 
 
 class Command(studies.StudyCommand):
@@ -40,6 +42,7 @@ class Command(studies.StudyCommand):
         add("--frame", default="", choices=FRAMES, help="points in another unit or other axes than their scan's")
         add("--sides", default="", choices=SIDES, help="what to do with mirror-handed placements")
         add("--accept-shapes", action="store_true", help="import placements that look nothing like a face")
+        add("--accept-positions", action="store_true", help="import placements that may not belong on their scans")
         add("--unit", default="", choices=UNITS, help="of points with no scan file, and of SCALE=; default: inferred")
         add("--replace", action="store_true", help="let changed points and scales supersede the stored ones")
 
