@@ -13,6 +13,9 @@ from analytics.geometry.surface_fit import size_of, surface_step
 from analytics.lazy import spatial
 from facedb.models import Scan, ScanKind
 from facedb.queries.scans import dense_arrays, stored_shape
+from facedb.store import files
+from landmarking.formats.image import exif_turn
+from landmarking.isolation import isolated
 from landmarking.mesh import Mesh
 
 # The median gap, as a share of the points' own extent: about 0.25 mm, 2.5 mm and 10 mm on an adult's face.
@@ -20,6 +23,7 @@ EXACT, TOUCHING, NEAR = 0.002, 0.02, 0.08
 SIGNS = [np.diag(signs) for signs in product((1.0, -1.0), repeat=3)]
 TURNS = [np.eye(3)[:, order] @ signs for order in permutations(range(3)) for signs in SIGNS]
 FACTORS = (1, 1000, 0.001, 10, 0.1, 100, 0.01)  # between metres, centimetres and millimetres
+EXIF_BYTES = 2_000_000  # of a file's beginning
 LEAST_TO_MOVE = 12  # a rigid move has six freedoms, and could bring fewer points onto any surface
 
 
@@ -92,6 +96,11 @@ class Contact:
         annotation = self.scan.annotations.filter(superseded_by=None).order_by("created_at").first()
         names = annotation.protocol_version.protocol.names if annotation else ()
         return dict(zip(names, annotation.point_array if annotation else (), strict=True))
+
+    @cached_property
+    def exif_turn(self) -> FloatArray | None:
+        with files.stream(self.scan.sha256) as original:
+            return isolated(exif_turn, original.read(EXIF_BYTES))
 
     def gap(self, points: FloatArray) -> float:
         if self.scan.kind != ScanKind.MESH:

@@ -8,7 +8,7 @@ import numpy as np
 from analytics.arrays import FloatArray, IntArray
 from analytics.geometry.anatomy import matching_side, mirror, pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import align, centre, centroid_size
-from facedb.intake.contact import NEAR, TOUCHING, Contact, Fix, axes_fix, extent
+from facedb.intake.contact import NEAR, TOUCHING, Contact, Fix, axes_fix, extent, gap_to_image
 from facedb.intake.landmark_files import Found
 from facedb.intake.roster import ScanRow
 from facedb.intake.units import is_human, relative_sizes
@@ -17,11 +17,14 @@ from facedb.models.scans import UNITS
 from landmarking.formats.tables import Problem
 
 BATCH = 2_000
-LEAST_POINTS = 6
+LEAST_POINTS, LEAST_TO_TURN = 6, 5
 # The miss from a typical face, as a share of that face's size. Real faces stay below 0.2, and shuffled names near 1.
 UNLIKE = 0.4
 OFF_MM = 3  # a median gap that a coarse mesh may explain, however small a part of the face the points span
 UPWARD = "count y down from the top of the image, and not up from the bottom"
+FLIP_Y = np.diag([1.0, -1.0])
+RAW = "turn them as the photograph is turned by its EXIF orientation, which their program ignored"
+SIDEWAYS = np.sin(np.radians(60))  # more than a head is tilted
 
 
 def batches(indices: IntArray) -> Iterator[IntArray]:
@@ -63,6 +66,8 @@ class Geometry:
         self.doubts: dict[int, str] = {}
         self.n_far = 0  # of those with a fix: they cannot be kept as they are
         self.problems: list[Problem] = []
+        self._is_y_up = found.formats == ["tps"]
+        self._sideways: list[int] = []
         self._check_on_scans()
         if version.n_dimensions == 2:
             self._check_upright()
@@ -110,10 +115,11 @@ class Geometry:
             contact = Contact(Scan.objects.select_related("scale").get(pk=scan_id))
             for index, points in zip(indices, self._given(np.array(indices)), strict=True):
                 gap = contact.gap(points)
-                fix, fault = (self._on_mesh if points.shape[1] == 3 else _on_image)(contact, points, gap)
+                is_mesh = points.shape[1] == 3
+                fix, fault = self._on_mesh(contact, points, gap) if is_mesh else self._on_image(contact, points, index)
                 if fix:
                     self.fixes[index] = fix
-                    self.n_far += gap > NEAR or points.shape[1] == 2
+                    self.n_far += gap > NEAR or not (is_mesh or fix.words == RAW)
                 elif fault:
                     whose = contact.scan.visit.subject.pseudonym
                     message = f"Its points do not lie on the scan of {whose}. {fault}"
@@ -136,6 +142,26 @@ class Geometry:
                 return fix, ""
         fault = "No change of unit, axes or pose puts them there. Are they of another visit?"
         return None, f"{_apart(contact, points, gap)} {fault}" if gap > NEAR else ""
+
+    def _on_image(self, contact: Contact, points: FloatArray, index: int) -> tuple[Fix | None, str]:
+        """Only a photograph's own file can say whether points that are turned were placed in its raw pixels."""
+        size = np.array([contact.scan.width_px or 0, contact.scan.height_px or 0], dtype=float)
+        downward = FLIP_Y if self._is_y_up else np.eye(2)
+        pose = _pose(self.named(points[None])[0] @ downward, self.face)
+        is_sideways = abs(pose[1, 0]) > SIDEWAYS
+        # Upside down and mirrored, they merely count y upwards. A profile may face either way.
+        if is_sideways or (pose[1, 1] < -0.5 and not (self.pairs and np.linalg.det(pose) < 0)):
+            if (turn := contact.exif_turn) is not None and (pose @ turn)[1, 1] > 0.5:
+                upright = Fix(downward @ turn, (size - 1) * ((downward @ turn).sum(axis=0) < 0), RAW)
+                fix, fault = _within(points, np.abs(turn) @ size)
+                return None if fault else fix.then(upright) if fix else upright, fault
+            if is_sideways or self.pairs:
+                self._sideways += [index] * bool(is_sideways)
+                self.doubts[index] = (
+                    f"Their face is a {'quarter' if is_sideways else 'half'} turn from upright. "
+                    "Was the image turned after they were placed?"
+                )
+        return _within(points, size)
 
     def _check_sizes(self) -> None:
         """A scan of coordinates only has one unit for all its placements: its own, or else that of its last."""
@@ -160,12 +186,12 @@ class Geometry:
             usual = np.where(np.isfinite(y), self.face[:, 1:], np.nan)
             y, usual = centre(np.where(np.isfinite(usual), y, np.nan)), centre(usual)
             lean = np.nansum(y * usual, axis=(1, 2)) / np.maximum(centroid_size(y) * centroid_size(usual), 1e-300)
-            is_told = np.isfinite(usual).sum(axis=(1, 2)) >= 5
-            for index in batch[np.where(is_told, lean < -0.5, self.found.formats == ["tps"])].tolist():
+            is_told = (np.isfinite(usual).sum(axis=(1, 2)) >= LEAST_TO_TURN) & ~np.isin(batch, self._sideways)
+            for index in batch[np.where(is_told, lean < -0.5, self._is_y_up)].tolist():
                 scan, old = self.scans[index], self.fixes.get(index)
                 bottom = scan.height_px - 1 if scan and scan.height_px else 0
                 if bottom not in shared:
-                    shared[bottom] = Fix(np.diag([1.0, -1.0]), np.array([0.0, bottom]), UPWARD)
+                    shared[bottom] = Fix(FLIP_Y, np.array([0.0, bottom]), UPWARD)
                 fix = shared[bottom]
                 self.fixes[index] = fix if not old else old.then(fix)
 
@@ -193,10 +219,20 @@ def _apart(contact: Contact, points: FloatArray, gap: float) -> str:
     return f"They are a median of {distance:.3g} {'mm' if contact.mm_per_unit else 'units'} from the surface."
 
 
-def _on_image(contact: Contact, points: FloatArray, gap: float) -> tuple[Fix | None, str]:
-    size = np.array([contact.scan.width_px or 0, contact.scan.height_px or 0], dtype=float)
+def _pose(points: FloatArray, face: FloatArray) -> FloatArray:
+    """The turn or reflection that takes an upright face to these 2D points. None at all, where they do not tell."""
+    shared = np.isfinite(points[:, 0] + face[:, 0])
+    if shared.sum() < LEAST_TO_TURN:
+        return np.eye(2)
+    points, face = centre(points[shared]), centre(face[shared])
+    left, strengths, right = np.linalg.svd(face.T @ points)
+    is_alike = strengths.sum() > np.sqrt(1 - UNLIKE**2) * np.linalg.norm(points) * np.linalg.norm(face)
+    return left @ right if is_alike else np.eye(2)
+
+
+def _within(points: FloatArray, size: FloatArray) -> tuple[Fix | None, str]:
     placed = points[np.isfinite(points[:, 0])]
-    if gap > NEAR:
+    if gap_to_image(points, *size) > NEAR:
         return None, "They fall outside the image. Was it resized or cropped?"
     if len(placed) < LEAST_POINTS or np.ptp(placed, axis=0).max() > size.min() / 40:
         return None, ""

@@ -4,9 +4,9 @@ import io
 from dataclasses import dataclass
 
 import numpy as np
-from PIL import Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from analytics.arrays import ByteArray
+from analytics.arrays import ByteArray, FloatArray
 from landmarking.errors import UnreadableFile
 from landmarking.formats.dicom import Spacing, is_dicom, read_dicom
 from landmarking.formats.polygons import check_count
@@ -14,6 +14,11 @@ from landmarking.formats.polygons import check_count
 MAX_IMAGE_BYTES = 300_000_000
 MAX_PIXELS = 80_000_000
 MAX_SIDE = 65_500  # the most that a JPEG holds
+FORMATS = ("JPEG", "PNG", "TIFF")
+EXIF_TURNS = {
+    2: (-1, 0, 0, 1), 3: (-1, 0, 0, -1), 4: (1, 0, 0, -1),
+    5: (0, 1, 1, 0), 6: (0, 1, -1, 0), 7: (0, -1, -1, 0), 8: (0, -1, 1, 0),
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,15 @@ def preview_image(data: bytes) -> Preview:
     return Preview(out.getvalue(), "image/jpeg", *image.size)
 
 
+def exif_turn(head: bytes) -> FloatArray | None:
+    """The matrix by which (x, y) in a file's raw pixels turn upright, about the middle. None where nothing turns."""
+    try:
+        orientation = Image.open(io.BytesIO(head), formats=FORMATS).getexif().get(ExifTags.Base.Orientation, 1)
+        return np.reshape(EXIF_TURNS[orientation], (2, 2)).astype(float)
+    except Exception:  # Pillow's errors are of many kinds, and DICOM has no orientation
+        return None
+
+
 def _decode(data: bytes) -> tuple[Image.Image, Spacing | None]:
     check_count(len(data), MAX_IMAGE_BYTES, "bytes")
     if not is_dicom(data):
@@ -56,7 +70,7 @@ def _decode(data: bytes) -> tuple[Image.Image, Spacing | None]:
 
 def _upright(data: bytes) -> Image.Image:
     try:
-        image: Image.Image = Image.open(io.BytesIO(data), formats=("JPEG", "PNG", "TIFF"))
+        image: Image.Image = Image.open(io.BytesIO(data), formats=FORMATS)
         check_count(image.width * image.height, MAX_PIXELS, "pixels")
         check_count(max(image.size), MAX_SIDE, "pixels a side")
         image.load()

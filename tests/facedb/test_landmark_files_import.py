@@ -1,11 +1,13 @@
 """Landmark files of other programs on their way into a study."""
 
+import io
 import json
 
 import numpy as np
 import pytest
 from django.core.files.base import ContentFile
 from django.core.files.uploadedfile import SimpleUploadedFile
+from PIL import Image
 from scipy.spatial.transform import Rotation
 
 from analytics.analyses import analyses
@@ -18,7 +20,7 @@ from facedb.models import Annotation, AuditEvent, Consent, Scan, Subject
 from facedb.models.annotations import unpack
 from facedb.queries.analyses_cohort import load_cohort
 from landmarking.protocols import load_protocol
-from tests.faces import face, true_points, zipped
+from tests.faces import face, true_points, upload, zipped
 from tests.jobs import run_queued
 
 FACE37, MULTIPIE = load_protocol("face37"), load_protocol("multipie68")
@@ -347,3 +349,25 @@ def test_points_well_off_the_surface_are_asked_about_but_a_few_deep_ones_are_not
     with pytest.raises(Refused, match=r"P9\.fcsv: .* [5-9]\.\d+ mm from the surface"):
         run(files)
     run(files, accept_positions=True)
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+def test_points_placed_before_a_photograph_was_turned_upright_are_noticed(cast, run, photo, monkeypatch, orientation):
+    monkeypatch.setattr("facedb.jobs.ingest.queue_at", lambda *args, **kwargs: None)
+    upright, exif = photo[1][:68], Image.Exif()
+    (x, y), exif[0x0112] = upright.T, orientation
+    raw = np.transpose({3: [499 - x, 599 - y], 8: [599 - y, x]}.get(orientation, [y, 499 - x]))
+    size = (600, 500) if orientation > 4 else (500, 600)
+    Image.new("RGB", size).save(image := io.BytesIO(), "JPEG", exif=exif)
+    upload(cast.a, {"P2.jpg": image.getvalue()}, kind="frontal_photo", by=cast.coordinator)
+    tps = f"LM=68\n{lines(raw * [1, -1] + [0, size[1] - 1])}ID=P2\n"
+
+    for rater, files in (("A", {"P2.txt": lines(raw)}), ("B", {"P2.tps": tps})):
+        if orientation == 1:  # nothing says whether it is the points or the face that lies on its side
+            with pytest.raises(Refused, match="quarter turn"):
+                run(files, frame="fix")
+            continue
+        with pytest.raises(Refused, match="EXIF"):
+            run(files, rater=rater)
+        run(files, rater=rater, frame="fix")
+        assert stored(source__name=rater)[:68] == pytest.approx(upright)
