@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from analytics import groups
-from analytics.arrays import BoolArray
+from analytics.arrays import BoolArray, FloatArray
 from analytics.cephalometry.skeleton import SKELETAL_NAMES
 from analytics.cohort import Cohort, Template
 from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
@@ -21,6 +21,11 @@ from landmarking.protocols import Protocol, builtin_protocols, load_protocol, us
 UNITS = {"mm": ("mm", 1), "cm": ("mm", 10), "m": ("mm", 1000), "px": ("px", 1)}
 # From a premature baby to the largest adult, with room to spare, as a share of an average adult.
 HUMAN_SIZE = (0.25, 2)
+SCALE = "mm_per_px"
+PIXELS = (
+    "Coordinates are in pixels, so their sizes depend on each camera and its distance, and may differ between centres "
+    "for that reason alone."
+)
 NOT_RATINGS = NOT_COVARIATES | {"family", "age", "age_years", "sex", "device", "group", "date", "session", "occasion"}
 
 
@@ -63,6 +68,7 @@ def landmark_cohort(
     name, found = table.name, landmark_table(table)
     if unit and found.unit and unit != found.unit:
         raise UnreadableFile(f"The headings of {name} say that it is in {found.unit}, not {unit}.")
+    keeps_pixels = unit == found.unit == "px"
     names, (unit, factor) = found.landmarks, UNITS.get(unit or found.unit, ("", 1))
     points = found.points * factor
     if unknown := sorted({name for pair in pairs or () for name in pair} - set(names)):
@@ -80,11 +86,14 @@ def landmark_cohort(
     if swap_sides:
         points = points[:, swapped_order(len(names), twins)]
         cautions.append("Left and right were swapped, as asked.")
-    if unit == "px" and (scales := numbers_of(table, "mm_per_px", found)) is not None and (scales > 0).all():
-        points, unit = points * scales[:, None, None], "mm"
+    scales = numbers_of(table, SCALE, found) if unit == "px" and not keeps_pixels else None
     if len(set(found.extra.get("protocol_version", ()))) > 1:
         cautions.append("The table mixes protocol versions. Leave out any landmark that they define differently.")
-    cohort = placed_cohort(table, found, tools, points=points, landmarks=names, unit=unit, pairs=tuple(twins))
+    values = {} if scales is None else {SCALE: np.where(scales > 0, scales, np.nan)}
+    cohort = placed_cohort(
+        table, found, tools, points=points, landmarks=names, unit=unit, pairs=tuple(twins), values=values
+    )
+    cohort = _scaled(cohort) if values else cohort
     known = {landmark.name: landmark.label for landmark in protocol.landmarks} if protocol else {}
     own = protocol.measurements if protocol and "lateral_photo" in protocol.scan_kinds else ()
     cohort = replace(
@@ -97,6 +106,24 @@ def landmark_cohort(
         cautions=(*cohort.cautions, *cautions),
     )
     return cohort if unit else _with_inferred_unit(cohort)
+
+
+def usual_unit(mm_per_px: FloatArray) -> str:
+    """Of images with these scales, NaN where unknown: millimetres if half have one. The units are never pooled."""
+    return "mm" if 2 * np.isfinite(mm_per_px).sum() >= len(mm_per_px) else "px"
+
+
+def without_unscaled(cohort: Cohort, scales: FloatArray) -> Cohort:
+    """scales: of each placement."""
+    return cohort.select(np.isfinite(scales), because="on scans that have no scale in millimetres")
+
+
+def _scaled(cohort: Cohort) -> Cohort:
+    """Turn a cohort in pixels, whose only values are its scales, into the usual unit."""
+    scales, cohort = cohort.values[SCALE], replace(cohort, values={})
+    if usual_unit(scales[groups.codes(cohort.scan)[1]]) == "px":
+        return replace(cohort, cautions=(*cohort.cautions, f"Most images have no scale. {PIXELS}"))
+    return without_unscaled(replace(cohort, points=cohort.points * scales[:, None, None], unit="mm"), scales)
 
 
 def estimated_rows(table: Table) -> BoolArray:

@@ -19,6 +19,7 @@ from facedb.exports.orders import slug
 from facedb.exports.superimposed import Superimposed
 from facedb.models import Dataset, ScanKind
 from facedb.queries.records import Records, Rows
+from landmarking.cohorts import usual_unit
 
 SPECIMEN = Column("specimen", "string", "The placement's name, the same in every file of this dataset")
 HAS_ESTIMATES = Column("has_estimates", "integer", f"1 where some points are estimates. {ESTIMATE_NOTE}")
@@ -128,11 +129,12 @@ class Contents:
         return np.fromiter(names, dtype=object, count=len(records))
 
     def unit(self, frame: str) -> str:
-        """Images are superimposed in millimetres only if all have a scale, since the two units are never pooled."""
+        """Images are superimposed in the dashboards' unit."""
         if frame == "procrustes":
             return ""
-        has_scales = frame != "raw" and self._everything.scans["mm_per_unit"].notna().all()
-        return "mm" if self.is_mesh or has_scales else "px"
+        if self.is_mesh:
+            return "mm"
+        return "px" if frame == "raw" else usual_unit(self._everything.scans["mm_per_unit"].to_numpy(dtype=float))
 
     def decimals(self, frame: str) -> int:
         return 8 if frame == "procrustes" else 3 if frame == "raw" and not self.is_mesh else 4

@@ -5,10 +5,12 @@ from typing import IO
 import numpy as np
 
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
+from analytics.cohort import plural
 from facedb.exports import zips
 from facedb.exports.contents import Contents
 from facedb.exports.table_files import about
 from facedb.exports.tables import NO_NUMBERS, Flat
+from landmarking.cohorts import PIXELS
 from landmarking.formats.landmarks import Specimens, write_landmarks
 
 # Morphologika has a place for classifiers.
@@ -16,18 +18,26 @@ LABELS = ("centre", "subject", "visit", "sex", "diagnosis", "split", "rater", "r
 
 
 def write_landmark_file(contents: Contents, kind: str, frame: str, out: IO[bytes]) -> None:
+    is_raw_image = frame == "raw" and not contents.is_mesh
+    has_scales = is_raw_image and kind == "tps" and contents.unit("head") == "mm"
+    # Readers of TPS take a scale for every specimen, or for none.
+    is_written = np.isfinite(contents.mm_per_unit) | (not has_scales)
+    if n_unscaled := int((~is_written).sum()):
+        contents.notes.append(f"Left out: {plural(n_unscaled, 'placement')} on images that have no scale.")
+    if is_raw_image and not has_scales:
+        contents.notes.append(f"This file holds no scales. {PIXELS}")
     # TPS has no heading that counts its specimens, so it can be written in pieces.
-    for rows in contents.blocks() if kind == "tps" else [slice(None)]:
+    for block in contents.blocks() if kind == "tps" else [slice(0, len(contents))]:
+        if not len(rows := block.start + np.flatnonzero(is_written[block])):
+            continue
         labels = [column for column in contents.columns if kind == "morphologika" and column.name in LABELS]
         columns = {name: [str(v) or "NA" for v in values] for name, values in contents.who(labels, rows).items()}
-        scales = contents.mm_per_unit[rows]
-        has_scales = kind == "tps" and contents.unit(frame) == "px" and np.isfinite(contents.mm_per_unit).all()
         specimens = Specimens(
             contents.specimens[rows].tolist(),
             contents.protocol.names,
             contents.points(frame, rows).round(contents.decimals(frame)),
             columns,
-            scales=scales if has_scales else None,
+            scales=contents.mm_per_unit[rows] if has_scales else None,
         )
         out.writelines(piece.encode() for piece in write_landmarks(specimens, kind))
 

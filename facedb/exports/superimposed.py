@@ -15,6 +15,7 @@ from analytics.population.sample import often_missing
 from analytics.selection import placed_landmarks
 from facedb.queries.analyses_cohort import cohort_of
 from facedb.queries.records import Records, Rows
+from landmarking.cohorts import PIXELS
 
 
 class Superimposed:
@@ -36,7 +37,12 @@ class Superimposed:
         self.landmarks: BoolArray = is_placed & ~often_missing(~self._placed[self._is_used])
         self._rare = np.array(records.protocol.names)[is_placed & ~self.landmarks].tolist()
         notes += [*(f"Left out of the superimposition. {each}" for each in cohort.dropped), *self._motion.cautions]
-        if n_lost := int((~is_fitted & records.is_placed.any(axis=1))[shown].sum()):
+        is_lost = ~is_fitted & records.is_placed.any(axis=1)
+        if self._scale is None:
+            notes.append(f"Most images have no scale. {PIXELS}")
+        else:
+            is_lost &= np.isfinite(self._scale[records.scan])
+        if n_lost := int(is_lost[shown].sum()):
             notes.append(f"Without coordinates: {plural(n_lost, 'placement')} with too few landmarks to superimpose.")
 
     def in_head_frame(self, rows: Rows) -> FloatArray:

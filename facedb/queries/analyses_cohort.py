@@ -22,7 +22,7 @@ from facedb.queries.protocols import current_protocol
 from facedb.queries.records import Records, released
 from facedb.queries.records_live import CENTRE, live_records
 from facedb.queries.visits import is_order_guessed, ranks_in_time
-from landmarking.cohorts import template_of
+from landmarking.cohorts import template_of, usual_unit, without_unscaled
 from landmarking.placed import assisted_label
 from landmarking.protocols import Protocol
 
@@ -87,7 +87,7 @@ def cohort_of(records: Records, unit: str = "", *, dropped: Sequence[str] = ()) 
     scale = scans["mm_per_unit"].to_numpy(dtype=float)
     if unit != STORED:
         is_mesh = records.version.scan_kind == ScanKind.MESH
-        unit = "mm" if is_mesh else unit or ("mm" if np.isfinite(scale).mean() >= 0.5 else "px")
+        unit = "mm" if is_mesh else unit or usual_unit(scale)
     ids = rows["id"].dropna()
     inputs = {
         "n_annotations": len(ids),
@@ -131,7 +131,7 @@ def cohort_of(records: Records, unit: str = "", *, dropped: Sequence[str] = ()) 
         numbers = {**cohort.scans.numbers, "mm_per_unit": scale}
         cohort = replace(cohort, scans=replace(cohort.scans, factors=factors, numbers=numbers))
     if unit == "mm":
-        cohort = cohort.select(np.isfinite(scale[scan]), because="on scans that have no scale in millimetres")
+        cohort = without_unscaled(cohort, scale[scan])
     return Loaded(cohort, inputs)
 
 

@@ -302,7 +302,7 @@ def test_photographs_leave_in_pixels_without_metadata_and_their_bones_as_estimat
         assert b"A_S0_scan1_R1_1_estimate" in exported(cast.statistician, dataset, kind)
     assert b"anb_deg_estimate" in unzipped(exported(cast.statistician, dataset, "plink"))["phenotypes.tsv"]
     assert b"estimates and no substitute" in archive["README.md"]
-    assert archive["coordinates_head.csv"].startswith(b"specimen,landmark,x_px,y_px,")
+    assert archive["coordinates_head.csv"].startswith(b"specimen,landmark,x_mm,y_mm,")
     assert archive[f"scans/{scan.pk}.jpg"] == preview.getvalue()
 
 

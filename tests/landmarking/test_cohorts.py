@@ -75,12 +75,13 @@ def test_sides_are_swapped_on_request_and_pairs_are_checked():
             read(table, pairs=pairs)
 
 
-def test_pixels_become_millimetres_only_if_every_scan_has_a_scale():
+def test_pixels_become_millimetres_if_half_the_scans_have_a_scale():
     table = "subject,landmark,x_px,y_px,mm_per_px\n1,n,10,20,0.5\n2,n,10,20,{}\n"
 
-    scaled, unscaled = read(table.format(0.1)), read(table.format(""))
+    scaled, half, unscaled = read(table.format(0.1)), read(table.format("")), read(table.format(""), unit="px")
 
     assert (scaled.unit, scaled.points.tolist()) == ("mm", [[[5, 10]], [[1, 2]]])
+    assert (half.unit, half.points.tolist()) == ("mm", [[[5, 10]]])
     assert (unscaled.unit, unscaled.points.tolist()) == ("px", [[[10, 20]], [[10, 20]]])
 
 

@@ -1,0 +1,61 @@
+"""The long CSV alone gives what the dashboards give."""
+
+import io
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from facedb.actions.datasets import freeze
+from facedb.models import ProtocolVersion
+from facedb.queries.analyses_cohort import load_dataset
+from facedb.queries.cohort_criteria import Criteria
+from landmarking.cohorts import read_cohort
+from landmarking.formats.landmarks import read_landmarks
+from landmarking.protocols import load_protocol
+from tests.datasets.studies import exported
+
+
+def both(cast, dataset):
+    """The dashboards' cohort, and that of the default CSV."""
+    from_file = read_cohort("long.csv", exported(cast.statistician, dataset, "csv"), with_face=False)
+    return load_dataset(cast.statistician, dataset).cohort, from_file
+
+
+def photographs(cast, scales):
+    """One face, at 2, 3, 4... pixels a millimetre. scales: whether each photograph has its scale on record."""
+    protocol, kind = load_protocol("multipie68"), "frontal_photo"
+    version = ProtocolVersion.objects.create(
+        study=cast.study, name=protocol.name, scan_kind=kind, definition=protocol.to_dict()
+    )
+    for zoom, has_scale in enumerate(scales, start=2):
+        scan = cast.scan(f"S{zoom}", kind=kind, mm_per_unit=1 / zoom if has_scale else None)
+        cast.annotation(scan, points=protocol.template * zoom + 900, protocol_version=version)
+    return freeze(cast.study, "first", Criteria(kind), by=cast.statistician), protocol.template
+
+
+def test_one_photograph_without_a_scale_leaves_the_others_in_millimetres(cast):
+    dataset, face = photographs(cast, [True, True, False])
+    size_mm = np.linalg.norm(face - face.mean(axis=0))
+
+    for cohort in both(cast, dataset):
+        assert cohort.unit == "mm" and "1 placement on scans that have no scale" in cohort.dropped[0]
+        assert np.ptp(cohort.points[..., 0], axis=1) == pytest.approx([np.ptp(face[:, 0])] * 2, abs=1e-2)
+    shapes = pd.read_csv(io.BytesIO(exported(cast.statistician, dataset, "csv", table="wide", frame="procrustes")))
+    assert list(shapes["centroid_size_mm"]) == pytest.approx([size_mm, size_mm, np.nan], abs=1e-2, nan_ok=True)
+    assert read_landmarks("tps", exported(cast.statistician, dataset, "tps")).scales == pytest.approx([1 / 2, 1 / 3])
+    notes = [export.job.message for export in dataset.exports.all()]
+    assert sum("no scale" in each for each in notes) == 2 and "too few landmarks" not in str(notes)
+
+
+def test_pixels_are_pooled_only_where_most_photographs_lack_a_scale_and_then_with_a_warning(cast):
+    dataset, _ = photographs(cast, [True, False, False])
+
+    on_dashboard, from_file = both(cast, dataset)
+
+    assert (on_dashboard.unit, from_file.unit, len(from_file)) == ("px", "px", 3)
+    assert "in pixels" in from_file.cautions[0]
+    assert b"in pixels" in zipfile.ZipFile(io.BytesIO(exported(cast.statistician, dataset, "archive"))).read(
+        "README.md"
+    )
