@@ -28,8 +28,8 @@ from landmarking.formats.landmark_table import (
     joined_pieces,
     one_a_row,
 )
-from landmarking.formats.landmarks import HEAD_BYTES, SUFFIXES, Specimens, is_table, read_landmarks
-from landmarking.formats.landmarks.specimens import combined
+from landmarking.formats.landmarks import HEAD_BYTES, SUFFIXES, Specimens, is_table, read_landmarks, tps
+from landmarking.formats.landmarks.specimens import bare_name, combined
 from landmarking.formats.landmarks.table import specimens_of
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_pieces
 from landmarking.isolation import Lent, ReaderStopped, isolated, lent_file, stop_helpers
@@ -200,7 +200,7 @@ def _of_subjects(name: str, file: IO[bytes], pattern: str) -> LandmarkTable | No
     if not has_subjects(first):
         return None
     table = joined_pieces(chain([first], pieces), dtype=np.float32, by_expression=True)
-    if pattern and set(table.subjects) == {_bare(name)}:
+    if pattern and set(table.subjects) == {bare_name(name)}:
         return None
     return replace(table, of_row=table.of_row[:0].copy())
 
@@ -231,11 +231,12 @@ def _each(
 def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: str) -> Specimens:
     """Say in columns whose each specimen is."""
     columns = {column_key(key): texts for key, texts in found.columns.items() if column_key(key)}
-    names, images = list(found.ids), columns.get("file", [])
-    bare = _bare(path)
-    if all(images or [""]) and found.format == "tps" and _only_counts(names):
+    names, bare = list(found.ids), bare_name(path)
+    if images := tps.naming_images(found):
         names = [stem(clean_path(image)) for image in images]
-    elif set(names) == {bare.rpartition("/")[2]} or (found.format == "tps" and len(names) == 1 and _only_counts(names)):
+    elif set(names) == {bare.rpartition("/")[2]} or (
+        found.format == "tps" and len(names) == 1 and tps.only_counts(names)
+    ):
         names = [bare] * len(names)  # its folders may be part of the pattern
     elif len(names) == 1 and found.format == "slicer":  # a point list's name is more often F than a subject's
         names = [bare]
@@ -249,16 +250,6 @@ def _filed(path: str, found: Specimens, expression: re.Pattern[str], pattern: st
     for part in expression.groupindex:
         columns[part] = [match[part].strip() for match in matches if match]
     return replace(found, ids=[path] * len(names), columns=columns)
-
-
-def _bare(path: str) -> str:
-    return re.sub(r"(?i)(\.mrk)?\.\w+$", "", path)
-
-
-def _only_counts(ids: list[str]) -> bool:
-    """tpsUtil numbers specimens from 0, and then it is their images that say who they are."""
-    numbers = sorted(int(name) for name in ids if re.fullmatch(r"0|[1-9][0-9]{0,6}", name))
-    return len(numbers) == len(ids) and (numbers[0] == 0 or numbers == list(range(1, len(ids) + 1)))
 
 
 def _located(problems: list[Problem], places: list[str]) -> list[Problem]:

@@ -4,7 +4,7 @@ import argparse
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from analytics.errors import BadParameter
 from analytics.geometry.anatomy import handedness
 from landmarking.commands import cause, command_parser, files_in, run, say
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmarks import FORMATS, SUFFIXES, Specimens, read_landmarks, write_landmarks
-from landmarking.formats.landmarks.specimens import combined, distinct
+from landmarking.formats.landmarks import FORMATS, SUFFIXES, Specimens, read_landmarks, tps, write_landmarks
+from landmarking.formats.landmarks.specimens import bare_name, combined, distinct
 
 IDENTIFIERS = ("centre", "visit", "visit_date", "scan", "expression", "rater", "repeat")
 WRITTEN = {kind: each for kind, each in FORMATS.items() if each.write}
@@ -49,13 +49,14 @@ def _convert(options: argparse.Namespace) -> int:
     if out in {path.resolve() for path in named}:
         raise BadParameter("OUT would overwrite IN.")
 
-    parts = [part for path in paths if (part := _read(path, options))]
+    parts = {path: part for path in paths if (part := _read(path, options))}
     if not parts:
         return 1
     try:
-        found = _named_apart(combined(parts))
+        found = combined(list(parts.values()))
         kind = options.format or _chosen(kinds, found, options.out)
-        for note in (*found.notes, *_losses(found, kind)):
+        found, in_names = _named_apart(found, parts, kind)
+        for note in (*found.notes, *_losses(found, kind, in_names)):
             say(note)
         written = _write(found, kind, options.out)
     except (UnreadableFile, OSError) as error:
@@ -91,13 +92,33 @@ def _read(path: Path, options: argparse.Namespace) -> Specimens | None:
     return replace(found, landmarks=twins, notes=(*found.notes, note))
 
 
-def _named_apart(found: Specimens) -> Specimens:
-    """Most formats know a specimen by its name alone, so the rater and the repeat join it."""
-    ids = list(found.ids)
+def _named_apart(found: Specimens, parts: dict[Path, Specimens], kind: str) -> tuple[Specimens, list[str]]:
+    """Most formats know a specimen by its name alone, so namesakes take their rater and repeat, then their folder.
+
+    Returns also the columns that the names now hold.
+    """
+    ids, origins, notes = list[str](), list[PurePath](), list(found.notes)
+    for path, part in parts.items():
+        images = [PureWindowsPath(bare_name(each)) for each in tps.naming_images(part) if kind != "tps"]
+        ids += [image.name for image in images] or part.ids
+        origins += images or [PurePath(bare_name(str(path.resolve())))] * len(part.ids)
+    if ids != list(found.ids):
+        notes.append("Where ID= only counts, the specimens are named after their IMAGE=.")
+    in_names = []
     if len(set(ids)) < len(ids):
-        varied = [found.columns[key] for key in IDENTIFIERS if len(set(found.columns.get(key, ()))) > 1]
-        ids = ["_".join(filter(None, parts)) for parts in zip(ids, *varied, strict=True)]
-    return replace(found, ids=distinct(ids))
+        in_names = [key for key in IDENTIFIERS if len(set(found.columns.get(key, ()))) > 1]
+        ids = [
+            "_".join(filter(None, each)) for each in zip(ids, *(found.columns[key] for key in in_names), strict=True)
+        ]
+    if len(set(ids)) < len(ids):
+        common = set.intersection(*(set(origin.parts) for origin in origins))
+        ids = [
+            "_".join([*(step for step in origin.parts if step not in (*common, name, origin.anchor)), name])
+            for name, origin in zip(ids, origins, strict=True)
+        ]
+    if len(set(ids)) < len(ids):
+        notes.append("Some specimens have the same name, so the later ones get _2, _3 and so on.")
+    return replace(found, ids=distinct(ids), notes=tuple(notes)), in_names
 
 
 def _chosen(kinds: list[str], found: Specimens, out: Path) -> str:
@@ -107,7 +128,7 @@ def _chosen(kinds: list[str], found: Specimens, out: Path) -> str:
     return found.format if found.format in fitting else fitting[0]
 
 
-def _losses(found: Specimens, kind: str) -> Iterator[str]:
+def _losses(found: Specimens, kind: str, in_names: list[str]) -> Iterator[str]:
     target = FORMATS[kind]
     if found.scales is not None and kind != "tps":
         yield "The coordinates are multiplied by their SCALE."
@@ -119,7 +140,8 @@ def _losses(found: Specimens, kind: str) -> Iterator[str]:
         yield "Missing points are at 0, 0, 0 with a flag, as that program writes them. Other readers may ignore it."
     if found.radii is not None and np.isfinite(found.radii).any() and kind != "emotrics":
         yield "The irises keep their centres, and lose their radii."
-    if kind not in ("wide", "morphologika") and (lost := [k for k in found.columns if k not in (*IDENTIFIERS, "file")]):
+    kept = {*in_names, *["file"] * (kind in ("tps", "meshlab", "emotrics"))}
+    if kind not in ("wide", "morphologika") and (lost := [key for key in found.columns if key not in kept]):
         yield f"{', '.join(lost[:20])}: left out. A wide table (--format wide) or Morphologika would keep such columns."
 
 

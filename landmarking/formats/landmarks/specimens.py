@@ -1,7 +1,8 @@
 """What a landmark file holds, whatever its format."""
 
-from collections import Counter
-from collections.abc import Sequence
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -70,6 +71,11 @@ class Specimens:
         )
 
 
+def bare_name(path: str) -> str:
+    """Without its ending."""
+    return re.sub(r"(?i)(\.mrk)?\.\w+$", "", path)
+
+
 def numbered(n_landmarks: int) -> list[str]:
     return [str(number) for number in range(1, n_landmarks + 1)]
 
@@ -100,8 +106,28 @@ def single(points: Any, names: Sequence[str] = (), *, name: str = "", **more: An
     return Specimens([name], distinct(names or [""] * len(points)), np.array(points, dtype=float)[None], **more)
 
 
+def _renumbered(parts: Sequence[Specimens]) -> list[Specimens]:
+    """Number the counted points: by their labels where files have the same in different orders, else by position."""
+    labels = [tuple(re.sub(r"^.*\D", "", name).zfill(9) for name in part.landmarks) for part in parts]
+    orders = defaultdict(set)
+    for part, own in zip(parts, labels, strict=True):
+        if not part.is_named and len(set(own)) == len(own):
+            orders[frozenset(own)].add(own)
+    result = []
+    for part, own in zip(parts, labels, strict=True):
+        if part.is_named:
+            result.append(part)
+        elif len(set(own)) == len(own) and len(orders[frozenset(own)]) > 1:
+            ranks = dict(zip(sorted(own), numbered(len(own)), strict=True))
+            note = "Some files list the same numbered points in another order, so they are joined by their numbers."
+            result.append(replace(part, landmarks=[ranks[label] for label in own], notes=(*part.notes, note)))
+        else:
+            result.append(replace(part, landmarks=numbered(len(own))))
+    return result
+
+
 def combined(parts: Sequence[Specimens]) -> Specimens:
-    """Join specimens by their landmarks' names or, where those only count, by position."""
+    """Join specimens by their landmarks' names or, where those only count, by position unless the counts disagree."""
     first = parts[0]
     if len(parts) == 1:
         return first
@@ -110,6 +136,7 @@ def combined(parts: Sequence[Specimens]) -> Specimens:
             raise UnreadableFile(f"{first.ids[0]} and {part.ids[0]} differ in their dimensions or unit.")
         if (part.scales is None) != (first.scales is None):
             raise UnreadableFile(f"Only one of {first.ids[0]} and {part.ids[0]} has a scale.")
+    names: Iterable[str] = first.landmarks
     if len({tuple(part.landmarks) for part in parts}) > 1:
         counted = [part for part in parts if not part.is_named]
         if odd := next((part for part in counted if len(part.landmarks) != len(counted[0].landmarks)), None):
@@ -117,8 +144,9 @@ def combined(parts: Sequence[Specimens]) -> Specimens:
                 f"{counted[0].ids[0]} has {len(counted[0].landmarks)} landmarks and {odd.ids[0]} has "
                 f"{len(odd.landmarks)}, and they have no names that would tell which are missing."
             )
-        parts = [part if part.is_named else replace(part, landmarks=numbered(len(part.landmarks))) for part in parts]
-    places = {name: place for place, name in enumerate(dict.fromkeys(n for part in parts for n in part.landmarks))}
+        parts = _renumbered(parts)
+        names = (n for part in parts for n in (part.landmarks if part.is_named else numbered(len(part.landmarks))))
+    places = {name: place for place, name in enumerate(dict.fromkeys(names))}
     ids = [each for part in parts for each in part.ids]
     if len(ids) * len(places) * first.n_dimensions > MAX_COORDINATES:
         raise UnreadableFile(f"The files name {len(places):,} different landmarks. They cannot be of one protocol.")

@@ -1,7 +1,7 @@
 """TPS, of Rohlf's tps programs. Its y runs up from the bottom of the image."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -70,6 +70,17 @@ def read(text: str, *, curves: bool = False) -> Specimens:
         is_named=False,
         notes=notes,
     )
+
+
+def only_counts(ids: Sequence[str]) -> bool:
+    numbers = sorted(int(name) for name in ids if re.fullmatch(r"0|[1-9][0-9]{0,6}", name))
+    return len(numbers) == len(ids) and (numbers[0] == 0 or numbers == list(range(1, len(ids) + 1)))
+
+
+def naming_images(found: Specimens) -> list[str]:
+    """tpsUtil numbers specimens from 0, and then it is their images that say who they are. Otherwise empty."""
+    images = found.columns.get("file", [""])
+    return images if found.format == "tps" and all(images) and only_counts(found.ids) else []
 
 
 def _records(text: str) -> list[_Record]:

@@ -202,3 +202,26 @@ def test_aliases_keep_their_side_and_what_is_unclear_is_not_suggested():
     assert suggest(names + unclear, load_protocol("face37").landmarks) == dict(
         zip(names, ["ex_l", "ex_r", "ch_l", "en_r", "n", "ls", "sl", "pg"], strict=True)
     )
+
+
+def test_counted_labels_in_another_order_are_joined_by_label_and_namesakes_by_their_folders(tmp_path):
+    for folder, order in (("P003", (2, 1)), ("P017", (1, 2))):
+        (tmp_path / folder).mkdir()
+        rows = (f"{n},{n},2,3,0,0,0,1,1,1,0,F-{n},,\n" for n in order)
+        (tmp_path / folder / "F.fcsv").write_text(FCSV.format("LPS") + "".join(rows))
+
+    assert convert(tmp_path, "--out", tmp_path / "all.csv") == 0
+    assert [row[:3] for row in rows_of(tmp_path / "all.csv")] == [
+        [name, n, f"{n}.0"] for name in ("P003_F", "P017_F") for n in "12"
+    ]
+
+
+def test_tps_specimens_that_are_only_counted_go_by_their_images_and_what_is_left_out_is_said(tmp_path, capsys):
+    (tmp_path / "a.tps").write_text("LM=1\n1 2\nIMAGE=C:\\x\\P7.jpg\nID=0\nLM=1\n3 4\nIMAGE=P3.jpg\nID=1\n")
+    (tmp_path / "t.csv").write_text("subject,rater,visit,landmark,x,y,note\n7,A,m6,n,1,2,a\n7,A,m6,sn,1,3,b\n")
+
+    assert convert(tmp_path / "a.tps", "--out", tmp_path / "a.csv") == 0
+    assert [row[0] for row in rows_of(tmp_path / "a.csv")] == ["P7", "P3"]
+    assert convert(tmp_path / "t.csv", "--out", tmp_path / "t.nts") == 0
+    said = capsys.readouterr().err
+    assert "visit, rater: left out" in said and "note: left out" in said
