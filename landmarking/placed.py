@@ -26,7 +26,7 @@ YES = ("1", "true", "yes")
 # Columns that describe a placement or a file rather than a subject.
 NOT_COVARIATES = frozenset(
     {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
-    | {"status", "specimen", "file", "estimate", "has_estimates"}
+    | {"status", "specimen", "file", "estimate", "has_estimates", "seen_in_training"}
 )
 # These name groups even where they are coded as numbers, as REDCap and SPSS export them.
 CATEGORIES = frozenset(
@@ -75,6 +75,11 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
     if "placed_on" in found.extra:
         days = np.array(placing_dates(table, found), dtype="datetime64[D]")
         placed_on = np.where(np.isnat(days), np.nan, days.astype(float))[order]
+    is_seen = _flags(found, "seen_in_training")
+    trained_on = {
+        sources[index].key: np.isin(np.arange(len(first)), scan[is_seen & (source == index)])
+        for index in np.unique(source[is_seen])
+    }
     fields["points"] = fields["points"][order]
     fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}
     return Cohort(
@@ -83,6 +88,7 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         scan[order],
         source[order],
         placed_on=placed_on,
+        trained_on=trained_on,
         cautions=cautions,
         is_simulated="1" in found.extra.get("simulated", ()),
         **fields,
@@ -119,12 +125,15 @@ def _kinds(found: Placements, tools: Collection[str] | None) -> tuple[list[str],
             tools = tools if len(tools) < len(raters) else []
             cautions += [f"Going by the name, {in_words(tools)} counts as software, not as an annotator."] * bool(tools)
         kinds = ["tool" if rater in tools else "person" for rater in found.raters]
-    assisted = found.extra.get("assisted", [""] * len(kinds))
     kinds = [
-        "assisted" if flag.casefold() in YES else kind if kind in get_args(SourceKind) else "tool"
-        for kind, flag in zip(kinds, assisted, strict=True)
+        "assisted" if is_assisted else kind if kind in get_args(SourceKind) else "tool"
+        for kind, is_assisted in zip(kinds, _flags(found, "assisted"), strict=True)
     ]
     return kinds, tuple(cautions)
+
+
+def _flags(found: Placements, key: str) -> BoolArray:
+    return np.array([text.casefold() in YES for text in found.extra.get(key, [""] * len(found.raters))], dtype=bool)
 
 
 def numbers_of(table: Table, key: str, found: Placements) -> FloatArray | None:

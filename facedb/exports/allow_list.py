@@ -43,6 +43,7 @@ COLUMNS = {
     "Annotation.repeat": Column("repeat", "integer", "1 for the rater's first placement on the scan, and so on"),
     "Annotation.frame": Column("frame", "integer", "The frame of the video"),
     "Annotation.assisted_by": Column("assisted", "integer", "1 where the rater started from a model's points"),
+    "SeenSubject.subject": Column("seen_in_training", "integer", "1 where the model saw the subject or a relative"),
     "DatasetMember.state": Column("state", "string", "used, or else doubted or failed by the model"),
     "Study.is_simulated": Column("simulated", "integer", "1 where the faces and annotators are simulated"),
 }

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from facedb.exports.allow_list import COLUMNS, RESERVED, Column, undated_visits
 from facedb.exports.orders import slug
 from facedb.exports.superimposed import Superimposed
 from facedb.models import Dataset, ScanKind
+from facedb.queries.analyses_cohort import trained_on
 from facedb.queries.records import Records, Rows
 from landmarking.cohorts import usual_unit
 
@@ -73,7 +75,11 @@ class Contents:
     @cached_property
     def columns(self) -> list[Column]:
         """Those that say who and what a placement is."""
-        absent = {"state": not self.with_doubted, "frame": not self.records.placements["frame"].any()}
+        absent = {
+            "state": not self.with_doubted,
+            "frame": not self.records.placements["frame"].any(),
+            "seen_in_training": self.records.sources["model_version"].iloc[self.records.source].isna().all(),
+        }
         own = [
             Column(name, "number" if values.dtype.kind == "f" else "string", f"The study's covariate or grade {title}")
             for name, (title, values) in zip(self._covariate_names, self.records.covariates.items(), strict=True)
@@ -94,6 +100,15 @@ class Contents:
             name: covariates[own].to_numpy() for name, own in zip(self._covariate_names, covariates, strict=True)
         }
 
+    @cached_property
+    def _is_seen(self) -> BoolArray:
+        """Which placements are a model's, on a subject whom it has seen in training."""
+        records, seen = self.records, np.zeros(len(self), dtype=bool)
+        keys = [str(UUID(key)) for key in records.sources["id"]]
+        for key, scans in trained_on(records).items():
+            seen |= (records.source == keys.index(key)) & scans[records.scan]
+        return seen
+
     def who(self, columns: Iterable[Column], rows: Rows) -> dict[str, Any]:
         """Return some of `columns`, SPECIMEN and HAS_ESTIMATES for some placements, as arrays."""
         records, placements = self.records, self.records.placements.iloc[rows]
@@ -105,6 +120,7 @@ class Contents:
             "rater": lambda: records.sources["name"].to_numpy()[source],
             "rater_kind": lambda: records.sources["kind"].to_numpy()[source],
             "assisted": lambda: placements["assisted"].to_numpy(dtype=int),
+            "seen_in_training": lambda: self._is_seen[rows].astype(int),
             "simulated": lambda: np.full(n, int(self.dataset.study.is_simulated)),
             "has_estimates": lambda: self.estimates.any(axis=1).astype(int)[source],
             **{name: placements[name].to_numpy for name in ("repeat", "frame", "state")},

@@ -107,7 +107,7 @@ def cohort_of(records: Records, unit: str = "", *, dropped: Sequence[str] = ()) 
     estimates = max((protocol.estimates(records.version.scan_kind, kind) for kind in kinds), default=())
     cohort = Cohort(
         estimates=estimates,
-        trained_on={} if unit == STORED else _trained_on(records),
+        trained_on={} if unit == STORED else trained_on(records),
         scans=_scans(released(records)),
         sources=_sources(records.sources),
         scan=scan,
@@ -135,7 +135,8 @@ def cohort_of(records: Records, unit: str = "", *, dropped: Sequence[str] = ()) 
     return Loaded(cohort, inputs)
 
 
-def _trained_on(records: Records) -> dict[str, BoolArray]:
+def trained_on(records: Records) -> dict[str, BoolArray]:
+    """By the id of each source that is a model, the scans of the subjects whom it has seen."""
     subjects, found = [UUID(key) for key in records.scans["subject_id"]], {}
     keys = records.sources["id"].to_numpy()[np.unique(records.source)].tolist()
     for source in records.version.study.sources.filter(pk__in=keys).select_related("model_version"):

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from analytics.analyses import analyses
 from facedb.actions.datasets import freeze
 from facedb.models import ProtocolVersion
 from facedb.queries.analyses_cohort import load_dataset
 from facedb.queries.cohort_criteria import Criteria
+from facedb.queries.model_versions import builtin_model_version
 from landmarking.cohorts import read_cohort
 from landmarking.formats.landmarks import read_landmarks
 from landmarking.protocols import load_protocol
@@ -59,3 +61,25 @@ def test_pixels_are_pooled_only_where_most_photographs_lack_a_scale_and_then_wit
     assert b"in pixels" in zipfile.ZipFile(io.BytesIO(exported(cast.statistician, dataset, "archive"))).read(
         "README.md"
     )
+
+
+def modelled(cast, errors_mm):
+    """A scan for each error, on which the model's points are that far from the annotator's."""
+    scans = [cast.scan(f"S{number}") for number in range(len(errors_mm))]
+    for scan, error_mm in zip(scans, errors_mm, strict=True):
+        cast.annotation(scan, "R1", cast.protocol.template)
+        cast.annotation(scan, builtin_model_version(), cast.protocol.template + np.array([error_mm, 0, 0]))
+    return scans
+
+
+def mean_error_mm(cohort):
+    return analyses()["accuracy"].run(cohort).tables["error"].rows[0]["mean_error"]
+
+
+def test_a_model_is_not_scored_on_those_whom_it_saw_in_training(cast, monkeypatch):
+    seen = {modelled(cast, [0.1, 3, 3])[0].visit.subject_id}
+    monkeypatch.setattr("facedb.queries.analyses_cohort.seen_subjects", lambda version, subjects: seen)
+
+    cohorts = both(cast, freeze(cast.study, "first", by=cast.statistician))
+
+    assert list(map(mean_error_mm, cohorts)) == pytest.approx([3, 3], abs=1e-3)
