@@ -28,6 +28,8 @@ NOT_COVARIATES = frozenset(
     {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
     | {"status", "specimen", "file", "estimate", "has_estimates", "seen_in_training"}
 )
+# What FaceDB's own column `state` holds. Another table's may be a place.
+STATES = frozenset({"used", "doubted", "failed"})
 # These name groups even where they are coded as numbers, as REDCap and SPSS export them.
 CATEGORIES = frozenset(
     {"centre", "visit", "site", "device", "family", "group", "diagnosis", "sex", "gender", "ancestry", "ethnicity"}
@@ -47,8 +49,11 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         is_consensus = "rater_kind" in found.extra and found.extra["rater_kind"][row].casefold() == "consensus"
         sources.append(Source(label, label, cast(SourceKind, kinds[row]), is_consensus and kinds[row] == "assisted"))
 
+    doubted, extra = None, dict(found.extra)
+    if "state" in extra and set(extra["state"]) <= STATES:
+        doubted = np.array(extra.pop("state")) == "doubted"
     factors, numbers = {}, {}
-    for key, texts in {"centre": found.centres, "visit": found.visits, **found.extra}.items():
+    for key, texts in {"centre": found.centres, "visit": found.visits, **extra}.items():
         column = np.array(texts)
         if key in found.extra:
             column = np.where(np.isin(np.char.lower(column), list(MISSING)), "", column)
@@ -87,6 +92,7 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         tuple(sources),
         scan[order],
         source[order],
+        doubted=None if doubted is None else doubted[order],
         placed_on=placed_on,
         trained_on=trained_on,
         cautions=cautions,

@@ -13,6 +13,7 @@ import numpy as np
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray
 from analytics.cephalometry.skeleton import ESTIMATE_NOTE
+from analytics.cohort import plural
 from analytics.lazy import pd
 from analytics.results import SIMULATED
 from facedb.exports.allow_list import COLUMNS, RESERVED, Column, undated_visits
@@ -53,6 +54,13 @@ class Contents:
         )
         self.mm_per_unit = records.scans["mm_per_unit"].to_numpy(dtype=float)[records.scan]
         self.notes = [SIMULATED] * dataset.study.is_simulated + [ESTIMATE_NOTE] * self.has_estimates
+        if n_doubted := int((~self._everything.is_used).sum()):
+            doubted = f"{plural(n_doubted, 'placement')} that a model doubted or failed at"
+            self.notes.append(
+                f"Included: {doubted}. For anything but its accuracy, keep only the rows whose state is used."
+                if with_doubted
+                else f"Left out: {doubted}, so its accuracy from this file is too good. The long table has them."
+            )
 
     def __len__(self) -> int:
         return len(self.records)

@@ -8,8 +8,9 @@ import pandas as pd
 import pytest
 
 from analytics.analyses import analyses
+from facedb.actions import annotations, predictions
 from facedb.actions.datasets import freeze
-from facedb.models import ProtocolVersion
+from facedb.models import ProtocolVersion, Scan
 from facedb.queries.analyses_cohort import load_dataset
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.model_versions import builtin_model_version
@@ -83,3 +84,16 @@ def test_a_model_is_not_scored_on_those_whom_it_saw_in_training(cast, monkeypatc
     cohorts = both(cast, freeze(cast.study, "first", by=cast.statistician))
 
     assert list(map(mean_error_mm, cohorts)) == pytest.approx([3, 3], abs=1e-3)
+
+
+def test_a_models_doubts_and_failures_count_for_its_accuracy_and_for_nothing_else(cast):
+    doubted, failed = modelled(cast, [10, 1, 1])[0], cast.scan("S9")
+    Scan.objects.filter(pk=doubted.pk).update(quality="doubtful")
+    cast.annotation(failed, "R1", cast.protocol.template)
+    model = annotations.source_of(cast.study, builtin_model_version())
+    predictions.record(failed, cast.protocol_version, model, predictions.Failure("No face."))
+
+    for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician)):
+        assert mean_error_mm(cohort) == pytest.approx((10 + 1 + 1) / 3, abs=1e-3)
+        assert (len(cohort), cohort.is_trusted.sum()) == (8, 7)
+        assert "state" not in cohort.scans.factors
