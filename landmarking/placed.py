@@ -11,6 +11,7 @@ from analytics import groups
 from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, Scans, Source, SourceKind, in_words
 from analytics.lazy import pd
+from analytics.palsy.expressions import are_at_rest
 from analytics.visits import places_in_time
 from landmarking.errors import UnreadableFile
 from landmarking.formats.cells import MISSING, PLAIN_NUMBER, plain_spelling
@@ -22,6 +23,7 @@ TOOL_NAMES = re.compile(
     r"(?<![a-z])(meshmonk|cliniface|facedb|emotrics|dlib|mediapipe|alpaca|cnn|model|tool|auto(matic|mated)?)(?![a-z])",
     re.IGNORECASE,
 )
+SCAN_ID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 YES = ("1", "true", "yes")
 # Columns that describe a placement or a file rather than a subject.
 NOT_COVARIATES = frozenset(
@@ -39,7 +41,7 @@ CATEGORIES = frozenset(
 def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None, **fields: Any) -> Cohort:
     subject = groups.codes(_codes(found.centres), _codes(found.subjects))[0]
     visit, is_guessed = _visits(table, found, subject)
-    scan, first = groups.codes(visit, _codes(found.scans))
+    scan, first = _scans(found, subject, visit)
     kinds, cautions = _kinds(found, tools)
     source, first_of_source = groups.codes(_codes(found.raters, sort=False), _codes(kinds))
     sources = []
@@ -174,6 +176,17 @@ def _visits(table: Table, found: Placements, subject: IntArray) -> tuple[IntArra
     ]
     number = groups.codes(subject[first], np.array([place.rank for place in places]))[0]
     return number[visit], np.array([bool(place.unsure) for place in places])[visit]
+
+
+def _scans(found: Placements, subject: IntArray, visit: IntArray) -> tuple[IntArray, IntArray]:
+    """Number the scans by visit and name. Returns each placement's scan, and each scan's first placement.
+
+    FaceDB's ids are random. Those scans go as on its dashboards: at rest first, and within a visit as the rows come.
+    """
+    if not all(map(SCAN_ID.fullmatch, set(found.scans))):
+        return groups.codes(visit, _codes(found.scans))
+    is_moving = ~are_at_rest(found.extra["expression"]) if "expression" in found.extra else np.zeros(len(visit))
+    return groups.codes(subject, is_moving.astype(int), visit, _codes(found.scans, sort=False))
 
 
 def _codes(texts: Sequence[str], *, sort: bool = True) -> IntArray:

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from uuid import UUID
 
 import numpy as np
 import pandas as pd
@@ -97,3 +98,13 @@ def test_a_models_doubts_and_failures_count_for_its_accuracy_and_for_nothing_els
         assert mean_error_mm(cohort) == pytest.approx((10 + 1 + 1) / 3, abs=1e-3)
         assert (len(cohort), cohort.is_trusted.sum()) == (8, 7)
         assert "state" not in cohort.scans.factors
+
+
+def test_a_subjects_first_scan_is_the_earliest_upload_at_rest_whatever_its_id(cast):
+    subject = cast.subject("S")
+    for number, (key, expression) in enumerate([(1, "smile"), (3, "rest"), (2, "rest")]):
+        scan = cast.scan(subject, id=UUID(int=key), expression=expression)
+        cast.annotation(scan, points=cast.protocol.template * 0 + number)
+
+    for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician)):
+        assert cohort.points[np.argsort(cohort.scan), 0, 0].tolist() == [1, 2, 0]
