@@ -13,7 +13,7 @@ from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import fit
 from analytics.lazy import pd
 from landmarking.errors import UnreadableFile
-from landmarking.formats.landmark_table import COLUMNS, Placements, landmark_table, placements
+from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, Placements, landmark_table, placements
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_table
 from landmarking.placed import NOT_COVARIATES, YES, numbers_of, placed_cohort
 from landmarking.protocols import Protocol, builtin_protocols, load_protocol, usual_measurements
@@ -73,7 +73,8 @@ def landmark_cohort(
     points = found.points * factor
     if unknown := sorted({name for pair in pairs or () for name in pair} - set(names)):
         raise UnreadableFile(f"The pairs name a landmark, '{unknown[0]}', that {name} does not have.")
-    protocol = _closest_protocol(names, points.shape[2])
+    named, cautions = _named_protocol(found)
+    protocol = named or _closest_protocol(names, points.shape[2])
     twins = pairs_by_suffix(names) or [
         (names.index(a), names.index(b)) for a, b in (protocol.pairs if protocol else ()) if {a, b} <= set(names)
     ]
@@ -82,7 +83,7 @@ def landmark_cohort(
     paired = {index for pair in twins for index in pair}
     if len(paired) < 2 * len(twins):
         raise UnreadableFile("The pairs name a landmark twice.")
-    cautions = _inconsistent(table, found)
+    cautions += _inconsistent(table, found)
     if swap_sides:
         points = points[:, swapped_order(len(names), twins)]
         cautions.append("Left and right were swapped, as asked.")
@@ -95,7 +96,7 @@ def landmark_cohort(
     )
     cohort = _scaled(cohort) if values else cohort
     known = {landmark.name: landmark.label for landmark in protocol.landmarks} if protocol else {}
-    own = protocol.measurements if protocol and "lateral_photo" in protocol.scan_kinds else ()
+    own = protocol.measurements if protocol and (named or "lateral_photo" in protocol.scan_kinds) else ()
     cohort = replace(
         cohort,
         unpaired=tuple(i for i, name in enumerate(names) if name[-2:].casefold() in ("_l", "_r") and i not in paired),
@@ -183,6 +184,22 @@ def template_of(protocol: Protocol, names: Sequence[str], *, with_face: bool = T
     from landmarking.mask import load_mask  # slow to import
 
     return Template(points, load_mask().vertices, load_mask().triangles)
+
+
+def _named_protocol(found: LandmarkTable) -> tuple[Protocol | None, list[str]]:
+    """Return the built-in protocol that FaceDB's own table names, and a caution where the study's may differ."""
+    if "protocol_version" not in found.extra or len(names := set(found.extra.get("protocol", ()))) != 1:
+        return None, []
+    (name,) = names
+    protocol = load_protocol(name) if name in builtin_protocols() else None
+    if protocol and protocol.template.shape[1] != found.points.shape[2]:
+        protocol = None
+    if protocol and set(found.extra["protocol_version"]) == {"1"} and set(found.landmarks) <= set(protocol.names):
+        return protocol, []
+    return protocol, [
+        f"The protocol {name[:50]} is the study's own, and built-in measurements stand in for any that it defines. For "
+        "those, analyse the dataset's table of measurements."
+    ]
 
 
 def _closest_protocol(names: Sequence[str], n_dimensions: int) -> Protocol | None:

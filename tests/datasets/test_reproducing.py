@@ -108,3 +108,14 @@ def test_a_subjects_first_scan_is_the_earliest_upload_at_rest_whatever_its_id(ca
 
     for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician)):
         assert cohort.points[np.argsort(cohort.scan), 0, 0].tolist() == [1, 2, 0]
+
+
+def test_the_measurements_are_those_of_the_protocol_that_the_file_names(cast):
+    cast.annotation(cast.scan(), points=cast.protocol.template)
+    dataset = freeze(cast.study, "first", by=cast.statistician)
+
+    on_dashboard, from_file = both(cast, dataset)
+    unknown = read_cohort("long.csv", exported(cast.statistician, dataset, "csv").replace(b"face20", b"ours"))
+
+    assert from_file.measurements == on_dashboard.measurements == load_protocol("face20").measurements
+    assert not from_file.cautions and "table of measurements" in unknown.cautions[0]
