@@ -11,7 +11,9 @@ from typing import Any
 import numpy as np
 from django.db import IntegrityError, connection, transaction
 from django.db.models import Model, QuerySet
+from django.db.models.fields.json import KT
 
+from analytics.arrays import IntArray
 from analytics.lazy import pd
 from analytics.splits import split
 from facedb import __version__, access, audit
@@ -134,21 +136,37 @@ def _splits(records: Records, splitting: Splitting, by: User) -> np.ndarray:
         if values.dtype.kind == "f" and values.nunique() > 4:
             values = (4 * values.rank(pct=True)).apply(np.ceil)
         stratum = pd.factorize(stratum * (len(first) + 1) + pd.factorize(values)[0] + 1)[0]
-    # A family's name counts across centres and letter case: keeping strangers together costs nothing.
-    names = [name.strip().casefold() for name in subjects["family"]]
+    names = [_family_key(name) for name in subjects["family"]]
     family = pd.factorize(np.array([name or index for index, name in enumerate(names)], dtype=object))[0]
     settled = None
     if splitting.like:
         earlier = visible_datasets(by).filter(study=records.version.study_id, pk=splitting.like).first()
         if earlier is None:
             raise Refused("The dataset whose splits are to be kept is not among those that you may see.")
-        was = {
-            key: SPLITS.index(name)
-            for key, name in frame_of(earlier.scans.all(), ids=["subject"], values=["split"]).values
-        }
-        settled = np.array([was.get(key, -1) for key in subjects["subject_id"]])
+        settled = _settled(subjects["subject_id"].tolist(), names, earlier)
     dealt = split(family, stratum, splitting.shares, seed=splitting.seed, settled=settled)
     return np.array(SPLITS, dtype=object)[dealt[records.subject_of_scan]]
+
+
+def _family_key(name: str | None) -> str:
+    """A family's name counts across centres and letter case: keeping strangers together costs nothing."""
+    return (name or "").strip().casefold()
+
+
+def _settled(subjects: Sequence[str], families: Sequence[str], earlier: Dataset) -> IntArray:
+    """Return the earliest split of each subject or a relative, in a dataset and all whose splits it kept; or -1."""
+    chain = [earlier]
+    while before := chain[-1].succeeds_id or chain[-1].splitting.get("like"):
+        chain.append(Dataset.objects.get(pk=before))
+    scans = DatasetScan.objects.filter(dataset__in=chain).annotate(family=KT("details__family"))
+    # The family as it is now counts too: it may have been recorded only when a relative enrolled.
+    rows = frame_of(scans, ids=["subject"], texts=["family"], values=["subject__family", "split"])
+    was: dict[tuple[str, str], int] = {}
+    for subject, then, now, name in rows.drop_duplicates().to_numpy():
+        for key in (("subject", subject), *(("family", each) for each in map(_family_key, (then, now)) if each)):
+            was[key] = min(SPLITS.index(name), was.get(key, len(SPLITS)))
+    keys = ((("subject", subject), ("family", family)) for subject, family in zip(subjects, families, strict=True))
+    return np.array([min((was[key] for key in own if key in was), default=-1) for own in keys])
 
 
 def _store(

@@ -233,3 +233,26 @@ def test_an_analysis_of_a_dataset_is_that_of_the_data_as_they_were(cast, run_job
     assert tables == before != icc(live)[1]
     cast.annotation(cast.scan())
     assert not is_stale(run, data_version(cast.study))
+
+
+def test_splits_are_kept_through_a_chain_of_datasets_and_by_relatives_who_come_later(cast):
+    def enrol(twin):
+        for family in range(8):
+            cast.annotation(cast.scan(cast.subject(f"{family}{twin}", family=str(family), diagnosis=twin)))
+
+    def frozen(diagnosis, like=None, shares=(0, 0, 1)):
+        criteria, splitting = (
+            Criteria(where={"diagnosis": [diagnosis]}),
+            Splitting(shares, like=like.pk if like else ""),
+        )
+        return freeze(cast.study, f"{diagnosis} after {like}", criteria, splitting, by=cast.statistician)
+
+    enrol("a")
+    trained = frozen("a", shares=(1, 0, 0))
+    cast.annotation(cast.scan(cast.subject("stranger", diagnosis="other")))
+    strangers = frozen("other", trained)
+    enrol("b")
+
+    assert set(strangers.scans.values_list("split", flat=True)) == {"test"}
+    for later in (frozen("a", strangers), frozen("b", trained)):
+        assert set(later.scans.values_list("split", flat=True)) == {"train"}
