@@ -8,7 +8,7 @@ import pandas as pd
 
 from analytics import groups
 from analytics.arrays import FloatArray, IntArray
-from analytics.cohort import plural
+from analytics.cohort import in_words, plural
 from analytics.genetics.plink import plink_ids
 from analytics.palsy.expressions import are_at_rest
 from facedb.errors import Refused
@@ -20,13 +20,15 @@ from facedb.exports.tables import Numbers
 from facedb.models import SourceKind
 
 MAX_LEVELS = 30
+MAX_VIF = 50  # PLINK's own limit on collinearity
 METHOD = """
 Each subject has one row: their first scan at rest, averaged over each rater's repeats and then over the raters.
-IID is the pseudonym, after its centre where two centres share one. FID is the family, or else IID. NA is missing.
-sex is 1 for male and 2 for female. A category has a column of 0 and 1 for each of its levels but the commonest.
+IID is the pseudonym, after its centre where two centres share one. FID is the family, likewise, or else IID.
+NA is missing. sex is 1 for male and 2 for female.
+A category has a column of 0 and 1 for each of its levels but the commonest.
 A phenotype whose name ends in _estimate rests on skeletal points that were estimated from a photograph.
 
-plink2 --pfile GENOTYPES --pheno phenotypes.tsv --covar covariates.tsv --covar-variance-standardize --glm
+plink2 --pfile GENOTYPES --pheno phenotypes.tsv {options}
 """
 
 
@@ -45,12 +47,15 @@ def write_plink(contents: Contents, numbers: Numbers, out: IO[bytes]) -> None:
     who = contents.who(contents.columns, rows[first_of_cell[first_cell]])
     families, people = plink_ids(who["subject"], who["centre"], who["family"])
     ids, covariates = list(map("{}\t{}".format, families, people)), _covariates(who, contents)
+    covariates, complete = _usable(covariates, contents.notes)
+    options = f"--covar covariates.tsv --covar-name {' '.join(complete)} --covar-variance-standardize --glm"
+    method = METHOD.format(options=options if complete else "--glm allow-no-covars")
     with zips.open_zip(out) as zipped:
         zips.add(zipped, "phenotypes.tsv", _lines(ids, names, phenotypes, numbers.decimals))
         table = np.array(list(covariates.values())).reshape(len(covariates), len(ids)).T
         zips.add(zipped, "covariates.tsv", _lines(ids, list(covariates), table, 6))
         meanings = [f"{name}: {column.description}" for name, column in zip(names, numbers.columns, strict=True)]
-        zips.add(zipped, "README.txt", ["\n".join([*about(contents), METHOD, *meanings, ""]).encode()])
+        zips.add(zipped, "README.txt", ["\n".join([*about(contents), method, *meanings, ""]).encode()])
 
 
 def _first_at_rest(contents: Contents) -> IntArray:
@@ -77,6 +82,31 @@ def _covariates(who: dict[str, Any], contents: Contents) -> dict[str, FloatArray
             for title, level in zip(titles, levels[1:], strict=True):
                 found[title] = np.where(values == "", np.nan, values == level).astype(float)
     return {name: values for name, values in found.items() if len(np.unique(values[np.isfinite(values)])) > 1}
+
+
+def _usable(covariates: dict[str, FloatArray], notes: list[str]) -> tuple[dict[str, FloatArray], list[str]]:
+    """Return those for the file, and the names of those with which PLINK runs on everyone.
+
+    It drops a subject who lacks a covariate, and stops at covariates that determine each other.
+    """
+    complete, redundant, partial = list[str](), list[str](), list[str]()
+    for name, values in covariates.items():
+        if n_unknown := int(np.isnan(values).sum()):
+            partial.append(f"{name} (unknown for {n_unknown:,})")
+        else:
+            columns = [covariates[each] for each in (*complete, name)]
+            (complete if _largest_vif(columns) <= MAX_VIF else redundant).append(name)
+    if redundant:
+        notes.append(f"Left out of the covariates, since the others determine them: {in_words(redundant, 40)}.")
+    if partial:
+        notes.append(f"Not in the command, since PLINK would drop whoever lacks one: {in_words(partial, 40)}.")
+    return {name: values for name, values in covariates.items() if name not in redundant}, complete
+
+
+def _largest_vif(columns: Sequence[FloatArray]) -> float:
+    """Variance inflation factors are the diagonal of the inverse of the correlations."""
+    sizes, directions = np.linalg.eigh(np.atleast_2d(np.corrcoef(columns)))
+    return float((directions**2 / np.maximum(sizes, 1e-12)).sum(axis=1).max())
 
 
 def _lines(ids: Sequence[str], names: Sequence[str], values: FloatArray, decimals: int) -> Iterator[bytes]:

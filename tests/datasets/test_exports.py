@@ -166,7 +166,7 @@ def test_plink_gets_a_row_for_each_subject_and_never_a_blend_of_people_and_tools
     left, right = map(cast.protocol.names.index, ("ch_l", "ch_r"))
     widths = [np.linalg.norm(points[left] - points[right]) for key, points in truth.items() if key[0] == "002"]
     assert phenotypes["mouth_width_mm"][1] == pytest.approx(np.mean(widths), abs=1e-3)
-    expected = {"sex": [2, 2, 1], "age_years": [20, 24, 22], "centre_B": [0, 0, 1], "bmi": [20, 22, 21]}
+    expected = {"sex": [2, 2, 1], "age_years": [20, 24, 22]}  # which determine centre and bmi
     assert covariates.iloc[:, 2:].to_dict("list") == expected
     annotations.named_source(cast.study, "Tool", "tool", by=None)
     tool = annotations.build(
@@ -179,6 +179,24 @@ def test_plink_gets_a_row_for_each_subject_and_never_a_blend_of_people_and_tools
     annotations.store(tool, by=None)
     with pytest.raises(Refused, match="one source"):
         exported(cast.statistician, freeze(cast.study, "mixed", by=cast.statistician), "plink")
+
+
+def test_plinks_command_runs_on_everyone_and_a_family_is_of_one_centre(cast):
+    for number, age in enumerate((20, 31, 25, 22, 40, 28)):
+        centre, device = [(cast.a, "3dMD"), (cast.b, "Vectra")][number // 3]
+        known = {"family": "1" * (number % 3 > 0), "covariates": {"bmi": age} if number < 2 else {}}
+        scan = cast.scan(cast.subject(f"S{number}", centre, **known), device=device)
+        Visit.objects.filter(pk=scan.visit_id).update(age_years=age)
+        cast.annotation(scan, points=cast.protocol.template)
+    cast.study.covariates.create(name="bmi", type="number")
+
+    found = unzipped(exported(cast.statistician, freeze(cast.study, "first", by=cast.statistician), "plink"))
+
+    covariates, readme = pd.read_csv(io.BytesIO(found["covariates.tsv"]), sep="\t"), found["README.txt"].decode()
+    assert list(covariates["FID"]) == ["S0", "A_1", "A_1", "S3", "B_1", "B_1"]
+    assert list(covariates)[2:] == ["age_years", "centre_B", "bmi"]
+    assert "--covar-name age_years centre_B --" in readme
+    assert "device_Vectra" in readme and "bmi (unknown for 4)" in readme
 
 
 def test_every_field_that_exports_could_reach_is_classified():
