@@ -43,7 +43,7 @@ def read_norms(name: str, data: bytes) -> NormsTable:
     spelt: dict[str, str] = {}
     measures = [spelt.setdefault(" ".join(each.casefold().split()), each) for each in measures]
     problems: list[Problem] = []
-    means, sds = (_values(table, keys, problems) for keys in (MEAN, SD))
+    means, sds = _means_and_sds(table, problems)
     starts, ends = _ages(table, problems)
     sexes, units = (table.text(key) if (key := table.find(*keys)) else [] for keys in (SEX, ("unit", "units")))
     unread = {problem.row for problem in problems}
@@ -82,12 +82,14 @@ def read_norms(name: str, data: bytes) -> NormsTable:
     return NormsTable(curves, "; ".join(source for source in sources if source and source.isprintable())[:500])
 
 
-def _values(table: Table, keys: tuple[str, ...], problems: list[Problem]) -> FloatArray:
-    """A heading may carry the unit, as in 'Mean (cm)', unless a column gives it."""
+def _means_and_sds(table: Table, problems: list[Problem]) -> list[FloatArray]:
+    """A heading may carry the unit, as in 'Mean (cm)', unless a column gives it. One heading's unit serves both."""
     units = () if table.find("unit", "units") else ("mm", "cm")
-    factors = {f"{key}_{unit}": UNITS[unit] for key in keys for unit in units}
-    column = table.find(*factors) or table.require(*keys)
-    return table.numbers(column, problems=problems) * factors.get(column, 1)
+    factors = [{f"{key}_{unit}": UNITS[unit] for key in keys for unit in units} for keys in (MEAN, SD)]
+    columns = [table.find(*own) or table.require(*keys) for own, keys in zip(factors, (MEAN, SD), strict=True)]
+    given = {column: own[column] for column, own in zip(columns, factors, strict=True) if column in own}
+    shared = next(iter(given.values()), 1)
+    return [table.numbers(column, problems=problems) * given.get(column, shared) for column in columns]
 
 
 def _ages(table: Table, problems: list[Problem]) -> tuple[FloatArray, FloatArray]:

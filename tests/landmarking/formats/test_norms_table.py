@@ -18,6 +18,9 @@ CLEAN = "measure,sex,age,mean,sd\nMouth width,F,4.5,40.5,2.5\nMouth width,F,6,44
         "MOUTH WIDTH ;f;6;44;3\n",
         "measure,sex,age_months,mean,sd,unit\nMouth width,F,72,4.4,0.3,cm\nMouth width,F,54,40.5,2.5,mm\n",
         "measure,sex,age,Mean (cm),SD (cm)\nMouth width,F,4.5,4.05,0.25\nMouth width,F,6,4.4,0.3\n",
+        "measure,sex,age,Mean (cm),SD\nMouth width,F,4.5,4.05,0.25\nMouth width,F,6,4.4,0.3\n",
+        "measure,sex,age,Mean,SD (cm)\nMouth width,F,4.5,4.05,0.25\nMouth width,F,6,4.4,0.3\n",
+        "measure,sex,age,Mean (cm),SD (mm)\nMouth width,F,4.5,4.05,2.5\nMouth width,F,6,4.4,3\n",
     ],
 )
 def test_a_table_as_people_type_it_gives_the_same_norms(text):
