@@ -6,7 +6,9 @@ from uuid import UUID
 
 from django.db.models import Count, Exists, F, OuterRef, Q, QuerySet
 
+from analytics.cephalometry.skeleton import CLASSES
 from analytics.cohort import plural
+from analytics.genetics.relatives import ROLE, ROLES
 from facedb.access.compiled import compiled
 from facedb.access.reading import remembered
 from facedb.access.records import consenting
@@ -36,7 +38,7 @@ from facedb.models.subjects import CovariateType
 # Worked out from a tracing, so it is not for whoever annotates a scan of its visit blind.
 CLASS_COVARIATE = "anb_class"
 # The text covariates whose few values FaceDB itself defines.
-OWN_CATEGORIES = ("family_role", CLASS_COVARIATE)
+OWN_CATEGORIES = {ROLE: tuple(filter(None, ROLES)), CLASS_COVARIATE: CLASSES}
 
 
 def visible_datasets(user: User) -> QuerySet[Dataset]:
@@ -79,6 +81,13 @@ def withheld_covariates(study: Study) -> QuerySet[Covariate]:
     """Those that stay on the subject's record, for its coordinators: no cohort, result or file shows them."""
     is_free_text = Q(type=CovariateType.TEXT) & ~Q(name__in=OWN_CATEGORIES)
     return study.covariates.filter(Q(is_released=False) | (Q(is_released=None) & is_free_text))
+
+
+def shown_value(name: str, value: Any) -> Any:
+    """A covariate's value as it may leave. FaceDB's own categories need no release, so no other text leaves in them."""
+    if name not in OWN_CATEGORIES or not isinstance(value, str) or not value:
+        return value
+    return value if value.lower() in map(str.lower, OWN_CATEGORIES[name]) else "(withheld)"
 
 
 @remembered

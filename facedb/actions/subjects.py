@@ -9,6 +9,7 @@ from django.db import transaction
 from django.db.models import QuerySet
 
 from facedb import access, audit
+from facedb.access.datasets import OWN_CATEGORIES, shown_value
 from facedb.actions.validation import save_valid
 from facedb.errors import Refused
 from facedb.intake.visit_labels import check_label
@@ -40,6 +41,9 @@ def save_visit(visit: Visit, *, by: User, **fields: Any) -> Visit:
 
 def _save(row: Subject | Visit, study: Study, fields: dict[str, Any], by: User) -> None:
     given = _checked_covariates(study, fields.pop("covariates", {}), per_visit=isinstance(row, Visit))
+    for name, value in given.items():
+        if value not in (shown_value(name, value), row.covariates.get(name)):
+            raise Refused(f"The covariate {name} must be one of {', '.join(OWN_CATEGORIES[name])}.")
     covariates = {name: value for name, value in (row.covariates | given).items() if value not in (None, "")}
     is_new = row._state.adding
     save_valid(row, **fields, covariates=covariates, created_by=by if is_new else row.created_by)

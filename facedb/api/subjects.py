@@ -13,7 +13,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from facedb import access
-from facedb.access.datasets import CLASS_COVARIATE, hidden_covariates
+from facedb.access.datasets import CLASS_COVARIATE, hidden_covariates, shown_value
 from facedb.access.sessions import blind_scans
 from facedb.actions import subjects, withdrawals
 from facedb.api.resources import Reference, Resource, id_filter
@@ -38,6 +38,8 @@ class RecordSerializer(serializers.ModelSerializer):
     def to_representation(self, row: Any) -> dict[str, Any]:
         hidden = self._hidden.get(row.centre_id, frozenset())
         shown = {name: value for name, value in row.covariates.items() if name not in hidden}
+        if row.centre_id in self._hidden:  # the user does not coordinate it
+            shown = {name: shown_value(name, value) for name, value in shown.items()}
         return super().to_representation(row) | {"covariates": shown}
 
 

@@ -14,6 +14,7 @@ from analytics.lazy import pd
 from analytics.palsy.expressions import are_at_rest
 from analytics.visits import Place
 from facedb import access
+from facedb.access.datasets import shown_value
 from facedb.access.grades import IN_ORDER, current_ratings
 from facedb.access.records import is_trusted
 from facedb.models import Annotation, Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
@@ -149,7 +150,7 @@ def _covariates(
     columns = {}
     for covariate in study.covariates.all():
         holders = scans["visit__covariates" if covariate.per_visit else "visit__subject__covariates"]
-        values = [holder.get(covariate.name) for holder in holders]
+        values = [shown_value(covariate.name, holder.get(covariate.name)) for holder in holders]
         columns[covariate.name] = typed(values, is_number=covariate.type == CovariateType.NUMBER)
     firsts = current_ratings().filter(visit__subject__centre__in=centres).exclude(assignment__turn=Turn.REPEAT)
     firsts = firsts if subjects is None else firsts.filter(visit__subject__in=subjects)

@@ -8,13 +8,13 @@ from facedb.access.datasets import withheld_names
 from facedb.actions.analyses import request_run
 from facedb.actions.datasets import freeze
 from facedb.actions.exports import release_covariate
-from facedb.actions.subjects import save_visit
+from facedb.actions.subjects import save_subject, save_visit
 from facedb.errors import Refused
 from facedb.intake.naming import file_names
 from facedb.models import Subject, Visit
 from facedb.queries.analyses import Question
 from facedb.queries.cohort_criteria import Criteria
-from tests.datasets.studies import fill
+from tests.datasets.studies import fill, long_csv
 
 
 def test_a_withheld_covariate_shows_only_on_the_record_and_only_to_coordinators(cast, client_of, run_jobs):
@@ -69,3 +69,17 @@ def test_a_date_never_becomes_a_visits_label(cast):
     assert "looks like a date" in ambiguous
     with pytest.raises(Refused, match="looks like a date"):
         save_visit(cast.scan().visit, label="5 June 1987", by=cast.coordinator)
+
+
+@pytest.mark.parametrize(("name", "defined"), [("family_role", "Mother"), ("anb_class", "II")])
+def test_only_the_values_that_facedb_defines_leave_without_a_release(cast, client_of, name, defined):
+    cast.study.covariates.create(name=name, type="text")
+    for pseudonym, value in (("a", defined), ("b", "mother of Anna Berg")):  # as an import stores them
+        cast.annotation(cast.scan(subject := cast.subject(pseudonym, covariates={name: value})))
+
+    leaving = long_csv(cast.statistician, cast.study) + client_of(cast.statistician).get("/api/v1/subjects/").content
+
+    assert b"Anna" not in leaving and f",{defined},".encode() in leaving
+    save_subject(subject, covariates=subject.covariates, by=cast.coordinator)
+    with pytest.raises(Refused, match="must be one of"):
+        save_subject(subject, covariates={name: "father of Anna Berg"}, by=cast.coordinator)
