@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.arrays import FloatArray
+from analytics.geometry.anatomy import handedness, pairs_by_suffix, swapped_order
 from analytics.measurements.kinds import KINDS, MAX_POINTS, Kind
 
 
@@ -43,12 +44,30 @@ class Measurement:
 
 
 def measure(
-    measurements: Sequence[Measurement], points: FloatArray, landmarks: Sequence[str], mm_per_unit: FloatArray
+    measurements: Sequence[Measurement],
+    points: FloatArray,
+    landmarks: Sequence[str],
+    mm_per_unit: FloatArray,
+    pairs: Sequence[tuple[int, int]] = (),
 ) -> FloatArray:
     """Return (n, n_measurements) values for (n, n_landmarks, n_dimensions) points, with lengths in millimetres.
 
     mm_per_unit: (n,). Where it is NaN so are lengths and areas, while angles and ratios stand.
+    A mirror-handed face has either its labels or its coordinates swapped, so whatever depends on which is NaN.
+    pairs: the (left, right) positions; by default those named `_l` and `_r`.
     """
+    values = _values(measurements, points, landmarks, mm_per_unit)
+    if len(rows := np.flatnonzero(handedness(points, landmarks) < 0)):
+        order = swapped_order(len(landmarks), pairs or pairs_by_suffix(landmarks))
+        relabelled = _values(measurements, points[rows][:, order], landmarks, mm_per_unit[rows])
+        is_reversed = np.array([each.rule.needs_3d for each in measurements], dtype=bool)
+        values[rows] = np.where(np.isclose(values[rows], relabelled) & ~is_reversed, values[rows], np.nan)
+    return values
+
+
+def _values(
+    measurements: Sequence[Measurement], points: FloatArray, landmarks: Sequence[str], mm_per_unit: FloatArray
+) -> FloatArray:
     # With each landmark's coordinates together in memory, large cohorts take half the time.
     by_landmark = np.ascontiguousarray(points.swapaxes(0, 1)).swapaxes(0, 1)
     values = np.empty((len(measurements), len(points)))

@@ -11,7 +11,6 @@ import numpy as np
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray, IntArray, slices
 from analytics.cohort import Cohort, in_words
-from analytics.geometry.anatomy import handedness
 from analytics.measurements import Measurement, measure
 from analytics.measurements.norms import Norms
 from analytics.measurements.readings import Reading
@@ -138,10 +137,7 @@ def measure_scans(
         cohort = cohort.select(~_is_overruled(user, study, kind, cohort))
 
     scale = cohort.scans.numbers.get("mm_per_unit", np.full(len(best), np.nan))
-    values = measure(cohort.measurements, cohort.points, cohort.landmarks, scale[cohort.scan])
-    # With left and right swapped, a depth or a profile angle would come out reversed.
-    sided = np.array([each.rule.needs_3d for each in cohort.measurements], dtype=bool)
-    values[np.ix_(handedness(cohort.points, cohort.landmarks) < 0, sided)] = np.nan
+    values = measure(cohort.measurements, cohort.points, cohort.landmarks, scale[cohort.scan], cohort.pairs)
     cell, first = groups.codes(cohort.scan, cohort.source)
     row, first_cell = groups.codes(cohort.scan[first])
     labels: list[list[str]] = [[] for _ in first_cell]

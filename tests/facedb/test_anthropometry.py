@@ -130,6 +130,20 @@ def test_swapped_sides_give_no_reversed_depths(cast, client_of):
     assert "swapped" in depth["note"]
 
 
+def test_swapped_sides_neither_reverse_a_deviation_nor_cancel_another_raters(cast, client_of):
+    scan, points, client = cast.scan(), with_mouth(cast, 50), client_of(cast.statistician)
+    points[cast.protocol.names.index("pg"), 0] += 5
+
+    def values():
+        found = readings(client, scan)
+        return [found[name]["value"] for name in ("Chin deviation", "Mouth width")]
+
+    cast.annotation(scan, "Swapped", points[cast.protocol.mirror_order])
+    assert values() == [None, pytest.approx(50)]
+    cast.annotation(scan, "Right", points)
+    assert values() == pytest.approx([5, 50])
+
+
 def test_a_name_that_fits_is_not_suggested_where_an_average_adult_would_be_unusual(cast):
     text = b"measure,age,mean,sd\nMouth width,18-40,50,4\nNose height,18-40,45,3\nChin height,0-1,12,2\n"
     draft = norms.load_table(cast.study, ContentFile(text, name="n.csv"), by=cast.statistician)
