@@ -48,17 +48,20 @@ def standing_transfers() -> QuerySet[Transfer]:
     return Transfer.objects.filter(access.is_current("annotation"))
 
 
+def _is_refiled() -> Exists:
+    """Of transfers: that either scan has been refiled since."""
+    of_pair = Q(scan=OuterRef("tracing__scan")) | Q(scan=OuterRef("annotation__scan"))
+    return Exists(Refiling.objects.filter(of_pair, created_at__gt=OuterRef("created_at")))
+
+
 def fresh_transfers() -> QuerySet[Transfer]:
     """Those with no correction, consensus, new scale or rejection of the radiograph since, and no refiling."""
-    moved_later = Refiling.objects.filter(
-        Q(scan=OuterRef("tracing__scan")) | Q(scan=OuterRef("annotation__scan")), created_at__gt=OuterRef("created_at")
-    )
     settled_later = Annotation.objects.filter(
         scan=OuterRef("tracing__scan"), source__kind=SourceKind.CONSENSUS, created_at__gt=OuterRef("created_at")
     )
     return (
         standing_transfers()
-        .filter(~Exists(settled_later), ~Exists(moved_later), access.is_current("tracing"))
+        .filter(~Exists(settled_later), ~_is_refiled(), access.is_current("tracing"))
         .filter(Exists(Scan.objects.filter(pk=OuterRef("tracing__scan"), scale=OuterRef("scale"))))
         .exclude(tracing__scan__quality=Quality.REJECTED)
     )
@@ -122,8 +125,11 @@ class Pairing:
             return self.chosen
         version = current_protocol(self.study, ScanKind.RADIOGRAPH)
         current = current_annotations(self.tracings, version) if version else {}
-        if self.standing and self.standing.tracing.scan_id in current:
-            return current[self.standing.tracing.scan_id]
+        if self.standing and (earlier := current.get(self.standing.tracing.scan_id)):
+            # A person may have paired two visits, but not those that a refiling has parted.
+            is_apart = earlier.scan.visit_id != self.photograph.visit_id
+            if not (is_apart and Transfer.objects.filter(_is_refiled(), pk=self.standing.pk).exists()):
+                return earlier
         of_visit = [each for each in current.values() if each.scan.visit_id == self.photograph.visit_id]
         if not of_visit:
             raise Refused("No radiograph of this visit has been traced. A model's points count once you correct them.")

@@ -9,16 +9,17 @@ from django.urls import reverse
 from facedb import access
 from facedb.actions import scans, transfers
 from facedb.actions.datasets import freeze
+from facedb.actions.refiling import refile
 from facedb.demo.cephalograms import MM_PER_PIXEL
 from facedb.errors import Refused
-from facedb.models import AnnotationSession, Assignment, Case, Consent, ModelVersion, Scan, Transfer
+from facedb.models import AnnotationSession, Assignment, Case, Consent, ModelVersion, Scan, Transfer, Visit
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.training_data import placed_records
 from facedb.queries.transfers import Pairing, fresh_transfers
 from landmarking.cephalometry.superimposition import Pair, inverse, magnification, moved
 from landmarking.formats.image import read_image
 from tests.cephalometry.example import CEPH19, CEPH31, PROFILE
-from tests.cephalometry.pairs import drawn, stored_pair
+from tests.cephalometry.pairs import drawn, image_scan, stored_pair
 
 
 def worst_mm(matrix, truth):
@@ -186,3 +187,20 @@ def test_a_models_tracing_becomes_no_reference(cast):
     assert guessed in access.usable_annotations(cast.coordinator)
     with pytest.raises(Refused, match="not a current tracing"):
         transfers.transfer(Pairing(cast.coordinator, pair.photograph, guessed))
+
+
+def test_a_radiograph_refiled_to_another_visit_is_not_transferred_to_its_old_one_again(cast, run_jobs):
+    pair, by = stored_pair(cast, jaw_mm=-7, photograph_of=(0, 0)), cast.coordinator
+    own, visit = drawn(0, 0, faces_left=False), pair.photograph.visit
+    transfers.transfer(Pairing(by, pair.photograph), pair.truth.matrix.tolist())
+    refile(pair.radiograph, Visit.objects.create(subject=visit.subject, label="2"), "Wrong visit", by=by)
+
+    def renewed():
+        transfers.queue_transfers(cast.study, by=by)
+        run_jobs()
+        return [each.tracing.scan for each in fresh_transfers()]
+
+    assert renewed() == []
+    radiograph = image_scan(cast, visit.subject, "radiograph", own.radiograph, mm_per_unit=MM_PER_PIXEL)
+    cast.annotation(radiograph, "Tracer", own.traced, pair.tracing.protocol_version)
+    assert renewed() == [radiograph] and Visit.objects.get(pk=visit.pk).covariates == {"anb_class": "I"}
