@@ -21,6 +21,7 @@ from facedb.models import (
     Job,
     PointStatus,
     Role,
+    Scale,
     ScaleBasis,
     Scan,
     SourceKind,
@@ -113,18 +114,30 @@ def follow(made: Transfer, *, by: User | None) -> None:
     """Give a photograph its transfer's scale and class, or take them back if the transfer is void."""
     photograph = Scan.objects.select_for_update(no_key=True).get(pk=made.annotation.scan_id)
     if is_void(made):
-        own = photograph.scales.filter(basis__in=(ScaleBasis.MEASURED, ScaleBasis.DECLARED))
-        photograph.scale = own.order_by("created_at").last()
-        photograph.save(update_fields=["scale"])
-        audit.record("scan.scaled", photograph, by=by)
+        _return_to(_own_scale(photograph), photograph, by)
     else:
         _lend_scale(made, photograph, by)
     record_class(photograph.visit, by)
 
 
+def _own_scale(photograph: Scan) -> Scale | None:
+    return photograph.scales.filter(basis__in=(ScaleBasis.MEASURED, ScaleBasis.DECLARED)).order_by("created_at").last()
+
+
+def _return_to(scale: Scale | None, photograph: Scan, by: User | None) -> None:
+    if photograph.scale != scale:
+        photograph.scale = scale
+        photograph.save(update_fields=["scale"])
+        audit.record("scan.scaled", photograph, by=by)
+
+
 def _lend_scale(made: Transfer, photograph: Scan, by: User | None) -> None:
+    """An assumed scale is magnified, so it does not displace the photograph's own."""
     basis = ScaleBasis.ASSUMED if made.scale.basis == ScaleBasis.ASSUMED else ScaleBasis.INFERRED
-    record_scale(photograph, made.scale.mm_per_unit / magnification(np.array(made.matrix)), basis, by=by)
+    if basis == ScaleBasis.ASSUMED and (own := _own_scale(photograph)):
+        _return_to(own, photograph, by)
+    else:
+        record_scale(photograph, made.scale.mm_per_unit / magnification(np.array(made.matrix)), basis, by=by)
 
 
 def record_class(visit: Visit, by: User | None) -> None:

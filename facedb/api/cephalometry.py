@@ -38,6 +38,10 @@ class CephalometrySerializer(serializers.Serializer):
     soft_tissue_by = serializers.CharField(default="")
     skeletal_class = serializers.CharField(default="", help_text="I, II or III by ANB; empty without it.")
     is_class_estimated = serializers.BooleanField(default=False)
+    scale_basis = serializers.CharField(default="", help_text="Lengths may be magnified where it is assumed.")
+    transfer_outdated = serializers.BooleanField(
+        default=False, help_text="The radiograph has changed, or a scan was refiled, since the transfer."
+    )
     norms = serializers.CharField()
     norm_sources = serializers.DictField(child=serializers.CharField(), help_text="By the measure's name.")
     is_simulated = serializers.BooleanField()
@@ -60,6 +64,8 @@ class ScanCephalometry(Endpoint):
                 "soft_tissue_by": traced.soft_tissue_by,
                 "skeletal_class": analysed.tracings.classes[0],
                 "is_class_estimated": analysed.tracings.is_class_estimated(0),
+                "scale_basis": traced.scan.scale.basis if traced.scan.scale else "",
+                "transfer_outdated": traced.annotations[0].pk in analysed.outdated,
                 "measurements": analysed.tracings.readings(0),
             }
         return Response(CephalometrySerializer(found).data)
