@@ -29,6 +29,8 @@ IDENTIFIERS = {
     "rater": ("rater", "rater_id", "annotator", "observer", "examiner", "operator", "judge", "source", "method"),
     "repeat": ("repeat", "replicate", "repetition", "rep", "trial"),
 }
+# A pseudonym is unique only within its centre, and a visit's label within its subject.
+NAMED_WITHIN = {"subject": ("centre",), "visit": ("centre", "subject")}
 COLUMNS = frozenset({"landmark", "x", "y", "z", *(key for keys in IDENTIFIERS.values() for key in keys)})
 SUMMARIES = frozenset({"total", "sum", "mean", "average"})
 PARTIAL = "has only some of its coordinates"
@@ -160,10 +162,13 @@ class _Gatherer:
         labels = {role: [key[index] for key in self.places] for index, role in enumerate(self.columns)}
         misnamed = []
         for role, texts in labels.items():
-            faults = faulty_names(role, texts)
-            misnamed += [
-                Problem(row, faults[text]) for row, text in zip(self.rows, texts, strict=True) if text in faults
-            ]
+            scopes = (labels[key] for key in NAMED_WITHIN.get(role, ()) if key in labels)
+            named: dict[tuple[str, ...], list[tuple[int, str]]] = {}
+            for row, text, *scope in zip(self.rows, texts, *scopes, strict=True):
+                named.setdefault(tuple(scope), []).append((row, text))
+            for together in named.values():
+                faults = faulty_names(role, (text for _, text in together))
+                misnamed += [Problem(row, faults[text]) for row, text in together if text in faults]
         self.empty.report(misnamed, problems)
         return Placements(
             **{f"{role}s": labels.get(role, [""] * len(self.rows)) for role in IDENTIFIERS},

@@ -119,3 +119,13 @@ def test_the_measurements_are_those_of_the_protocol_that_the_file_names(cast):
 
     assert from_file.measurements == on_dashboard.measurements == load_protocol("face20").measurements
     assert not from_file.cautions and "table of measurements" in unknown.cautions[0]
+
+
+def test_centres_need_not_spell_their_subjects_and_visits_alike(cast):
+    for centre, pseudonym, label in ((cast.a, "p01", "Baseline"), (cast.b, "P01", "baseline")):
+        cast.annotation(scan := cast.scan(cast.subject(pseudonym, centre)), points=cast.protocol.template)
+        scan.visit.label = label
+        scan.visit.save()
+
+    for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician)):
+        assert (cohort.scans.pseudonyms, cohort.subject.tolist()) == (["p01", "P01"], [0, 1])
