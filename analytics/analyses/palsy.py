@@ -102,7 +102,8 @@ def of_scores(cohort: Cohort, options: Options) -> Section:
         "with Bonferroni's correction. A ratio was not formed where the healthy side moved less than "
         f"{LEAST_MOVEMENT_MM:g} mm. The overall score is the mean ratio of brow elevation, gentle eye closure and "
         f"smile excursion, each limited to 0–100%. Photographs with the head turned more than {MOST_TURN_DEGREES:g}°, "
-        f"or more than {MOST_TURN_FROM_REST_DEGREES:g}° from where it was at rest, were left out.",
+        f"or more than {MOST_TURN_FROM_REST_DEGREES:g}° from where it was at rest, or by an unknown angle, were left "
+        "out.",
     )
 
 
@@ -183,7 +184,7 @@ def of_visits(cohort: Cohort, options: Options) -> Section:
         f"{plural(int(counts.sum()), 'photograph')} at {plural(int((counts > 0).sum()), 'visit')}: {words}."
         for counts, words in (
             (n_missing, "missing, or without usable points"),
-            (n_turned, "left out for a turned head"),
+            (n_turned, "left out for a head that is turned, or whose turn cannot be told"),
         )
         if counts.any()
     ]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analytics.arrays import FloatArray
-from analytics.geometry.procrustes import Transform, fit
+from analytics.geometry.procrustes import Transform, fit, mean_shape
 
 SIDES = ("right", "left")
 NAMES = (*(str(number) for number in range(1, 69)), "iris_r", "iris_l")
@@ -24,6 +24,7 @@ INNER_UPPER_LIP, INNER_LOWER_LIP = [60, 61, 62, 63, 64], [60, 67, 66, 65, 64]
 CURVES = (*BROWS, *UPPER_LIDS, *LOWER_LIDS, UPPER_LIP, LOWER_LIP, INNER_UPPER_LIP, INNER_LOWER_LIP)
 # The eye corners and the root of the nose move least with expression. The rest of the nose swings as the head turns.
 STABLE = [27, 36, 39, 42, 45]
+BRIDGE, EARS = [28, 29], [[0, 16], [1, 15]]
 # An eye that is open by less than this share of its width shows too little of its iris to place it.
 LEAST_OPENING = 0.14
 # How far the bridge of the nose lies in front of the outline at the ears, in outer eye widths, on a mean adult head.
@@ -74,10 +75,11 @@ def without_hidden_irises(faces: FloatArray, radii: FloatArray) -> tuple[FloatAr
 def turn_degrees(faces: FloatArray) -> FloatArray:
     """Roughly how far the head is turned towards the subject's left.
 
-    It is told from the bridge of the nose against the outline at the ears, which a palsy leaves in place.
+    It is told from the bridge of the nose against the outline at the ears, which a palsy leaves in place. One
+    point of the bridge and one pair of the outline will do. Without them it is NaN.
     """
     level = eye_frame(faces[..., [36, 45], :]).apply(faces)[..., 0]
-    offset = level[..., [28, 29]].mean(axis=-1) - level[..., [0, 1, 15, 16]].mean(axis=-1)
+    offset = mean_shape(level[..., BRIDGE], axis=-1) - mean_shape(level[..., EARS].mean(axis=-1), axis=-1)
     return np.degrees(np.arctan2(offset, NOSE_TO_EARS * (level[..., 45] - level[..., 36])))
 
 

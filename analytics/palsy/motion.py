@@ -124,7 +124,8 @@ def motion(
 
     # The mouth and the brows stand out from the eyes, so a turn of the head would pass for a one-sided movement.
     turns = local_quadratic(times, face.turn_degrees(faces)[:, None], 2 * SMOOTHING_S)[0][:, 0]
-    is_turned = np.abs(turns - face.turn_degrees(rest)) > MOST_TURN_FROM_REST_DEGREES
+    is_straight = np.abs(turns - face.turn_degrees(rest)) <= MOST_TURN_FROM_REST_DEGREES
+    is_turned = ~is_straight & np.isfinite(faces).any(axis=(1, 2))
     fissure = at_rest[COLUMN["fissure_height"]]
     raw = {
         "excursion": np.where(is_turned[:, None], np.nan, change[:, COLUMN["commissure_excursion"]]),
@@ -190,7 +191,8 @@ def _warnings(faces: FloatArray, rest: FloatArray, mm_per_pixel: float, n_turned
     if n_turned:
         found.append(
             f"In {n_turned:,} of the {len(faces):,} frames the head has turned more than "
-            f"{MOST_TURN_FROM_REST_DEGREES:g}° from rest, so the mouth and the brows are not measured there."
+            f"{MOST_TURN_FROM_REST_DEGREES:g}° from rest, or its turn cannot be told, so the mouth and the brows are "
+            "not measured there."
         )
     if (apart := np.linalg.norm(np.diff(rest[IRISES], axis=0))) < LEAST_PUPILS_PX:
         found.append(f"The pupils are only {apart:.0f} pixels apart, too few to trust millimetres or blinks.")

@@ -158,8 +158,10 @@ class Sets:
 
     @cached_property
     def is_turned(self) -> BoolArray:
-        at_rest = np.where(np.abs(self.turns[:, :1]) > MOST_TURN_DEGREES, np.nan, self.turns[:, :1])
-        return (np.abs(self.turns) > MOST_TURN_DEGREES) | (np.abs(self.turns - at_rest) > MOST_TURN_FROM_REST_DEGREES)
+        """A head whose turn is unknown counts as turned, since a turn is what hides the points that would tell."""
+        is_straight = np.abs(self.turns) <= MOST_TURN_DEGREES
+        at_rest = np.where(is_straight[:, :1], self.turns[:, :1], np.nan)
+        return (self.is_present & ~is_straight) | (np.abs(self.turns - at_rest) > MOST_TURN_FROM_REST_DEGREES)
 
     @cached_property
     def is_turned_score(self) -> BoolArray:
@@ -198,13 +200,16 @@ class Sets:
             return ["No photograph shows an iris with its radius, so nothing can be measured."]
         found = []
         is_lone = self.is_present[index].sum() == 1
-        if turned := [
-            self._turn_in_words(index, slot) + f" in {label.lower()}" * (not is_lone)
-            for slot, label in enumerate(EXPRESSIONS.values())
-            if self.is_turned[index, slot]
-        ]:
+        where = [f" in {label.lower()}" * (not is_lone) for label in EXPRESSIONS.values()]
+        slots, is_known = np.flatnonzero(self.is_turned[index]), np.isfinite(self.turns[index])
+        if turned := [self._turn_in_words(index, slot) + where[slot] for slot in slots if is_known[slot]]:
             found.append(
                 f"The head is turned {in_words(turned)}. That makes the sides differ, so no score rests on it."
+            )
+        if unknown := [where[slot].strip() for slot in slots if not is_known[slot]]:
+            found.append(
+                f"{f'The turn of the head cannot be told {in_words(unknown)}'.strip()}, so no score rests on it. "
+                "That needs the points 37 and 46, 29 or 30, and either 1 and 17 or 2 and 16."
             )
         if not self.has_human_size[index]:
             found.append(WRONG_SCALE.format(self._pupils_mm[index]))

@@ -186,3 +186,18 @@ def test_a_missing_view_and_a_turned_head_are_named(reference_data):
 )
 def test_an_expression_is_told_from_the_end_of_a_name(stem, parts):
     assert split_name(stem) == parts
+
+
+@pytest.mark.parametrize(
+    ("hidden", "words"), [([16], "about 11°"), ([1, 28], "about 11°"), ([15, 16], "cannot be told")]
+)
+def test_hiding_points_of_the_outline_does_not_make_a_turned_head_straight(hidden, words):
+    faces = eight(1)
+    smile = faces["large_smile"]
+    smile[[0, 1, 15, 16], 0] -= 0.91 * (smile[45, 0] - smile[36, 0]) * np.tan(np.radians(11))
+    smile[hidden] = faces["pucker"][16] = np.nan
+
+    sets = as_sets(faces)
+
+    assert np.isnan([ratio(sets, "large_smile"), sets.overall[0]]).all() and words in sets.warnings(0)[0]
+    assert ratio(sets, "pucker") == pytest.approx(100)
