@@ -10,6 +10,7 @@ from analytics.palsy.expressions import expression_named
 from facedb.errors import Refused
 from facedb.models import Covariate, Subject, Visit
 from facedb.models.subjects import CovariateType, Sex, Side, Zygosity
+from landmarking.formats.cells import plain_spelling
 from landmarking.formats.tables import MISSING, DateOrder, Problem, Table, column_key
 
 # For each of "subject", "visit" and "scan", its values by field or covariate. Empty cells are left out.
@@ -86,7 +87,7 @@ def read_details(
 @lru_cache
 def tidy_expression(text: str) -> str:
     """As it is stored."""
-    return " ".join(text.lower().split())
+    return plain_spelling(text)
 
 
 @lru_cache

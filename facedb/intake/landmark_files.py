@@ -130,7 +130,7 @@ def read_sent(sent: list[tuple[str, IO[bytes]]], pattern: str, reach: Callable[[
     expression = compile_pattern(pattern or DEFAULT_PATTERN, PARTS)
     if len(files) == 1 and (found := _one_table(files[0], pattern)):
         return found
-    parts, places, problems = [], [], list[Problem]()
+    parts, places, problems = [], list[str](), list[Problem]()
     hints: list[str | None] = []
     conflicts: dict[str, list[Problem]] = defaultdict(list)
     for path, read in _each(files, pattern, reach):
@@ -186,7 +186,7 @@ def _one_table(file: File, pattern: str) -> Found | None:
         raise Refused(f"A table may be {limits.MAX_TABLE_BYTES // 10**6} MB at most. Split it.")
     with refusing(name):
         table = None if name.lower().endswith(".zip") else _of_subjects(name, file, pattern)
-    return table and Found(table, ["csv"])
+    return Found(table, ["csv"]) if table else None
 
 
 def _of_subjects(name: str, file: IO[bytes], pattern: str) -> LandmarkTable | None:

@@ -16,6 +16,7 @@ from facedb.intake.refusals import refusing
 from facedb.intake.visit_labels import date_named
 from facedb.models import Centre, ScanKind, Study
 from landmarking.formats import IMAGE_SUFFIXES, MESH_SUFFIXES, VIDEO_SUFFIXES
+from landmarking.formats.cells import plain_spelling
 from landmarking.formats.landmark_table import IDENTIFIERS, SUBJECT_COLUMNS
 from landmarking.formats.tables import SHEET_ROWS, BadRows, DateOrder, Problem, read_table
 from landmarking.isolation import isolated
@@ -88,7 +89,7 @@ def visit_called(visits: Sequence[Any], label: str) -> Any:
 
 
 def _spoken(label: str) -> str:
-    return label.casefold().replace("_", " ")
+    return plain_spelling(label.replace("_", " "))
 
 
 def read_file_table(

@@ -146,6 +146,15 @@ class _Gatherer:
             return self.places.setdefault(key, len(self.places))
         return place
 
+    def split_placements(self, is_given: BoolArray) -> list[Problem]:
+        """Two expressions that share no landmark are more likely one that is misspelt."""
+        fault = "has another expression than rows that seem to be of the same placement; mend it, or import it apart"
+        return [
+            Problem(self.rows[place], fault)
+            for key, place in self.places.items()
+            if len(key) > len(self.columns) and not (is_given[place] & is_given[self.places[key[:-1]]]).any()
+        ]
+
     def _compare(self, key: str, place: int, text: str, row: int) -> None:
         if text == (held := self.values[key][place]) or plain_spelling(text) == plain_spelling(held):
             return
@@ -288,6 +297,7 @@ def joined_pieces(
         points.add(table, gatherer, problems)
         if len(problems) > MAX_PROBLEMS:
             break
+    problems += gatherer.split_placements(points.is_given)
     found = gatherer.table(list(points.first_rows), points.finish(problems), layout.unit, problems)
     return found if points.is_given.all() else replace(found, is_absent=~points.is_given)
 

@@ -313,3 +313,11 @@ def test_points_in_another_unit_than_their_scan_of_coordinates_keep_their_size(r
 
     in_mm = [each.point_array * each.scan.scale.mm_per_unit for each in Annotation.objects.all()]
     assert np.array(in_mm) == pytest.approx(np.array([as_array(truth)] * 3), abs=1e-3)
+
+
+def test_a_misspelt_expression_on_one_row_does_not_split_its_placement(run, truth):
+    text = table("subject,expression", ("1,Ｓmile.", truth))
+    with pytest.raises(Refused, match="row 21: has another expression"):
+        run(text.replace("mile.,gn", "mlie,gn"))
+    run(text)
+    assert Scan.objects.get().expression == "smile"
