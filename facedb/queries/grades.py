@@ -8,7 +8,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-from django.db.models import QuerySet
+from django.db.models import Exists, QuerySet
 from django.urls import reverse
 
 from analytics.cohort import Cohort, Scans, Source
@@ -16,7 +16,7 @@ from analytics.grading import SCALES, SCORE_LABELS
 from analytics.lazy import pd
 from analytics.palsy.expressions import EXPRESSIONS, expression_named
 from facedb.access.datasets import require_open
-from facedb.access.grades import IN_ORDER, usable_ratings
+from facedb.access.grades import IN_ORDER, is_of_rejects, shown_to_grader, usable_ratings
 from facedb.access.sessions import blind_scans
 from facedb.errors import Refused
 from facedb.models import Centre, Dataset, Quality, Rating, Scan, ScanKind, Study, Subject, User, Visit
@@ -93,6 +93,9 @@ def load_grades(user: User, study: Study, centres: Sequence[Centre], dataset: Da
     ratings = ratings.filter(visit__subject__centre__in=centres, scale_name__in=SCALE_OF)
     if dataset:
         of_visits = ratings.filter(scan=None, visit__in=dataset.scans.values("scan__visit"))
+        # What the dataset holds was not yet rejected when it was frozen.
+        held = shown_to_grader(Scan.objects.filter(pk__in=dataset.scans.values("scan")))
+        of_visits = of_visits.filter(~is_of_rejects() | Exists(held))
         ratings = of_visits | ratings.filter(scan__in=dataset.scans.values("scan"))
     is_blind = blind_scans(user).filter(visit__subject__centre__in=centres).exists()
     dropped = ("The visits that you annotate blind, until their session closes.",) * is_blind

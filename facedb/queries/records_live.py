@@ -15,7 +15,7 @@ from analytics.palsy.expressions import are_at_rest
 from analytics.visits import Place
 from facedb import access
 from facedb.access.datasets import shown_value
-from facedb.access.grades import IN_ORDER, current_ratings
+from facedb.access.grades import IN_ORDER, current_ratings, is_of_rejects
 from facedb.access.records import is_trusted
 from facedb.models import Annotation, Centre, MemberState, ProtocolVersion, Scan, SourceKind, Study, User, Verdict
 from facedb.models.sessions import Turn
@@ -152,7 +152,8 @@ def _covariates(
         holders = scans["visit__covariates" if covariate.per_visit else "visit__subject__covariates"]
         values = [shown_value(covariate.name, holder.get(covariate.name)) for holder in holders]
         columns[covariate.name] = typed(values, is_number=covariate.type == CovariateType.NUMBER)
-    firsts = current_ratings().filter(visit__subject__centre__in=centres).exclude(assignment__turn=Turn.REPEAT)
+    standing = current_ratings().filter(~is_of_rejects(), visit__subject__centre__in=centres)
+    firsts = standing.exclude(assignment__turn=Turn.REPEAT)
     firsts = firsts if subjects is None else firsts.filter(visit__subject__in=subjects)
     grades = frame_of(firsts.order_by(*IN_ORDER), ids=("visit", "scan", "source"), values=("scale_name", "value"))
     grades = grades.drop_duplicates(["visit", "scan", "source", "scale_name"])  # a later session's is a repeat too
