@@ -70,7 +70,9 @@ def summary(plan: Plan) -> tuple[str, dict[str, int]]:
     n_stored = counts["n_placements"] - counts["n_same"]
     already = f" {counts['n_same']:,} were already stored." if counts["n_same"] else ""
     if n_scales := counts["n_other_scales"]:
-        already += f" {plural(n_scales, 'scale')} differed: {'replaced' if plan.rescaled else 'the stored is kept'}."
+        already += (
+            f" {plural(n_scales, 'scale')} differed: {'replaced' if plan.scaling.rescaled else 'the stored is kept'}."
+        )
     return f"{plural(n_stored, 'placement')} of {plural(counts['n_subjects'], 'subject')} imported.{already}", counts
 
 
@@ -137,8 +139,8 @@ def _reason(plan: Plan) -> str:
 def _stage_scans(plan: Plan, staged: Staging) -> None:
     """Scans that are only coordinates take their unit from the files, and images their scale from TPS."""
     new, scales = plan.roster.new_scans, plan.found.scales
-    declared, unit = plan.stated_unit, plan.unit
-    scaled = plan.unscaled | plan.rescaled if unit else {}
+    declared, unit = plan.scaling.stated_unit, plan.scaling.unit
+    scaled = plan.scaling.unscaled | plan.scaling.rescaled if unit else {}
     scale_ids = dict(zip(scaled, fresh_ids(len(scaled)), strict=True))
     old = [(scan.id, scale_id) for scan, scale_id in scale_ids.items() if scan.id]
     for scan, fresh in zip(new, fresh_ids(len(new)), strict=True):

@@ -1,6 +1,5 @@
 """The dry run of a landmark import: what it would do, and what must be decided first."""
 
-import math
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -21,10 +20,9 @@ from facedb.intake.placements import Matcher
 from facedb.intake.raters import check_free, named_raters, repeat_numbers
 from facedb.intake.refusals import listing, refusing
 from facedb.intake.roster import Roster, ScanRow
-from facedb.intake.units import unit_by_size
+from facedb.intake.scaling import Scaling
 from facedb.models import Annotation, Centre, ProtocolVersion, ScanKind, User
 from facedb.models.annotations import unpack
-from facedb.models.scans import UNITS
 from landmarking.formats.landmark_table import placing_dates
 from landmarking.formats.landmarks import FORMATS
 from landmarking.formats.tables import DateOrder, Problem
@@ -193,60 +191,9 @@ class Plan:
         values = self.geometry.swapped(values, indices) if self.choices.sides == "swap" else values
         return values[:, : len(self.kept_names)]
 
-    def _takes_unit(self, scan: ScanRow) -> bool:
-        """Scans of coordinates only do, and images that TPS measured."""
-        is_measured = self.found.scales is not None and self.version.n_dimensions == 2
-        return is_measured or not (scan.file_name or self.table.unit == "px")
-
     @cached_property
-    def unscaled(self) -> dict[ScanRow, int]:
-        """The scans that take their first scale from the files."""
-        return {scan: i for scan, i in self.distinct_scans.items() if not scan.mm_per_unit and self._takes_unit(scan)}
-
-    @cached_property
-    def _measured_again(self) -> dict[ScanRow, int]:
-        """The scans that have a scale, and for which TPS gives one."""
-        scans = {} if self.found.scales is None else self.distinct_scans
-        return {scan: index for scan, index in scans.items() if scan.mm_per_unit and self._takes_unit(scan)}
-
-    def other_scales(self, tolerance: float = 1e-6) -> dict[ScanRow, int]:
-        """Those of them whose scales differ by more than this share. Without a unit, any unit may reconcile them."""
-        if (scales := self.found.scales) is None:
-            return {}
-        units = [UNITS[self.unit]] if self.unit else UNITS.values()
-        return {
-            scan: index
-            for scan, index in self._measured_again.items()
-            if not any(math.isclose(scales[index] * mm, scan.mm_per_unit or 0, rel_tol=tolerance) for mm in units)
-        }
-
-    @cached_property
-    def rescaled(self) -> dict[ScanRow, int]:
-        return self.other_scales() if self.choices.replace else {}
-
-    @property
-    def asks_unit(self) -> bool:
-        is_length = self.version.n_dimensions == 3 or self.found.scales is not None
-        return is_length and not self.table.unit and any(map(self._takes_unit, self.distinct_scans))
-
-    @property
-    def stated_unit(self) -> str:
-        return self.table.unit if self.table.unit in UNITS else self.choices.unit
-
-    @property
-    def unit(self) -> str:
-        return self.stated_unit or self.inferred_unit
-
-    @cached_property
-    def inferred_unit(self) -> str:
-        """Points in 2D could be pixels of any size, unless they come with a scale."""
-        scales, units = self.found.scales, set()
-        if scales is None and self.version.n_dimensions == 2:
-            return ""
-        for batch in batches(np.array(sorted([*self.unscaled.values(), *self._measured_again.values()]), dtype=int)):
-            points = self.geometry.points(batch, fixed=False) * (1 if scales is None else scales[batch, None, None])
-            units.add(unit_by_size(points, self.geometry.names, self.geometry.face))
-        return units.pop() if len(units) == 1 else ""
+    def scaling(self) -> Scaling:
+        return Scaling(self.geometry, self.distinct_scans, self.choices.unit, replace=self.choices.replace)
 
     @property
     def _standing(self) -> QuerySet[Annotation]:
@@ -357,10 +304,10 @@ class Plan:
             )
 
     def _check_scales(self) -> None:
-        far = self.other_scales(RULER_TOLERANCE)
-        for scan, index in (self.rescaled or far).items():
-            if not (self.choices.replace and self.unit):
-                remedy = "Choose to replace it" + " and give the unit" * (not self.unit) + ", or remove SCALE="
+        far = self.scaling.other_scales(RULER_TOLERANCE)
+        for scan, index in (self.scaling.rescaled or far).items():
+            if not (self.choices.replace and self.scaling.unit):
+                remedy = "Choose to replace it" + " and give the unit" * (not self.scaling.unit) + ", or remove SCALE="
             elif not scan.file_name and self.earlier[1][index] == NEW and scan in far:
                 remedy = "Its other points may be in other pixels, so give these another scan or visit"
             else:
@@ -440,8 +387,8 @@ class Plan:
             "n_new_subjects": len(self.roster.new_subjects),
             "n_scans_with_files": sum(bool(scan.file_name) for scan in scans),
             "n_new_scans": len(self.roster.new_scans),
-            "n_other_scales": len(self.other_scales()),
-            "unit": self.table.unit or self.choices.unit or self.inferred_unit,
+            "n_other_scales": len(self.scaling.other_scales()),
+            "unit": self.table.unit or self.scaling.unit,
             "raters": [vars(rater) for rater in self.raters],
             "fixes": self.fixes,
             "suggested_names": self.unconfirmed,

@@ -95,8 +95,12 @@ class ChoicesForm(forms.Form):
             ("unknown", UNKNOWN, "" if plan.may_add_landmarks else "add"),
         ):
             self.fields[name].widget.choices = [choice for choice in options.items() if choice[0] != barred]
-        inferred = f"{UNIT_CHOICES[plan.inferred_unit]}, by the size of the faces" if plan.inferred_unit else ""
-        inferred = inferred or ("Unknown" if plan.unscaled else "That of their scans")
+        inferred = (
+            f"{UNIT_CHOICES[plan.scaling.inferred_unit]}, by the size of the faces"
+            if plan.scaling.inferred_unit
+            else ""
+        )
+        inferred = inferred or ("Unknown" if plan.scaling.unscaled else "That of their scans")
         self.fields["unit"].widget.choices = list((UNIT_CHOICES | {"": inferred}).items())
         self.fields["unit"].label = "Unit" if plan.found.scales is None else "Unit of SCALE="
 
