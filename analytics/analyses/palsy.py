@@ -11,7 +11,7 @@ from analytics import groups, inference
 from analytics.analysis import Analysis, Options, Parameter, part
 from analytics.arrays import FloatArray, IntArray
 from analytics.attachments import Attachment
-from analytics.cohort import Cohort, plural
+from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.figures import charts
 from analytics.figures.palsy import RATIO, cohort_recovery
@@ -46,11 +46,28 @@ def _which_visits(cohort: Cohort, rows: IntArray) -> str:
     )
 
 
+def side_alerts(cohort: Cohort) -> list[str]:
+    """Name the visits at which the side on record as healthy looks weaker."""
+    is_weaker, is_reversed = _columns(cohort, ["healthy_weaker", "reversed"]).T > 0
+    return [
+        f"At {plural(len(scans), 'visit')} ({in_words([cohort.scans.labels[scan] for scan in scans])}) the side on "
+        f"record as healthy looks weaker{words}. Check the record, and that the camera did not mirror the photographs."
+        for scans, words in (
+            (cohort.scan[is_reversed], ", even in closing the eye, so those values are left out"),
+            (cohort.scan[is_weaker & ~is_reversed], ". Synkinesis or contracture can do that, so those values count"),
+        )
+        if len(scans)
+    ]
+
+
 def _paired(cohort: Cohort, rows: IntArray, stems: Sequence[str]) -> tuple[inference.TTest, list[Filled]]:
     affected, healthy = (_columns(cohort, [f"{stem}.{role}" for stem in stems])[rows] for role in ROLES)
     test = mean_test(affected - healthy)
     if not test.n.any():
-        raise NotEstimable("No subject in the selection has the photographs for this, with the head straight.")
+        raise NotEstimable(
+            "No subject in the selection has the photographs for this, with the head straight and the palsy on the "
+            "side on record."
+        )
     both = np.where(np.isnan(affected - healthy), np.nan, [affected, healthy])
     sides = [
         mean_sd(role, role.capitalize(), inference.mean(values), inference.sd(values))
@@ -96,6 +113,7 @@ def of_scores(cohort: Cohort, options: Options) -> Section:
                 detail=True,
             ),
         ],
+        alerts=side_alerts(cohort),
         used=_which_visits(cohort, rows),
         methods="Facial palsy was measured on frontal photographs of eight expressions with the definitions of "
         "Emotrics, and right and left were recoded as affected and healthy. Sides were compared by paired t-tests "
@@ -103,7 +121,7 @@ def of_scores(cohort: Cohort, options: Options) -> Section:
         f"{LEAST_MOVEMENT_MM:g} mm. The overall score is the mean ratio of brow elevation, gentle eye closure and "
         f"smile excursion, each limited to 0–100%. Photographs with the head turned more than {MOST_TURN_DEGREES:g}°, "
         f"or more than {MOST_TURN_FROM_REST_DEGREES:g}° from where it was at rest, or by an unknown angle, were left "
-        "out.",
+        "out. So were sets in which the side recorded as healthy was markedly weaker in eye closure and another zone.",
     )
 
 
@@ -145,6 +163,7 @@ def of_recovery(cohort: Cohort, options: Options) -> Section:
                 detail=True,
             ),
         ],
+        alerts=side_alerts(cohort),
         methods="Recovery is the change in each subject's ratios from first to last visit, by paired t-test.",
     )
 
@@ -168,6 +187,7 @@ def of_measures(cohort: Cohort, options: Options) -> Section:
                 note="The heights of commissure and lips are above the line through the irises, so less is lower.",
             )
         ],
+        alerts=side_alerts(cohort),
         used=_which_visits(cohort, rows),
     )
 
@@ -175,6 +195,7 @@ def of_measures(cohort: Cohort, options: Options) -> Section:
 @part("palsy_visits", "Visits")
 def of_visits(cohort: Cohort, options: Options) -> Section:
     n_missing, n_turned = _columns(cohort, ["n_missing", "n_turned"]).T
+    doubts = _columns(cohort, ["healthy_weaker", "reversed"]).sum(axis=1).astype(int)
     about = [
         text(name.replace(" ", "_"), name.capitalize(), cohort.scans.factors[name][cohort.scan])
         for name in ("centre", "visit", "affected side", "scale")
@@ -191,7 +212,7 @@ def of_visits(cohort: Cohort, options: Options) -> Section:
     return Section(
         answer=f"{np.count_nonzero(n_missing + n_turned == 0):,} of {plural(len(cohort), 'visit')} have all eight "
         "expressions, with the head straight.",
-        alerts=alerts,
+        alerts=[*alerts, *side_alerts(cohort)],
         attachments=[
             Attachment.of_sheet(
                 "palsy-values.csv",
@@ -209,6 +230,7 @@ def of_visits(cohort: Cohort, options: Options) -> Section:
                 *about,
                 count("n_missing", "Missing", n_missing),
                 count("n_turned", "Turned", n_turned),
+                text("healthy_side", "Healthy side", np.array(["", "weaker", "reversed"])[doubts]),
                 number("overall", "Overall", cohort.values["overall"], 0),
                 *(number(each.key, each.label, cohort.values[f"{each.key}.ratio"], 0) for each in SCORES),
                 detail=True,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics.arrays import FloatArray
+from analytics.arrays import BoolArray, FloatArray
 from analytics.palsy import face
 from analytics.palsy.face import Curve
 
@@ -13,6 +13,11 @@ HUMAN_IRIS_MM = (7, 16)  # from microcornea to megalocornea
 # Of the distance between the irises, from a newborn's to a very wide adult's. Outside it the scale is wrong.
 HUMAN_PUPILS_MM = (35, 85)
 WRONG_SCALE = "At this scale the pupils are {:.0f} mm apart. Check the scale and the irises."
+WRONG_IRIS = "The iris on record, of {:g} mm, is no human diameter and is not used. Correct it."
+
+
+def is_human_iris(diameter_mm: FloatArray | float) -> BoolArray:
+    return np.logical_and(diameter_mm >= HUMAN_IRIS_MM[0], diameter_mm <= HUMAN_IRIS_MM[1])
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,15 @@ from analytics.geometry.procrustes import mean_shape
 from analytics.lazy import ndimage, signal
 from analytics.palsy import face
 from analytics.palsy.face import IRISES, MOST_TURN_DEGREES, MOST_TURN_FROM_REST_DEGREES
-from analytics.palsy.measures import ASSUMED_IRIS_MM, COLUMN, HUMAN_PUPILS_MM, WRONG_SCALE, measure
+from analytics.palsy.measures import (
+    ASSUMED_IRIS_MM,
+    COLUMN,
+    HUMAN_PUPILS_MM,
+    WRONG_IRIS,
+    WRONG_SCALE,
+    is_human_iris,
+    measure,
+)
 from analytics.palsy.scores import LEAST_FISSURE_MM
 from analytics.palsy.smoothing import keeping_edges, local_quadratic
 
@@ -103,6 +111,10 @@ def motion(
     Rest is the first moment from `rest_frame` on that shows an iris. The `exact` frames, which a person has placed,
     are not smoothed. ruled: (n_frames,), the millimetres of a pixel in the frames where that was measured.
     """
+    warnings = []
+    if iris_mm and not is_human_iris(iris_mm):
+        warnings.append(WRONG_IRIS.format(iris_mm))
+        iris_mm = None
     seen, radii = face.without_hidden_irises(faces, iris_radii)
     usable = np.flatnonzero(np.isfinite(radii).any(axis=1) & np.isfinite(faces[:, 27:68]).all(axis=(1, 2)))
     if not len(usable := usable[usable >= rest_frame]):
@@ -149,7 +161,7 @@ def motion(
         for event in _peaks(kind, key, times, sign * series[key], sign * rates[key], least_mm)
     ]
     events.sort(key=lambda event: event.frame)
-    warnings = _warnings(faces, rest, mm_per_pixel, int(is_turned.sum()))
+    warnings += _warnings(faces, rest, mm_per_pixel, int(is_turned.sum()))
     return Motion(times, series, events, rest_frames, iris_mm, by_ruler > 0, warnings)
 
 

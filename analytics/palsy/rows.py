@@ -20,6 +20,7 @@ MEASURE_COLUMNS = (
     *("right_from_rest", "left_from_rest", "turned", "affected_side", "scale"),
 )
 SCORE_COLUMNS = ("score", "unit", "right", "left", "ratio_percent", "marked", "turned", "affected_side", "scale")
+CHECK_COLUMNS = ("weaker_side", "warnings")
 EVENT_COLUMNS = (
     *("event", "frame", "time_s", "duration_s", "unit", "right", "left"),
     *("right_top_speed", "left_top_speed", "scale"),

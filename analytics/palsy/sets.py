@@ -11,7 +11,16 @@ from analytics.geometry.procrustes import Transform, mean_shape
 from analytics.palsy import face, scores
 from analytics.palsy.expressions import EXPRESSIONS, SLOT
 from analytics.palsy.face import IRISES, MOST_TURN_DEGREES, MOST_TURN_FROM_REST_DEGREES, SIDES
-from analytics.palsy.measures import ASSUMED_IRIS_MM, COLUMN, HUMAN_PUPILS_MM, MEASURES, WRONG_SCALE, measure
+from analytics.palsy.measures import (
+    ASSUMED_IRIS_MM,
+    COLUMN,
+    HUMAN_PUPILS_MM,
+    MEASURES,
+    WRONG_IRIS,
+    WRONG_SCALE,
+    is_human_iris,
+    measure,
+)
 
 CLOSURES = [SLOT["gentle_closure"], SLOT["tight_closure"]]
 MARKED = np.array([each.marked for each in MEASURES])
@@ -65,8 +74,9 @@ class Sets:
     def _scale(self) -> tuple[FloatArray, list[str]]:
         """The millimetres of a pixel of each reference, and where they come from."""
         by_ruler = mean_shape(self.mm_per_pixel / self._sizes, axis=1)
-        by_iris = np.where(np.isnan(self.iris_mm), ASSUMED_IRIS_MM, self.iris_mm) / (2 * self._reference[1])
-        sources = np.select([by_ruler > 0, np.isnan(by_iris), self.iris_mm > 0], ["photograph", "", "iris"], "assumed")
+        is_measured = is_human_iris(self.iris_mm)
+        by_iris = np.where(is_measured, self.iris_mm, ASSUMED_IRIS_MM) / (2 * self._reference[1])
+        sources = np.select([by_ruler > 0, np.isnan(by_iris), is_measured], ["photograph", "", "iris"], "assumed")
         return np.where(by_ruler > 0, by_ruler, by_iris), sources.tolist()
 
     @property
@@ -140,8 +150,8 @@ class Sets:
         return scores.side_values(at_rest, self.movement)
 
     def recoded(self, values: FloatArray) -> FloatArray:
-        """Turn (n_sets, ..., 2) from right and left into affected and healthy. NaN where there is no such side."""
-        affected = self.affected.reshape(-1, *[1] * (values.ndim - 1))
+        """Turn (n_sets, ..., 2) from right and left into affected and healthy. NaN where those are not known."""
+        affected = np.where(self.is_reversed, -1, self.affected).reshape(-1, *[1] * (values.ndim - 1))
         return np.where(affected == 0, values, np.where(affected == 1, values[..., ::-1], np.nan))
 
     @cached_property
@@ -169,18 +179,36 @@ class Sets:
         return self.is_turned[:, :1] | self.is_turned[:, [SLOT[each.expression] for each in scores.SCORES]]
 
     @cached_property
-    def weaker(self) -> list[str]:
-        """For each set, the side that clearly moves less or, where nothing moves, that droops; "" if neither does."""
+    def _leads(self) -> FloatArray:
+        """(n_sets, n_zones): the left's lead, as a share of the better side. 0 unless marked, NaN if neither moves."""
         moved = self.sides[:, scores.ZONES]
         better = moved.max(axis=-1)
         lead = (moved[..., 1] - moved[..., 0]) / np.where(better >= scores.LEAST_HEALTHY[scores.ZONES], better, np.nan)
-        by_movement = np.where(scores.is_marked(self.sides)[:, scores.ZONES], lead, 0).sum(axis=-1)
+        return lead * scores.is_marked(self.sides)[:, scores.ZONES]
+
+    @cached_property
+    def is_reversed(self) -> BoolArray:
+        """Where the palsy is plainly on the side recorded as healthy, as in mirrored photographs.
+
+        Synkinesis or contracture can make the affected brow and mouth move more, but leaves the healthy eye closing.
+        """
+        ahead = self._leads * np.select([self.affected == 0, self.affected == 1], [-1, 1])[:, None]
+        eye = scores.ZONES.index(scores.POSITION["gentle_closure"])
+        return np.asarray((ahead[:, eye] > 0) & ((ahead > 0).sum(axis=1) >= 2) & ~(ahead < 0).any(axis=1))
+
+    @cached_property
+    def is_healthy_weaker(self) -> BoolArray:
+        return (self.affected >= 0) & (np.array(self.weaker) == np.array(SIDES)[(self.affected == 0) * 1])
+
+    @cached_property
+    def weaker(self) -> list[str]:
+        """For each set, the side that clearly moves less or, where nothing moves, that droops; "" if neither does."""
         higher = np.diff(self.measures[:, 0])[..., 0] / MARKED
         signs = {"commissure_height": 2, "brow_height": 1, "mrd1": 1, "mrd2": -1}
         by_droop = np.where(self.is_marked[:, 0] & ~self.is_turned[:, :1], higher, 0)[
             :, [COLUMN[key] for key in signs]
         ] @ list(signs.values())
-        left_is_better = np.where(np.isfinite(lead).any(axis=-1), by_movement, by_droop)
+        left_is_better = np.where(np.isfinite(self._leads).any(axis=-1), np.nansum(self._leads, axis=-1), by_droop)
         return [str(side) for side in np.select([left_is_better > 0, left_is_better < 0], SIDES, "")]
 
     def missing(self, index: int) -> list[str]:
@@ -213,9 +241,16 @@ class Sets:
             )
         if not self.has_human_size[index]:
             found.append(WRONG_SCALE.format(self._pupils_mm[index]))
-        if self.affected[index] >= 0 and self.weaker[index] == SIDES[1 - self.affected[index]]:
+        if self.iris_mm[index] > 0 and not is_human_iris(self.iris_mm[index]):
+            found.append(WRONG_IRIS.format(self.iris_mm[index]))
+        if self.is_healthy_weaker[index]:
+            verdict = (
+                "Its eye closes less too, so there are no ratios"
+                if self.is_reversed[index]
+                else "Synkinesis or contracture can do that"
+            )
             found.append(
                 f"The {SIDES[self.affected[index]]} side is recorded as affected, but the {self.weaker[index]} looks "
-                "weaker. Check the record, and that the camera did not mirror the photographs."
+                f"weaker. {verdict}. Check the record, and that the camera did not mirror the photographs."
             )
         return found

@@ -42,7 +42,8 @@ def subject_file(subject_id: UUID, name: str, *, by: User) -> HttpResponseBase:
     if name not in SUBJECT_TABLES:
         raise Http404
     audit.record("download.palsy", subject, by=by, reason=name)
-    found, columns = list(PalsyReport(by, subject).table(name)), ("centre", "subject", "visit", *SUBJECT_TABLES[name])
+    found = list(PalsyReport(by, subject).table(name))
+    columns = ("centre", "subject", "visit", *SUBJECT_TABLES[name], *rows.CHECK_COLUMNS)
     return _csv(f"palsy-{name}", iter(found), columns, subject.centre.study)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 from django.db.models import Exists, QuerySet
 from django.urls import reverse
 
+from analytics.analyses.palsy import side_alerts
 from analytics.cohort import Cohort, Scans, Source
 from analytics.grading import SCALES, SCORE_LABELS
 from analytics.lazy import pd
@@ -105,15 +106,15 @@ def load_grades(user: User, study: Study, centres: Sequence[Centre], dataset: Da
     targets, people = rows.drop_duplicates("target"), rows.drop_duplicates("source")
     values = rows.pivot_table("value", "answer", "scale_name").reindex(rows["answer"].unique())
     answers = rows.drop_duplicates("answer")
+    has_sets = targets["scan"].isna().any() and (not dataset or dataset.scan_kind == ScanKind.FRONTAL_PHOTO)
+    measured = load_palsy_cohort(user, study, centres, dataset).cohort if has_sets else Cohort.empty()
     cohort = Cohort(
         scans=Scans(
             subject=pd.factorize(targets["subject_id"])[0],
             labels=(targets["subject"] + " visit " + targets["visit"]).tolist(),
             keys=targets["target"].tolist(),
             factors={name: targets[name].to_numpy(dtype=str) for name in DESCRIBED if name != "subject"},
-            numbers=_measures(load_palsy_cohort(user, study, centres, dataset).cohort, targets)
-            if targets["scan"].isna().any() and (not dataset or dataset.scan_kind == ScanKind.FRONTAL_PHOTO)
-            else {},
+            numbers=_measures(measured, targets),
             pseudonyms=targets["subject"].tolist(),
             is_order_guessed=targets["is_order_guessed"].to_numpy(),
         ),
@@ -123,6 +124,7 @@ def load_grades(user: User, study: Study, centres: Sequence[Centre], dataset: Da
         points=np.zeros((len(answers), 0, 2)),
         values={str(name): values[name].to_numpy(dtype=float) for name in values},
         dropped=dropped,
+        cautions=tuple(side_alerts(measured)) if len(measured) else (),
         is_simulated=study.is_simulated,
         noun="grade",
     )

@@ -193,4 +193,5 @@ class PalsyReport:
         about = {"centre": self.subject.centre.name, "subject": self.subject.pseudonym}
         for each in self.measured:
             found = each.scores if name == "scores" else rows.measure_rows(each.sets, 0)
-            yield from (about | {"visit": each.visit.label} | row for row in found)
+            checks = dict(zip(rows.CHECK_COLUMNS, (each.weaker_side, " ".join(each.warnings)), strict=True))
+            yield from (about | {"visit": each.visit.label} | row | checks for row in found)

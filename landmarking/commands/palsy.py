@@ -29,8 +29,8 @@ from landmarking.palsy.tracking import track
 
 POINT_SUFFIXES = (".txt", ".ljson")
 TABLES = {
-    "measures": ("set", "file", *rows.MEASURE_COLUMNS, "weaker_side", "warnings"),
-    "scores": ("set", *rows.SCORE_COLUMNS, "weaker_side", "warnings"),
+    "measures": ("set", "file", *rows.MEASURE_COLUMNS, *rows.CHECK_COLUMNS),
+    "scores": ("set", *rows.SCORE_COLUMNS, *rows.CHECK_COLUMNS),
     "regions": ("file", *(each.name for each in fields(picture.RegionAsymmetry)), "scale"),
     "events": ("file", *rows.EVENT_COLUMNS, "warnings"),
     "frames": ("file", *rows.FRAME_COLUMNS),

@@ -12,7 +12,7 @@ from analytics.arrays import ByteArray, FloatArray
 from analytics.errors import BadParameter
 from analytics.palsy.expressions import EXPRESSIONS, SLOT, expression_named
 from analytics.palsy.face import IRISES, NAMES, SIDES, eye_frame
-from analytics.palsy.measures import HUMAN_IRIS_MM
+from analytics.palsy.measures import HUMAN_IRIS_MM, is_human_iris
 from analytics.palsy.sets import Sets
 from landmarking import engines
 from landmarking.engines.base import Engine
@@ -74,7 +74,7 @@ def read_face(path: Path) -> Face:
 
 
 def check_scale(iris_mm: float | None, mm_per_pixel: float | None) -> None:
-    if iris_mm is not None and not HUMAN_IRIS_MM[0] <= iris_mm <= HUMAN_IRIS_MM[1]:
+    if iris_mm is not None and not is_human_iris(iris_mm):
         raise BadParameter("The iris is given by its diameter, from {} to {} mm.".format(*HUMAN_IRIS_MM))
     if mm_per_pixel is not None and not 0 < mm_per_pixel < 100:
         raise BadParameter("A pixel must be above 0 and below 100 mm.")

@@ -54,6 +54,11 @@ def eight(function=0.5, affected=1, synkinesis=0.0):
     return dict(zip(EXPRESSIONS, (face(**effort) for effort in efforts), strict=True))
 
 
+def scored(function):
+    """The four that the overall score needs."""
+    return {key: eight(function)[key] for key in ("rest", "brow_raise", "gentle_closure", "large_smile")}
+
+
 def as_sets(faces, affected=1, radius=IRIS_RADIUS):
     sets = Sets.empty(1)
     for slot, key in enumerate(EXPRESSIONS):
