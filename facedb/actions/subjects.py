@@ -1,6 +1,5 @@
 """Subjects, their visits and their consent."""
 
-import math
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
@@ -57,7 +56,7 @@ def _checked_covariates(study: Study, values: Any, *, per_visit: bool) -> dict[s
     for name, value in values.items():
         if name not in types:
             raise Refused(f"The study defines no covariate '{name}' of a {'visit' if per_visit else 'subject'}.")
-        is_number = type(value) in (int, float) and abs(value) < math.inf
+        is_number = type(value) in (int, float) and abs(value) < 1e300  # a larger integer may fit no float
         is_text = isinstance(value, str) and len(value) <= 200 and value.isprintable()
         if value is not None and not (is_number if types[name] == CovariateType.NUMBER else is_text):
             raise Refused(f"The covariate {name} must be a {types[name]}, of at most 200 characters.")

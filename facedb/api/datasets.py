@@ -45,17 +45,7 @@ def _list_of(child: serializers.Field, help_text: str = "") -> serializers.ListF
     return serializers.ListField(child=child, required=False, max_length=500, help_text=help_text)
 
 
-class Strict(serializers.Serializer):
-    """A misspelt criterion must not pass for one that excludes nobody."""
-
-    def to_internal_value(self, data: Any) -> Any:
-        found = super().to_internal_value(data)
-        if unknown := sorted(set(data) - set(self.fields)):
-            raise serializers.ValidationError({unknown[0][:50]: [f"Unknown. There are: {', '.join(self.fields)}."]})
-        return found
-
-
-class CriteriaSerializer(Strict):
+class CriteriaSerializer(serializers.Serializer):
     kind = serializers.ChoiceField(ScanKind.choices, required=False, help_text="By default, mesh.")
     track = serializers.ChoiceField(Track.choices, required=False, allow_blank=True)
     protocol_version = serializers.RegexField(
@@ -83,7 +73,7 @@ class CriteriaSerializer(Strict):
         return [str(centre.pk) for centre in centres]
 
 
-class SplittingSerializer(Strict):
+class SplittingSerializer(serializers.Serializer):
     shares = _list_of(serializers.FloatField(), "For training, validation and test. By default, 70, 15 and 15.")
     stratify = _list_of(serializers.CharField(), "By default, centre and sex.")
     seed = serializers.IntegerField(required=False)
@@ -92,7 +82,7 @@ class SplittingSerializer(Strict):
     )
 
 
-class CohortSerializer(Strict):
+class CohortSerializer(serializers.Serializer):
     study = Reference(_readable_studies)
     query = CriteriaSerializer(default=dict)
 
@@ -102,7 +92,7 @@ class NewDatasetSerializer(CohortSerializer):
     splitting = SplittingSerializer(default=dict)
 
 
-class SuccessorSerializer(Strict):
+class SuccessorSerializer(serializers.Serializer):
     name = serializers.CharField(max_length=200, default="")
 
 
@@ -198,7 +188,7 @@ class Datasets(Resource):
         return self._frozen(datasets.request_successor(dataset, self.valid(SuccessorSerializer)["name"], by=self.user))
 
 
-class OrderSerializer(Strict):
+class OrderSerializer(serializers.Serializer):
     dataset = Reference(visible_datasets)
     format = serializers.ChoiceField(list(FORMATS), default="archive")
     table = serializers.ChoiceField(list(TABLES), required=False, help_text="By default, the format's usual one.")
@@ -256,7 +246,7 @@ class Exports(Resource):
         return export_file(export, by=self.user)
 
 
-class RulesSerializer(Strict):
+class RulesSerializer(serializers.Serializer):
     covariates = serializers.DictField(child=serializers.BooleanField(), default=dict, help_text="May leave, by name.")
     faces = serializers.DictField(
         child=serializers.BooleanField(), default=dict, help_text="May export faces, by the id from /members/."

@@ -1,6 +1,7 @@
 """What the resources share."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Mapping
 from typing import Any, cast
 
 from django.contrib.auth.models import AnonymousUser
@@ -12,6 +13,7 @@ from rest_framework import serializers, viewsets
 from rest_framework.negotiation import DefaultContentNegotiation
 from rest_framework.permissions import SAFE_METHODS
 from rest_framework.renderers import JSONRenderer
+from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
@@ -52,7 +54,46 @@ class Endpoint(APIView):
         data = self.request.query_params if self.request.method in SAFE_METHODS else self.request.data
         given = serializer(data=data, context={"request": self.request}, **options)
         given.is_valid(raise_exception=True)
+        if self.request.method not in SAFE_METHODS:
+            self._refuse_ignored(given)
         return dict(given.validated_data)
+
+    def initial(self, request: Request, *args: Any, **kwargs: Any) -> None:
+        super().initial(request, *args, **kwargs)
+        if request.method == "POST" and self._takes_no_body():
+            self._refuse_ignored(serializers.Serializer())
+
+    def _takes_no_body(self) -> bool:
+        """Whether the POST is declared with `extend_schema(request=None)`, and so never calls `valid`."""
+        if not (declared := getattr(getattr(self, "post", None), "kwargs", {}).get("schema")):
+            return False
+        schema = declared()
+        schema.view, schema.method = self, "POST"
+        return schema.get_request_serializer() is None
+
+    def _refuse_ignored(self, serializer: serializers.Serializer) -> None:
+        """A misspelt or read-only field must not pass for a change. A PATCH may repeat what GET gives."""
+        data = cast(Mapping[str, Any], self.request.data)
+        faults = _ignored(serializer, data)
+        faults.pop("csrfmiddlewaretoken", None)
+        if faults and self.request.method == "PATCH":
+            answer = cast(Any, self).get(self.request, *self.args, **self.kwargs)
+            shown = json.loads(JSONRenderer().render(answer.data))
+            faults = {name: fault for name, fault in faults.items() if name not in shown or shown[name] != data[name]}
+        if faults:
+            raise serializers.ValidationError({name[:50]: faults[name] for name in list(faults)[:20]})
+
+
+def _ignored(field: Any, data: Any) -> dict[str, Any]:
+    """Return a fault for each part of valid data that the field would not take, nested as the data are."""
+    if isinstance(data, list) and hasattr(field, "child"):
+        return {str(index): found for index, each in enumerate(data) if (found := _ignored(field.child, each))}
+    if not (isinstance(field, serializers.Serializer) and isinstance(data, Mapping)):
+        return {}
+    taken = {name: each for name, each in field.fields.items() if not each.read_only}
+    fault = [f"Unknown or read-only. This takes: {', '.join(taken) or 'nothing'}."]
+    faults = {name: _ignored(taken[name], data[name]) if name in taken else fault for name in data}
+    return {name: found for name, found in faults.items() if found}
 
 
 class Resource(Endpoint, viewsets.ReadOnlyModelViewSet):

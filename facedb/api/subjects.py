@@ -96,6 +96,7 @@ class Subjects(Resource):
 
     @extend_schema(request=SubjectChangeSerializer)
     def partial_update(self, request: Request, pk: str) -> Response:
+        """Consent is changed under `consent/`."""
         subject = self.get_object()
         return self.shown(
             subjects.save_subject(subject, **self.valid(SubjectChangeSerializer, partial=True), by=self.user)

@@ -102,3 +102,29 @@ def test_lists_filter_and_page(cast):
 def test_the_openapi_schema_is_valid_and_has_no_warnings(db, tmp_path):
     call_command("spectacular", "--validate", "--fail-on-warn", "--file", tmp_path / "schema.yml")
     assert "/api/v1/scans/{id}/dense-fit/" in (tmp_path / "schema.yml").read_text()
+
+
+def test_a_field_that_would_be_ignored_is_refused_but_what_was_read_can_be_sent_back(cast):
+    api, visit, study = Api(cast.coordinator), cast.scan().visit, cast.study.pk
+    subject, member = f"subjects/{visit.subject_id}", f"members/{cast.statistician.memberships.get().pk}"
+
+    for path, method, body, field in (
+        (subject, "patch", {"consent_analysis": False, "sex": "male"}, "consent_analysis"),
+        (subject, "patch", {"bmi": 99}, "bmi"),
+        ("visits", "post", {"subject": visit.subject_id, "label": "2", "age": 31}, "age"),
+        (member, "patch", {"role": "coordinator"}, "role"),
+        (f"studies/{study}/landmark", "post", {"centre": "A"}, "centre"),
+        ("datasets/preview", "post", {"study": study, "query": {"wher": {}}}, "query"),
+    ):
+        assert list(api.send(path, method, 400, **body)) == [field]
+    assert (api.get(subject)["sex"], Visit.objects.count()) == ("", 1)
+    others = (f"{kind}/{study}" for kind in ("studies", "export-rules", "withdrawal-policies"))
+    for path in (subject, f"{subject}/palsy", member, f"visits/{visit.pk}", f"centres/{cast.a.pk}", *others):
+        shown = api.get(path)
+        assert api.client.patch(f"/api/v1/{path}/", shown, content_type="application/json").json() == shown
+
+
+def test_a_number_too_large_to_compute_with_is_no_covariate(cast):
+    cast.study.covariates.create(name="bmi", type="number")
+
+    Api(cast.coordinator).send(f"subjects/{cast.subject().pk}", "patch", 400, covariates={"bmi": 10**400})
