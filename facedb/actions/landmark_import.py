@@ -70,9 +70,8 @@ def summary(plan: Plan) -> tuple[str, dict[str, int]]:
     n_stored = counts["n_placements"] - counts["n_same"]
     already = f" {counts['n_same']:,} were already stored." if counts["n_same"] else ""
     if n_scales := counts["n_other_scales"]:
-        already += (
-            f" {plural(n_scales, 'scale')} differed: {'replaced' if plan.scaling.rescaled else 'the stored is kept'}."
-        )
+        outcome = "replaced" if plan.scaling.rescaled else "kept, though SCALE= differs a little"
+        already += f" {plural(n_scales, 'stored scale')} {outcome}."
     return f"{plural(n_stored, 'placement')} of {plural(counts['n_subjects'], 'subject')} imported.{already}", counts
 
 
