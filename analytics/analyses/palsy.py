@@ -1,15 +1,16 @@
 """Facial palsy in a cohort: the affected side against the healthy one, and recovery across visits.
 
-Its cohort has a placement for each visit, in each subject's order of time, with `analytics.palsy.values`.
+Its cohort has a placement for each visit, in each subject's order of time, with `analytics.palsy.values` and
+`visit_number`, which counts from 1 every visit that was photographed, whether or not it can be used.
 """
 
 from collections.abc import Sequence
 
 import numpy as np
 
-from analytics import groups, inference
+from analytics import inference
 from analytics.analysis import Analysis, Options, Parameter, part
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.attachments import Attachment
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
@@ -22,6 +23,7 @@ from analytics.palsy.measures import ASSUMED_IRIS_MM, MEASURES
 from analytics.palsy.scores import LEAST_MOVEMENT_MM, SCORES, ZONES
 from analytics.palsy.values import ROLES
 from analytics.results import Figure, Filled, Section, count, estimate, mean_sd, number, p_values, phrase, table, text
+from analytics.selection import named_subjects
 
 EXPRESSION = Parameter(
     "expression", "Expression", "Whose measures are compared.", "large_smile", tuple(EXPRESSIONS.items())
@@ -34,14 +36,31 @@ def _columns(cohort: Cohort, names: Sequence[str]) -> FloatArray:
     return np.column_stack([cohort.values[name] for name in names])
 
 
-def _first_visits(cohort: Cohort) -> IntArray:
-    return np.unique(cohort.subject, return_index=True)[1]
+def _first_visits(cohort: Cohort, options: Options, is_usable: BoolArray) -> tuple[IntArray, list[str]]:
+    """The rows of the first or the chosen visit, and alerts. A follow-up never stands in for the first."""
+    is_first = (cohort.values["visit_number"] == 1) | bool(options["visit"])
+    is_lost = is_usable & ~np.isin(cohort.subject, cohort.subject[is_first & is_usable])
+    alerts = side_alerts(cohort)
+    if is_lost.any():
+        whose = f"{named_subjects(cohort, cohort.scan[is_lost])} with no usable set at their first visit"
+        if not (is_first & is_usable).any():
+            raise NotEstimable(f"There are only {whose}. Review those photographs, or choose a visit.")
+        alerts.insert(0, f"Left out: {whose}. A later visit does not stand in for it.")
+    return np.flatnonzero(is_first & is_usable), alerts
 
 
-def _which_visits(cohort: Cohort, rows: IntArray) -> str:
+def _has_any(cohort: Cohort, stems: Sequence[str]) -> BoolArray:
+    return np.asarray(np.isfinite(_columns(cohort, [f"{stem}.affected" for stem in stems])).any(axis=1))
+
+
+def _when(options: Options) -> str:
+    return f"visit {options['visit']}" if options["visit"] else "the first visit"
+
+
+def _which_visits(cohort: Cohort, options: Options, rows: IntArray) -> str:
     n_measured = int((cohort.scans.factors["scale"][cohort.scan[rows]] == "measured").sum())
     return (
-        f"{plural(len(rows), 'subject')}, each at their first visit in the selection. The scale is measured for "
+        f"{plural(len(rows), 'subject')}, each at {_when(options)}. The scale is measured for "
         f"{n_measured:,} of them, and for the rest assumes an iris of {ASSUMED_IRIS_MM} mm."
     )
 
@@ -79,15 +98,15 @@ def _paired(cohort: Cohort, rows: IntArray, stems: Sequence[str]) -> tuple[infer
 
 @part("palsy_scores", "Affected side against healthy")
 def of_scores(cohort: Cohort, options: Options) -> Section:
-    rows, keys, labels = _first_visits(cohort), [each.key for each in SCORES], [each.label for each in SCORES]
+    keys, labels = [each.key for each in SCORES], [each.label for each in SCORES]
+    rows, alerts = _first_visits(cohort, options, _has_any(cohort, keys))
     _, paired = _paired(cohort, rows, keys)
     ratios = mean_test(_columns(cohort, ["overall", *(f"{key}.ratio" for key in keys)])[rows])
     names, whole = ["Overall", *labels], ratios.interval[0]
     answer = "No subject has rest, brow raise, gentle eye closure and large smile, which the overall score needs."
     if ratios.n[0]:
-        when = f"visit {options['visit']}" if options["visit"] else "the first visit"
         answer = (
-            f"At {when}, the affected side has {phrase(whole, '%', 0)} of the healthy side's movement, "
+            f"At {_when(options)}, the affected side has {phrase(whole, '%', 0)} of the healthy side's movement, "
             f"n = {ratios.n[0]:,}."
         )
     shown = np.flatnonzero(ratios.n)
@@ -113,8 +132,8 @@ def of_scores(cohort: Cohort, options: Options) -> Section:
                 detail=True,
             ),
         ],
-        alerts=side_alerts(cohort),
-        used=_which_visits(cohort, rows),
+        alerts=alerts,
+        used=_which_visits(cohort, options, rows),
         methods="Facial palsy was measured on frontal photographs of eight expressions with the definitions of "
         "Emotrics, and right and left were recoded as affected and healthy. Sides were compared by paired t-tests "
         "with Bonferroni's correction. A ratio was not formed where the healthy side moved less than "
@@ -128,14 +147,17 @@ def of_scores(cohort: Cohort, options: Options) -> Section:
 @part("palsy_recovery", "Recovery")
 def of_recovery(cohort: Cohort, options: Options) -> Section:
     values = _columns(cohort, ["overall", *(f"{SCORES[zone].key}.ratio" for zone in ZONES)])
-    rows = np.flatnonzero(np.isfinite(values[:, 0]))
+    is_scored = np.isfinite(values[:, 0])
+    baselines, alerts = _first_visits(cohort, options, is_scored)
+    rows = np.flatnonzero(is_scored & np.isin(cohort.subject, cohort.subject[baselines]))
+    if len(rows) == len(baselines):
+        raise NotEstimable("No subject in the selection has an overall score at their first visit and a later one.")
     subject = np.unique(cohort.subject[rows], return_inverse=True)[1]
-    if len(subject) == len(set(subject.tolist())):
-        raise NotEstimable("No subject in the selection has an overall score at two visits.")
-    order = groups.positions(subject)
+    order = cohort.values["visit_number"][rows].astype(int) - 1
     by_visit = np.full((subject.max() + 1, order.max() + 1, values.shape[1]), np.nan)
     by_visit[subject, order] = values[rows]
-    last = np.bincount(subject) - 1
+    last = np.zeros(len(by_visit), dtype=int)
+    np.maximum.at(last, subject, order)
     firsts, lasts = by_visit[last > 0, 0], by_visit[last > 0, last[last > 0]]
     change, each_visit = mean_test(lasts - firsts), mean_test(by_visit[..., 0])
     return Section(
@@ -163,15 +185,18 @@ def of_recovery(cohort: Cohort, options: Options) -> Section:
                 detail=True,
             ),
         ],
-        alerts=side_alerts(cohort),
-        methods="Recovery is the change in each subject's ratios from first to last visit, by paired t-test.",
+        alerts=alerts,
+        methods="Recovery is the change in each subject's ratios from their first visit to the last with a score, by "
+        "paired t-test. Subjects without a score at their first visit were left out.",
     )
 
 
 @part("palsy_measures", "Measures of one expression", EXPRESSION)
 def of_measures(cohort: Cohort, options: Options) -> Section:
-    rows, expression = _first_visits(cohort), options["expression"]
-    test, paired = _paired(cohort, rows, [f"{expression}.{each.key}" for each in MEASURES])
+    expression = options["expression"]
+    stems = [f"{expression}.{each.key}" for each in MEASURES]
+    rows, alerts = _first_visits(cohort, options, _has_any(cohort, stems))
+    test, paired = _paired(cohort, rows, stems)
     most = int(np.nanargmax(np.abs(test.estimate) / [each.marked for each in MEASURES]))
     labels, units = [each.label for each in MEASURES], [each.unit for each in MEASURES]
     return Section(
@@ -187,8 +212,8 @@ def of_measures(cohort: Cohort, options: Options) -> Section:
                 note="The heights of commissure and lips are above the line through the irises, so less is lower.",
             )
         ],
-        alerts=side_alerts(cohort),
-        used=_which_visits(cohort, rows),
+        alerts=alerts,
+        used=_which_visits(cohort, options, rows),
     )
 
 
