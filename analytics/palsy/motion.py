@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics.arrays import FloatArray, IntArray
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import mean_shape
@@ -32,6 +32,8 @@ LEAST_PEAK_MM = 2.5
 LEAST_BLINK_PERCENT = 50.0
 LONGEST_BLINK_S = 0.5
 LEAST_PEAK_PX = 3
+# A dip this short that corrections alone have made is the model's error around it, and no return to rest.
+LONGEST_BRIDGE_S = 0.25
 # Closing an eye draws its corners down, and the frame with them, which would pass for a rise of the brow.
 MOST_CLOSURE_FOR_BROW_PERCENT = 25
 # Below this distance between the irises, a pixel is more than a millimetre.
@@ -109,7 +111,8 @@ def motion(
     """times: (n_frames,) in seconds, rising. faces: (n_frames, 70, 2) and iris_radii: (n_frames, 2), in pixels.
 
     Rest is the first moment from `rest_frame` on that shows an iris. The `exact` frames, which a person has placed,
-    are not smoothed. ruled: (n_frames,), the millimetres of a pixel in the frames where that was measured.
+    are not smoothed, and theirs is the iris at rest.
+    ruled: (n_frames,), the millimetres of a pixel in the frames where that was measured.
     """
     warnings = []
     if iris_mm and not is_human_iris(iris_mm):
@@ -123,7 +126,9 @@ def motion(
     first = face.onto(seen[rest_frames], seen[rest_frames[0]])
     resting = np.ma.masked_invalid(face.with_both_irises(first.apply(seen[rest_frames])))
     rest = np.ma.median(resting, axis=0).filled(np.nan)
-    radius = np.median(mean_shape(radii[rest_frames], axis=1) * first.scale)
+    is_exact = np.isin(np.arange(len(times)), exact)
+    sizes = mean_shape(radii[rest_frames], axis=1) * first.scale
+    radius = np.median(sizes[is_exact[rest_frames]] if is_exact[rest_frames].any() else sizes)
 
     # The head is held still and the irises with it, so that neither a nod nor a glance counts as movement.
     laid = face.onto(faces, rest)
@@ -145,34 +150,57 @@ def motion(
         "closure": -100 * change[:, COLUMN["fissure_height"]] / np.where(fissure >= LEAST_FISSURE_MM, fissure, np.nan),
     }
     raw["brow"][ndimage.binary_dilation(np.fmax(*raw["closure"].T) > MOST_CLOSURE_FOR_BROW_PERCENT)] = np.nan
-    series, rates = {}, {}
-    for key, values in raw.items():
-        series[key], rates[key] = local_quadratic(times, values, SMOOTHING_S)
-    series["closure"] = keeping_edges(times, raw["closure"], SMOOTHING_S, LID_JITTER_PERCENT)
-    rates["closure"] = np.diff(series["closure"], axis=0, prepend=np.nan) / np.diff(times, prepend=np.nan)[:, None]
-    for key, values in raw.items():
-        series[key][list(exact)] = values[list(exact)]
-    series["speed"] = rates["excursion"]
+    smoothed = {key: _smoothed(key, times, values, is_exact) for key, values in raw.items()}
+    series = {key: values for key, (values, _) in smoothed.items()} | {"speed": smoothed["excursion"][1]}
 
-    least_mm = max(LEAST_PEAK_MM, LEAST_PEAK_PX * mm_per_pixel)
-    events = [
-        event
-        for kind, (key, sign) in PEAKS.items()
-        for event in _peaks(kind, key, times, sign * series[key], sign * rates[key], least_mm)
-    ]
+    least_mm, events = max(LEAST_PEAK_MM, LEAST_PEAK_PX * mm_per_pixel), []
+    for kind, (key, sign) in PEAKS.items():
+        outline, rates = _smoothed(key, times, _bridged(times, sign * raw[key], is_exact), is_exact)
+        events += _peaks(kind, times, sign * series[key], outline, rates, is_exact, least_mm)
     events.sort(key=lambda event: event.frame)
     warnings += _warnings(faces, rest, mm_per_pixel, int(is_turned.sum()))
     return Motion(times, series, events, rest_frames, iris_mm, by_ruler > 0, warnings)
 
 
+def _smoothed(key: str, times: FloatArray, raw: FloatArray, is_exact: BoolArray) -> tuple[FloatArray, FloatArray]:
+    """One series and its rates of change."""
+    if key == "closure":
+        values = keeping_edges(times, raw, SMOOTHING_S, LID_JITTER_PERCENT)
+        rates = np.diff(values, axis=0, prepend=np.nan) / np.diff(times, prepend=np.nan)[:, None]
+    else:
+        values, rates = local_quadratic(times, raw, SMOOTHING_S)
+    return np.where(is_exact[:, None], raw, values), rates
+
+
+def _bridged(times: FloatArray, values: FloatArray, is_exact: BoolArray) -> FloatArray:
+    """Raise each short run of exact frames to the line between its neighbours, so that it cannot split a peak."""
+    values = values.copy()
+    for (run,) in ndimage.find_objects(ndimage.label(is_exact)[0]):
+        before, after = run.start - 1, run.stop
+        if before >= 0 and after < len(times) and (span_s := times[after] - times[before]) <= LONGEST_BRIDGE_S:
+            share = (times[run, None] - times[before]) / span_s
+            values[run] = np.fmax(values[run], (1 - share) * values[before] + share * values[after])
+    return values
+
+
 def _peaks(
-    kind: str, key: str, times: FloatArray, values: FloatArray, rates: FloatArray, least_mm: float
+    kind: str,
+    times: FloatArray,
+    values: FloatArray,
+    outline: FloatArray,
+    rates: FloatArray,
+    is_exact: BoolArray,
+    least_mm: float,
 ) -> list[Event]:
-    """They are found on whichever side moves more, so that a side that does not move still gets its value."""
+    """They are found on whichever side moves more, so that a side that does not move still gets its value.
+
+    The outline gives their times, and the values their sizes.
+    """
+    key = PEAKS[kind][0]
     least, unit = (LEAST_BLINK_PERCENT, "%") if key == "closure" else (least_mm, "mm")
-    known = np.flatnonzero(np.isfinite(values).any(axis=1))
+    known = np.flatnonzero(np.isfinite(outline).any(axis=1))
     # With rest added at both ends, a clip that stops in mid smile has its peak too.
-    stronger = np.pad(np.fmax(*values[known].T).clip(0).round(6), 1)
+    stronger = np.pad(np.fmax(*outline[known].T).clip(0).round(6), 1)
     tops, _ = signal.find_peaks(stronger, height=least, prominence=0.8 * least)
     if not len(tops):
         return []
@@ -186,11 +214,15 @@ def _peaks(
             continue  # it runs into frames that are not measured, so its peak is not known
         during, rising = known[int(start) : int(end)], known[int(onset) : top]
         duration_s = float(np.diff(np.interp([start, end], np.arange(len(clock)), clock))[0])
+        # A frame that a person has placed near the top is the better measure of it.
+        heights = np.fmax(*outline[during].T)
+        placed = np.flatnonzero(is_exact[during] & (heights >= 0.9 * stronger[top]))
+        frame = int(during[placed[heights[placed].argmax()]] if len(placed) else known[top - 1])
         # A weak lid may close later than the healthy one.
-        sides = (np.fmax.reduce(values[during]) if key == "closure" else values[known[top - 1]]).tolist()
+        sides = (np.fmax.reduce(values[during]) if key == "closure" else values[frame]).tolist()
         speeds = np.fmax.reduce(rates[rising]).tolist()
         name = "eye closure" if kind == "blink" and duration_s > LONGEST_BLINK_S else kind
-        events.append(Event(name, key, int(known[top - 1]), duration_s, tuple(sides), unit, tuple(speeds)))
+        events.append(Event(name, key, frame, duration_s, tuple(sides), unit, tuple(speeds)))
     return events
 
 

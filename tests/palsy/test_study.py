@@ -253,3 +253,16 @@ def test_a_retake_wins_under_any_name_of_its_expression(cast):
 def test_undated_visits_are_put_in_order_though_their_folders_came_by_name(labels):
     added = [Visit(label=label, created_at=n) for n, label in enumerate(sorted(labels.split(",")))]
     assert ",".join(visit.label for visit in in_order_of_time(added)) == labels
+
+
+def test_a_corrected_peak_leaves_one_smile_and_a_corrected_iris_scales_the_clip(cast, client_of):
+    clip, by = planted.tracked(cast, cast.subject()), cast.coordinator
+    lesser = planted.in_pixels(planted.face(smile=(4, 2)))[48].tolist()
+
+    correct(client_of(by), clips.take_still(clip, 20, by=by), p49={"point": lesser})
+
+    [smile] = tracked_clip(by, clip).motion.events
+    assert (smile.frame, *smile.sides) == pytest.approx((20, 4, 2), abs=0.01) and min(smile.speeds) > 0
+    wider = {"radius": 1.25 * planted.IRIS_RADIUS}
+    correct(client_of(by), clips.take_still(clip, 0, by=by), piris_r=wider, piris_l=wider)
+    assert tracked_clip(by, clip).motion.events[0].sides == pytest.approx((3.2, 1.6), abs=0.01)
