@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,10 @@ LONGEST_BRIDGE_S = 0.25
 MOST_CLOSURE_FOR_BROW_PERCENT = 25
 # Below this distance between the irises, a pixel is more than a millimetre.
 LEAST_PUPILS_PX = 60
+# No pucker or palsy brings a commissure this near the midline, as a share of its excursion at rest. A hand does.
+LEAST_EXCURSION_SHARE = 0.25
+# A step between two frames that is this long and this fast is more likely the points' than the face's.
+JUMP_MM, JUMP_MM_PER_S = 6.0, 250.0
 
 
 @dataclass(frozen=True)
@@ -59,7 +63,10 @@ PEAKS = {"smile": ("excursion", 1), "pucker": ("excursion", -1), "brow raise": (
 
 @dataclass(frozen=True)
 class Event:
-    """sides: at its peak, or for eyes each one's own. duration_s: at half height. speeds: the top ones."""
+    """sides: at its peak, or for eyes each one's own. duration_s: at half height. speeds: the top ones.
+
+    span: its frames, with one more at each end. doubt: why its numbers may be wrong.
+    """
 
     kind: str
     series: str
@@ -68,6 +75,8 @@ class Event:
     sides: tuple[float, float]
     unit: str
     speeds: tuple[float, float]
+    span: slice
+    doubt: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,6 +87,7 @@ class Motion:
     series: dict[str, FloatArray]
     events: list[Event]
     rest_frames: IntArray
+    is_doubted: BoolArray
     iris_mm: float | None  # where it was measured
     is_ruled: bool  # a frame's own scale was measured
     warnings: list[str]
@@ -107,26 +117,36 @@ def motion(
     iris_mm: float | None = None,
     exact: Sequence[int] = (),
     ruled: FloatArray | float = np.nan,
+    doubts: FloatArray | float = 0.0,
+    keep_doubted: bool = False,
 ) -> Motion:
     """times: (n_frames,) in seconds, rising. faces: (n_frames, 70, 2) and iris_radii: (n_frames, 2), in pixels.
 
     Rest is the first moment from `rest_frame` on that shows an iris. The `exact` frames, which a person has placed,
     are not smoothed, and theirs is the iris at rest.
     ruled: (n_frames,), the millimetres of a pixel in the frames where that was measured.
+    doubts: (n_frames,), the model's. From 1 on a frame is not measured, unless it is exact or such frames are kept.
     """
-    warnings = []
+    is_exact = np.isin(np.arange(len(times)), exact)
+    is_lost, is_doubted = np.isnan(faces[:, :68]).all(axis=(1, 2)), ~is_exact & (np.asarray(doubts) >= 1)
+    verdict = "They are measured all the same" if keep_doubted else "They count once they are accepted or corrected"
+    warnings = [
+        *_in_frames(is_lost, "No face was found in {}."),
+        *_in_frames(is_doubted, f"The model doubts its points in {{}}. {verdict}."),
+    ]
+    if not keep_doubted:
+        faces = np.where(is_doubted[:, None, None], np.nan, faces)
     if iris_mm and not is_human_iris(iris_mm):
         warnings.append(WRONG_IRIS.format(iris_mm))
         iris_mm = None
     seen, radii = face.without_hidden_irises(faces, iris_radii)
     usable = np.flatnonzero(np.isfinite(radii).any(axis=1) & np.isfinite(faces[:, 27:68]).all(axis=(1, 2)))
     if not len(usable := usable[usable >= rest_frame]):
-        raise NotEstimable("No frame to take as rest shows the nose, the mouth and an open eye.")
+        raise NotEstimable(" ".join(["No frame to take as rest shows the nose, the mouth and an open eye.", *warnings]))
     rest_frames = usable[times[usable] <= times[usable[0]] + REST_S]
     first = face.onto(seen[rest_frames], seen[rest_frames[0]])
     resting = np.ma.masked_invalid(face.with_both_irises(first.apply(seen[rest_frames])))
     rest = np.ma.median(resting, axis=0).filled(np.nan)
-    is_exact = np.isin(np.arange(len(times)), exact)
     sizes = mean_shape(radii[rest_frames], axis=1) * first.scale
     radius = np.median(sizes[is_exact[rest_frames]] if is_exact[rest_frames].any() else sizes)
 
@@ -143,9 +163,11 @@ def motion(
     turns = local_quadratic(times, face.turn_degrees(faces)[:, None], 2 * SMOOTHING_S)[0][:, 0]
     is_straight = np.abs(turns - face.turn_degrees(rest)) <= MOST_TURN_FROM_REST_DEGREES
     is_turned = ~is_straight & np.isfinite(faces).any(axis=(1, 2))
+    excursion, resting_mm = change[:, COLUMN["commissure_excursion"]], at_rest[COLUMN["commissure_excursion"]]
+    is_covered = ~is_exact & (resting_mm + excursion < LEAST_EXCURSION_SHARE * resting_mm).any(axis=1)
     fissure = at_rest[COLUMN["fissure_height"]]
     raw = {
-        "excursion": np.where(is_turned[:, None], np.nan, change[:, COLUMN["commissure_excursion"]]),
+        "excursion": np.where((is_turned | is_covered)[:, None], np.nan, excursion),
         "brow": np.where(is_turned[:, None], np.nan, change[:, COLUMN["brow_height"]]),
         "closure": -100 * change[:, COLUMN["fissure_height"]] / np.where(fissure >= LEAST_FISSURE_MM, fissure, np.nan),
     }
@@ -156,10 +178,11 @@ def motion(
     least_mm, events = max(LEAST_PEAK_MM, LEAST_PEAK_PX * mm_per_pixel), []
     for kind, (key, sign) in PEAKS.items():
         outline, rates = _smoothed(key, times, _bridged(times, sign * raw[key], is_exact), is_exact)
-        events += _peaks(kind, times, sign * series[key], outline, rates, is_exact, least_mm)
+        for each in _peaks(kind, times, sign * series[key], outline, rates, is_exact, least_mm):
+            events.append(replace(each, doubt=_doubt(each, times, raw[key], is_doubted & keep_doubted)))
     events.sort(key=lambda event: event.frame)
-    warnings += _warnings(faces, rest, mm_per_pixel, int(is_turned.sum()))
-    return Motion(times, series, events, rest_frames, iris_mm, by_ruler > 0, warnings)
+    warnings += _warnings(rest, mm_per_pixel, is_turned, is_covered)
+    return Motion(times, series, events, rest_frames, is_doubted | is_covered, iris_mm, by_ruler > 0, warnings)
 
 
 def _smoothed(key: str, times: FloatArray, raw: FloatArray, is_exact: BoolArray) -> tuple[FloatArray, FloatArray]:
@@ -222,22 +245,38 @@ def _peaks(
         sides = (np.fmax.reduce(values[during]) if key == "closure" else values[frame]).tolist()
         speeds = np.fmax.reduce(rates[rising]).tolist()
         name = "eye closure" if kind == "blink" and duration_s > LONGEST_BLINK_S else kind
-        events.append(Event(name, key, frame, duration_s, tuple(sides), unit, tuple(speeds)))
+        span = slice(max(int(during[0]) - 1, 0), int(during[-1]) + 2)
+        events.append(Event(name, key, frame, duration_s, tuple(sides), unit, tuple(speeds), span))
     return events
 
 
-def _warnings(faces: FloatArray, rest: FloatArray, mm_per_pixel: float, n_turned: int) -> list[str]:
+def _doubt(event: Event, times: FloatArray, raw: FloatArray, is_doubted: BoolArray) -> str:
+    values, steps_s = raw[event.span], np.diff(times[event.span])[:, None]
+    jumps = np.abs(np.diff(values, axis=0)) > np.maximum(JUMP_MM, JUMP_MM_PER_S * steps_s)
+    reasons = {
+        "The model doubts its points here.": is_doubted[event.span].any(),
+        "Some of its frames are not measured.": np.isnan(values).all(axis=1).any(),
+        "Its points jump faster than a face moves.": event.unit == "mm" and jumps.any(),
+    }
+    return " ".join(reason for reason, holds in reasons.items() if holds)
+
+
+def _in_frames(holds: BoolArray, words: str) -> list[str]:
+    return [words.format(f"{holds.sum():,} of the {len(holds):,} frames")] if holds.any() else []
+
+
+def _warnings(rest: FloatArray, mm_per_pixel: float, is_turned: BoolArray, is_covered: BoolArray) -> list[str]:
     found = []
-    if n_lost := int(np.isnan(faces[:, :68]).all(axis=(1, 2)).sum()):
-        found.append(f"No face was found in {n_lost:,} of the {len(faces):,} frames.")
     if abs(turn := face.turn_degrees(rest)) > MOST_TURN_DEGREES:
         found.append(f"At rest the head is turned about {abs(turn):.0f}°, which makes the sides differ.")
-    if n_turned:
-        found.append(
-            f"In {n_turned:,} of the {len(faces):,} frames the head has turned more than "
-            f"{MOST_TURN_FROM_REST_DEGREES:g}° from rest, or its turn cannot be told, so the mouth and the brows are "
-            "not measured there."
-        )
+    found += _in_frames(
+        is_turned,
+        f"In {{}} the head has turned more than {MOST_TURN_FROM_REST_DEGREES:g}° from rest, or its turn cannot be "
+        "told, so the mouth and the brows are not measured there.",
+    )
+    found += _in_frames(
+        is_covered, "In {} a commissure is at the midline, as when it is covered, so the mouth is not measured there."
+    )
     if (apart := np.linalg.norm(np.diff(rest[IRISES], axis=0))) < LEAST_PUPILS_PX:
         found.append(f"The pupils are only {apart:.0f} pixels apart, too few to trust millimetres or blinks.")
     if not HUMAN_PUPILS_MM[0] <= apart * mm_per_pixel <= HUMAN_PUPILS_MM[1]:

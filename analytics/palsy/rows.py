@@ -23,13 +23,13 @@ SCORE_COLUMNS = ("score", "unit", "right", "left", "ratio_percent", "marked", "t
 CHECK_COLUMNS = ("weaker_side", "warnings")
 EVENT_COLUMNS = (
     *("event", "frame", "time_s", "duration_s", "unit", "right", "left"),
-    *("right_top_speed", "left_top_speed", "scale"),
+    *("right_top_speed", "left_top_speed", "scale", "doubt"),
 )
 _UNITS = {"°": "deg", "%": "percent", "mm/s": "mm_per_s"}
 FRAME_COLUMNS = (
     *("frame", "time_s"),
     *(f"{each.key}_{side}_{_UNITS.get(each.unit, each.unit)}" for each in SERIES for side in SIDES),
-    "scale",
+    *("scale", "doubted"),
 )
 
 
@@ -81,10 +81,11 @@ def event_rows(motion: Motion) -> Iterator[Row]:
     for each in motion.events:
         times, unit = rounded([motion.times[each.frame], each.duration_s]), _UNITS.get(each.unit, each.unit)
         row = (each.kind, each.frame, *times, unit, *rounded([*each.sides, *each.speeds]), motion.scale_basis)
-        yield dict(zip(EVENT_COLUMNS, row, strict=True))
+        yield dict(zip(EVENT_COLUMNS, (*row, each.doubt), strict=True))
 
 
 def frame_rows(motion: Motion) -> Iterator[Row]:
     numbers: FloatArray = np.column_stack([motion.times, *(motion.series[each.key] for each in SERIES)])
     for frame, row in enumerate(numbers):
-        yield dict(zip(FRAME_COLUMNS, (frame, *rounded(row), motion.scale_basis), strict=True))
+        about = motion.scale_basis, bool(motion.is_doubted[frame])
+        yield dict(zip(FRAME_COLUMNS, (frame, *rounded(row), *about), strict=True))

@@ -33,7 +33,7 @@ class TrackedClip:
 
     @property
     def warnings(self) -> list[str]:
-        return [each for each in (self.track.doubt, *self.motion.warnings) if each]
+        return self.motion.warnings
 
     def export(self) -> dict[str, Any]:
         return {
@@ -76,15 +76,27 @@ def tracked_clip(user: User, clip: Scan, rest_frame: int = 0) -> TrackedClip | N
     if stills and (placed := live_photographs(user, subject.centre.study, [subject.centre], [subject.pk])):
         for still in stills:
             position = placed.position(still.scan_id)
-            if position is not None and placed.source(position)["kind"] != SourceKind.MODEL:
+            if position is None:
+                continue
+            is_by_hand = placed.source(position)["kind"] != SourceKind.MODEL
+            if is_by_hand or track.doubts[still.frame] >= 1:  # the still is usable, so someone has accepted it
                 track.faces[still.frame] = placed.faces[position]
                 track.iris_radii[still.frame] = placed.iris_radii[position]
-                exact.append(still.frame)
+                track.doubts[still.frame] = 0
+                exact += [still.frame] * is_by_hand
     given = subject.covariates.get(IRIS_COVARIATE)
     iris_mm = given if isinstance(given, int | float) and given > 0 else None
     try:
         moved = motion(
-            track.times, track.faces, track.iris_radii, rest_frame=rest_frame, iris_mm=iris_mm, exact=exact, ruled=ruled
+            track.times,
+            track.faces,
+            track.iris_radii,
+            rest_frame=rest_frame,
+            iris_mm=iris_mm,
+            exact=exact,
+            ruled=ruled,
+            doubts=track.doubts,
+            keep_doubted=clip.quality == Quality.ACCEPTED,
         )
     except NotEstimable as reason:
         raise Refused(str(reason)) from reason

@@ -65,6 +65,7 @@ def main(argv: Sequence[str]) -> int:
     scale = parser.add_mutually_exclusive_group()
     scale.add_argument("--iris-mm", type=float, metavar="MM", help=f"a measured iris; {ASSUMED_IRIS_MM} is assumed")
     scale.add_argument("--mm-per-pixel", type=float, metavar="MM", help="measured on each set's first photograph")
+    parser.add_argument("--keep-doubted", action="store_true", help="accept the frames of a clip that the model doubts")
     parser.add_argument("--pictures", action="store_true", help="also write each photograph's overlay and maps")
     parser.add_argument("--model", type=Path, metavar="FILE", help="a model file to use in place of the built-in one")
     return run(parser, argv, _measure)
@@ -173,8 +174,10 @@ class _Batch:
     def measure_clip(self, path: Path) -> None:
         with path.open("rb") as file:
             found = track(file, self.engine)
-        moved = motion(found.times, found.faces, found.iris_radii, iris_mm=self.options.iris_mm)
-        warnings = [each for each in (found.doubt, *moved.warnings) if each]
-        self.write("events", rows.event_rows(moved), file=path, warnings=" ".join(warnings))
+        iris_mm, keep = self.options.iris_mm, self.options.keep_doubted
+        moved = motion(
+            found.times, found.faces, found.iris_radii, iris_mm=iris_mm, doubts=found.doubts, keep_doubted=keep
+        )
+        self.write("events", rows.event_rows(moved), file=path, warnings=" ".join(moved.warnings))
         self.write("frames", rows.frame_rows(moved), file=path)
-        print(f"{path}: {len(found):,} frames; {moved.summary}; scale {moved.scale_in_words}.", *warnings)
+        print(f"{path}: {len(found):,} frames; {moved.summary}; scale {moved.scale_in_words}.", *moved.warnings)

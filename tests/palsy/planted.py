@@ -185,9 +185,9 @@ def photo_set(cast, subject, faces, visit="1"):
     return {key: photograph(cast, subject, key, each, visit, n) for n, (key, each) in enumerate(faces.items())}
 
 
-def tracked(cast, subject):
+def tracked(cast, subject, doubts=0):
     frontal_study(cast)
     clip, (times, faces) = _stored(cast, subject, numbered_clip(), "video", preview_type="video/mp4"), smiling_clip()
-    track = Track(times, faces, np.ones((30, 70)), np.full((30, 2), IRIS_RADIUS), np.zeros(30))
+    track = Track(times, faces, np.ones((30, 70)), np.full((30, 2), IRIS_RADIUS), np.zeros(30) + doubts)
     Tracking.objects.create(scan=clip, model_version=cast.frontal_model, sha256=files.put(track.to_bytes()))
     return clip

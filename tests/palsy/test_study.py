@@ -266,3 +266,18 @@ def test_a_corrected_peak_leaves_one_smile_and_a_corrected_iris_scales_the_clip(
     wider = {"radius": 1.25 * planted.IRIS_RADIUS}
     correct(client_of(by), clips.take_still(clip, 0, by=by), piris_r=wider, piris_l=wider)
     assert tracked_clip(by, clip).motion.events[0].sides == pytest.approx((3.2, 1.6), abs=0.01)
+
+
+def test_frames_that_the_model_doubts_give_no_event_until_they_are_accepted(cast, client_of):
+    clip, by = planted.tracked(cast, cast.subject(), doubts=5 * (np.arange(30) > 11)), cast.coordinator
+
+    found = tracked_clip(by, clip)
+
+    assert found.motion.events == [] and "18 of the 30 frames" in found.warnings[0]
+    review(clip, "accepted", by=by)
+    events, frames = (
+        rows(client_of(by).get(reverse("scan-motion-download", args=[clip.pk, name])))
+        for name in ("events.csv", "frames.csv")
+    )
+    assert float(events[0]["right"]) == pytest.approx(8, abs=0.2) and "doubt" in events[0]["doubt"]
+    assert [row["doubted"] for row in frames[11:13]] == ["0", "1"]

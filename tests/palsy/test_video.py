@@ -192,3 +192,15 @@ def test_a_parabola_and_its_slope_survive_smoothing_at_any_spacing(seed):
 
     assert values[:, 0] == pytest.approx(a * times**2 + b * times, abs=1e-3)
     assert rates[:, 0] == pytest.approx(2 * a * times + b, abs=0.02)
+
+
+def test_a_covered_commissure_is_no_pucker_a_jump_is_flagged_and_a_large_smile_stands():
+    times, is_covered = np.arange(60) / 30, (np.arange(60) >= 20) & (np.arange(60) < 29)
+    effort = np.cos(np.pi / 2 * np.minimum(np.abs(times - 1) / 0.3, 1)) ** 2
+    covered, jumping, large = (
+        moving(times, [face(smile=(0, mm)) for mm in left]) for left in (-25 * is_covered, 14 * is_covered, 24 * effort)
+    )
+
+    assert covered.events == [] and "9 of the 60 frames" in covered.warnings[0]
+    assert "jump" in jumping.events[0].doubt
+    assert (large.events[0].sides[1], large.events[0].doubt, large.warnings) == (pytest.approx(24, abs=0.5), "", [])
