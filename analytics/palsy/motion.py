@@ -128,7 +128,8 @@ def motion(
     doubts: (n_frames,), the model's. From 1 on a frame is not measured, unless it is exact or such frames are kept.
     """
     is_exact = np.isin(np.arange(len(times)), exact)
-    is_lost, is_doubted = np.isnan(faces[:, :68]).all(axis=(1, 2)), ~is_exact & (np.asarray(doubts) >= 1)
+    is_lost = np.asarray(np.isnan(faces[:, :68]).all(axis=(1, 2)))
+    is_doubted = ~is_exact & (np.asarray(doubts) >= 1)
     verdict = "They are measured all the same" if keep_doubted else "They count once they are accepted or corrected"
     warnings = [
         *_in_frames(is_lost, "No face was found in {}."),
@@ -179,7 +180,7 @@ def motion(
     for kind, (key, sign) in PEAKS.items():
         outline, rates = _smoothed(key, times, _bridged(times, sign * raw[key], is_exact), is_exact)
         for each in _peaks(kind, times, sign * series[key], outline, rates, is_exact, least_mm):
-            events.append(replace(each, doubt=_doubt(each, times, raw[key], is_doubted & keep_doubted)))
+            events.append(replace(each, doubt=_doubt(each, times, raw[key], (is_doubted & keep_doubted) | is_covered)))
     events.sort(key=lambda event: event.frame)
     warnings += _warnings(rest, mm_per_pixel, is_turned, is_covered)
     return Motion(times, series, events, rest_frames, is_doubted | is_covered, iris_mm, by_ruler > 0, warnings)
@@ -187,6 +188,7 @@ def motion(
 
 def _smoothed(key: str, times: FloatArray, raw: FloatArray, is_exact: BoolArray) -> tuple[FloatArray, FloatArray]:
     """One series and its rates of change."""
+    rates: FloatArray
     if key == "closure":
         values = keeping_edges(times, raw, SMOOTHING_S, LID_JITTER_PERCENT)
         rates = np.diff(values, axis=0, prepend=np.nan) / np.diff(times, prepend=np.nan)[:, None]
@@ -254,7 +256,7 @@ def _doubt(event: Event, times: FloatArray, raw: FloatArray, is_doubted: BoolArr
     values, steps_s = raw[event.span], np.diff(times[event.span])[:, None]
     jumps = np.abs(np.diff(values, axis=0)) > np.maximum(JUMP_MM, JUMP_MM_PER_S * steps_s)
     reasons = {
-        "The model doubts its points here.": is_doubted[event.span].any(),
+        "Its points are in doubt.": is_doubted[event.span].any(),
         "Some of its frames are not measured.": np.isnan(values).all(axis=1).any(),
         "Its points jump faster than a face moves.": event.unit == "mm" and jumps.any(),
     }

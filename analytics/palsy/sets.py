@@ -229,7 +229,7 @@ class Sets:
         found = []
         is_lone = self.is_present[index].sum() == 1
         where = [f" in {label.lower()}" * (not is_lone) for label in EXPRESSIONS.values()]
-        slots, is_known = np.flatnonzero(self.is_turned[index]), np.isfinite(self.turns[index])
+        slots, is_known = np.flatnonzero(self.is_turned[index]).tolist(), np.isfinite(self.turns[index])
         if turned := [self._turn_in_words(index, slot) + where[slot] for slot in slots if is_known[slot]]:
             found.append(
                 f"The head is turned {in_words(turned)}. That makes the sides differ, so no score rests on it."
