@@ -32,6 +32,8 @@ NOT_COVARIATES = frozenset(
 )
 # What FaceDB's own column `state` holds. Another table's may be a place.
 STATES = frozenset({"used", "doubted", "failed"})
+# As subgroups of such a table, these would add tests to the dashboards', and so change each corrected p.
+NOT_ON_DASHBOARDS = ("state", "quality", "scale_basis")
 # These name groups even where they are coded as numbers, as REDCap and SPSS export them.
 CATEGORIES = frozenset(
     {"centre", "visit", "site", "device", "family", "group", "diagnosis", "sex", "gender", "ancestry", "ethnicity"}
@@ -53,7 +55,8 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
 
     doubted, extra = None, dict(found.extra)
     if "state" in extra and set(extra["state"]) <= STATES:
-        doubted = np.array(extra.pop("state")) == "doubted"
+        doubted = np.array(extra["state"]) == "doubted"
+        extra = {key: texts for key, texts in extra.items() if key not in NOT_ON_DASHBOARDS}
     factors, numbers = {}, {}
     for key, texts in {"centre": found.centres, "visit": found.visits, **extra}.items():
         column = np.array(texts)

@@ -97,7 +97,7 @@ def test_a_models_doubts_and_failures_count_for_its_accuracy_and_for_nothing_els
     for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician)):
         assert mean_error_mm(cohort) == pytest.approx((10 + 1 + 1) / 3, abs=1e-3)
         assert (len(cohort), cohort.is_trusted.sum()) == (8, 7)
-        assert "state" not in cohort.scans.factors
+        assert not {"state", "quality", "scale_basis"} & set(cohort.scans.factors)
 
 
 def test_a_subjects_first_scan_is_the_earliest_upload_at_rest_whatever_its_id(cast):
