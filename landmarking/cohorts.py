@@ -75,9 +75,9 @@ def landmark_cohort(
         raise UnreadableFile(f"The pairs name a landmark, '{unknown[0]}', that {name} does not have.")
     named, cautions = _named_protocol(found)
     protocol = named or _closest_protocol(names, points.shape[2])
-    twins = pairs_by_suffix(names) or [
-        (names.index(a), names.index(b)) for a, b in (protocol.pairs if protocol else ()) if {a, b} <= set(names)
-    ]
+    twins = list(pairs_by_suffix(names))
+    rest = set(names) - {names[index] for pair in twins for index in pair}
+    twins += [(names.index(a), names.index(b)) for a, b in (protocol.pairs if protocol else ()) if {a, b} <= rest]
     if pairs is not None:
         twins = [(names.index(left), names.index(right)) for left, right in pairs]
     paired = {index for pair in twins for index in pair}

@@ -45,6 +45,7 @@ def test_one_photograph_without_a_scale_leaves_the_others_in_millimetres(cast):
 
     for cohort in both(cast, dataset):
         assert cohort.unit == "mm" and "1 placement on scans that have no scale" in cohort.dropped[0]
+        assert len(cohort.pairs) == 30  # the irises, and 29 whose names are numbers
         assert np.ptp(cohort.points[..., 0], axis=1) == pytest.approx([np.ptp(face[:, 0])] * 2, abs=1e-2)
     shapes = pd.read_csv(io.BytesIO(exported(cast.statistician, dataset, "csv", table="wide", frame="procrustes")))
     assert list(shapes["centroid_size_mm"]) == pytest.approx([size_mm, size_mm, np.nan], abs=1e-2, nan_ok=True)
