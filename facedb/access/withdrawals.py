@@ -1,6 +1,6 @@
 """Whom a study's withdrawal policy leaves in finished work, and who may see what has been erased."""
 
-from django.db.models import F, QuerySet
+from django.db.models import Exists, F, OuterRef, QuerySet
 
 from facedb.access.records import managed_subjects, withdrawn
 from facedb.access.roles import managed_centres
@@ -13,7 +13,9 @@ def left_in_finished_work(*purposes: str) -> QuerySet[Subject]:
     So choosing that policy reopens nothing that an earlier withdrawal closed.
     """
     withdrawals = Consent.objects.filter(granted=False, purpose__in=purposes)
+    given = Consent.objects.filter(subject=OuterRef("subject"), purpose=OuterRef("purpose"), granted=True)
     kept = withdrawals.filter(
+        Exists(given.filter(pk__lt=OuterRef("pk"))),  # a refusal from the start leaves nothing to keep
         subject__centre__study__withdrawal_policy=WithdrawalPolicy.KEEP,
         created_at__gte=F("subject__centre__study__withdrawal_policy_at"),
     )

@@ -12,13 +12,13 @@ from django.utils import timezone
 
 from facedb import audit
 from facedb.access import sessions as access
-from facedb.actions import annotations
+from facedb.actions import annotations, qualifications
 from facedb.actions.scans import record_scale, scale_by_hand_placed_points
 from facedb.actions.sessions_consensus import lock_scans, settle
 from facedb.actions.sessions_planning import add_redos
 from facedb.errors import Refused
 from facedb.models import Annotation, PointStatus, ScaleBasis, User
-from facedb.models.sessions import AnnotationSession, Assignment, Mode, Qualification, Turn
+from facedb.models.sessions import AnnotationSession, Assignment, Mode, Turn
 from facedb.queries.annotate_drafts import (
     Placement,
     check_complete,
@@ -28,11 +28,10 @@ from facedb.queries.annotate_drafts import (
     ruler_scale,
     suggestion,
 )
-from facedb.queries.sessions_agreement import Practice, first_turns, mean_placement
+from facedb.queries.sessions_agreement import first_turns, mean_placement
 from landmarking.protocols.plausibility import Doubt, doubts
 
 MAX_SECONDS = 24 * 3600
-MAX_SKIPPED_SHARE = 0.1  # of a qualification's points, or marking the hard ones as hidden would be a way to pass
 
 
 class Submitted(Refused):
@@ -201,7 +200,7 @@ def follow_up(assignment: Assignment) -> None:
         else:
             repeat.update(available_at=now + timedelta(days=session.repeat_gap_days))
     if session.mode == Mode.QUALIFICATION:
-        _grade(session, assignment.annotator)
+        qualifications.grade(session, assignment.annotator)
     if redo := AnnotationSession.objects.filter(redoes=session, closed_at=None).first():
         redo.cases.get_or_create(scan=case.scan)
         if assignment.unusable_reason:
@@ -214,23 +213,3 @@ def follow_up(assignment: Assignment) -> None:
         case.refresh_from_db()
         assignment.annotation = case.consensus
         assignment.save(update_fields=["annotation"])
-
-
-def _grade(session: AnnotationSession, annotator: User) -> None:
-    own = access.own_assignments(annotator).filter(case__session=session)
-    if own.filter(submitted_at=None).exists() or session.qualifications.filter(annotator=annotator).exists():
-        return
-    cases = [Practice.of(assignment) for assignment in own]
-    errors_mm = np.concatenate([case.error_mm[np.isfinite(case.error_mm)] for case in cases])
-    n_skipped = sum(case.n_skipped for case in cases)
-    mean_mm = float(errors_mm.mean()) if len(errors_mm) else None
-    is_complete = n_skipped <= MAX_SKIPPED_SHARE * (n_skipped + len(errors_mm))
-    result = Qualification.objects.create(
-        session=session,
-        annotator=annotator,
-        mean_error_mm=mean_mm,
-        n_points=len(errors_mm),
-        n_skipped=n_skipped,
-        passed=mean_mm is not None and mean_mm <= session.tolerance_mm and is_complete,
-    )
-    audit.record("qualification.passed" if result.passed else "qualification.failed", result, by=None)

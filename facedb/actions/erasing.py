@@ -11,10 +11,22 @@ from django.utils import timezone
 from facedb import audit
 from facedb.actions import erasing_text
 from facedb.actions.uploads import clear_staging
-from facedb.intake.erased import mark_of
+from facedb.intake.erased import file_mark_of, mark_of, plain
 from facedb.intake.naming import stem
 from facedb.jobs import queue
-from facedb.models import Annotation, Dataset, Erasure, Job, JobState, NormSet, Subject, UploadOutcome, User, Visit
+from facedb.models import (
+    Annotation,
+    Dataset,
+    Erasure,
+    Job,
+    JobState,
+    NormSet,
+    Refiling,
+    Subject,
+    UploadOutcome,
+    User,
+    Visit,
+)
 from facedb.models.jobs import UNFINISHED
 from facedb.queries.holdings import Holdings, word_pattern
 from facedb.store import files, loose_files
@@ -62,11 +74,21 @@ def drop_uploads(held: Holdings) -> None:
             upload.delete()
 
 
+def _spellings(held: Holdings) -> list[str]:
+    """The pseudonym, and those that an upload refused as other spellings of it."""
+    if held.subject is None:
+        return []
+    sent = UploadOutcome.objects.filter(upload__centre=held.centre, scan=None)
+    unknown = sent.exclude(sent_for__in=held.centre.subjects.values("pseudonym")).values_list("sent_for", flat=True)
+    own = held.subject.pseudonym
+    return [own, *(each for each in set(unknown) if each and plain(each) == plain(own))]
+
+
 def drop_outcomes(held: Holdings) -> None:
     """Those of files that were refused or ignored. The rest go with their scans."""
     at_centres = UploadOutcome.objects.filter(upload__centre__in=held.centres)
-    pseudonym, names = held.subject and held.subject.pseudonym, word_pattern(held.names)
-    is_own = Q(scan__in=held.scan_ids) | Q(upload__centre=held.centre, sent_for__in=[pseudonym])
+    names = word_pattern(held.names)
+    is_own = Q(scan__in=held.scan_ids) | Q(upload__centre=held.centre, sent_for__in=_spellings(held))
     stems: set[tuple[UUID, str]] = set()
     folders: set[tuple[UUID, str]] = set()
     for upload, name in at_centres.filter(is_own).values_list("upload", "name"):
@@ -137,6 +159,9 @@ def carry_out(held: Holdings, *, by: User | None, **tombstone: object) -> Erasur
     scan_ids = sorted({str(pk) for pk in (*held.scan_ids, *held.other_scans)})
     if held.subject:
         tombstone.setdefault("pseudonym_mark", mark_of(held.centre.pk, held.subject.pseudonym))
+    misfiled = Refiling.objects.filter(scan__in=held.scan_ids).exclude(from_subject_id=held.subject_id)
+    marks = {file_mark_of(*row) for row in misfiled.values_list("from_subject_id", "scan__sha256")}
+    tombstone.setdefault("file_marks", sorted(marks))
     erasure = Erasure.objects.create(
         centre=held.centre, subject_id=held.subject_id, scan_ids=scan_ids, created_by=by, **tombstone
     )

@@ -100,6 +100,8 @@ def rename_refiled(held: Holdings) -> None:
     for scan in left:
         rename_scan(scan, *(names.sub(_stand_in(held), each)[-500:] for each in (scan.file_name, scan.label)))
     _redact(held, UploadOutcome.objects.filter(scan__in=left), "name", names)
+    _redact(held, left, "quality_reason", names)
+    _redact(held, Assignment.objects.filter(case__scan__in=left), "unusable_reason", names)
 
 
 def redact_trail(held: Holdings) -> None:

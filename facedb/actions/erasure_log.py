@@ -35,6 +35,7 @@ class Entry:
     scans: list[UUID]
     erased_at: datetime
     mark: str
+    file_marks: list[str]
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,9 @@ def path() -> Path:
 def lines_of(erasures: Iterable[Erasure], consents: QuerySet[Consent], refilings: QuerySet[Refiling]) -> list[bytes]:
     moved = refiling_log.recorded(refilings)
     in_order = sorted(erasures, key=lambda each: each.created_at)
-    erased = [Entry(e.subject_id, e.centre_id, e.scan_ids, e.created_at, e.pseudonym_mark) for e in in_order]
+    erased = [
+        Entry(e.subject_id, e.centre_id, e.scan_ids, e.created_at, e.pseudonym_mark, e.file_marks) for e in in_order
+    ]
     withdrawn = consents.filter(granted=False).order_by("pk").values_list("subject", "purpose", "created_at")
     return [*map(line, moved), *map(line, erased), *(line(Withdrawal(*row)) for row in withdrawn)]
 
@@ -97,7 +100,9 @@ def read(data: bytes) -> list[Logged]:
             else:
                 ids = UUID(given["subject"]), UUID(given["centre"]), [UUID(each) for each in given["scans"]]
                 erased_at = datetime.fromisoformat(given["erased_at"]).astimezone(UTC)
-                entries.append(Entry(*ids, erased_at, bytes.fromhex(given.get("mark", ""))[:32].hex()))
+                marks = (given.get("mark", ""), *given.get("file_marks", ()))
+                mark, *file_marks = (bytes.fromhex(each)[:32].hex() for each in marks)
+                entries.append(Entry(*ids, erased_at, mark, file_marks))
         except (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError) as error:
             raise Refused(f"Line {number} is not from a log of erasures, so none of it was applied.") from error
     return entries
@@ -140,7 +145,8 @@ def apply(data: bytes) -> Applied:
         centre = centre or Centre.objects.filter(subjects__visits__scans__in=entry.scans).first()
         if centre and entry.subject not in known:
             held = Holdings(centre, entry.subject, entry.scans)
-            erasing.carry_out(held, by=None, created_at=entry.erased_at, pseudonym_mark=entry.mark)
+            marks = {"pseudonym_mark": entry.mark, "file_marks": entry.file_marks}
+            erasing.carry_out(held, by=None, created_at=entry.erased_at, **marks)
             known.add(entry.subject)
             n_held += bool(held.subject or held.scan_ids)
     erased |= known

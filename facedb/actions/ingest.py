@@ -12,7 +12,7 @@ from facedb.actions.validation import save_valid
 from facedb.errors import Refused
 from facedb.intake.contact import TOUCHING, gap_to_image, gap_to_mesh
 from facedb.intake.details import expression_key, fill_in
-from facedb.intake.erased import Erased
+from facedb.intake.erased import Erased, refuse_erased_file
 from facedb.intake.naming import Filing
 from facedb.intake.reading import ReadScan
 from facedb.intake.spellings import Spellings
@@ -45,6 +45,8 @@ def file_scan(
     Study.objects.select_for_update(no_key=True).get(pk=centre.study_id)
     if (subject := centre.subjects.filter(pseudonym=filing.subject).first()) is None:
         (spellings or Spellings.at(centre)).refuse(filing.subject)
+    else:
+        refuse_erased_file(subject, read.sha256)
     outcome = UploadOutcome(upload=upload, name=read.name, outcome=Outcome.DUPLICATE)
     copies = Scan.objects.filter(sha256=read.sha256, visit__subject__centre__study=centre.study_id)
     # A scan that was rejected for being filed under the wrong subject must not block the right one.

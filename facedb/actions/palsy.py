@@ -14,7 +14,9 @@ from facedb.actions import uploads
 from facedb.actions.subjects import save_subject
 from facedb.errors import Refused
 from facedb.intake import naming
+from facedb.intake.erased import Erased
 from facedb.intake.paths import clean_path
+from facedb.intake.spellings import Spellings
 from facedb.intake.visit_labels import check_label
 from facedb.models import Centre, Covariate, Scan, ScanKind, Subject, Upload, User
 from facedb.models.subjects import CovariateType
@@ -49,6 +51,9 @@ def add_set(
 
     check_label(visit)
     subject = centre.subjects.filter(pseudonym=pseudonym).first() or Subject(centre=centre)
+    if subject._state.adding:
+        Spellings.at(centre).refuse(pseudonym)
+        Erased(centre).refuse(pseudonym)
     visits = [] if subject._state.adding else list(subject.visits.all())
     label = visit or naming.label_by_date(visits, str(date or ""))
     if affected_side and subject.affected_side not in ("", affected_side):

@@ -4,7 +4,8 @@ A restore repeats them first. Otherwise it would erase a scan with the subject w
 true subject has withdrawn.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from uuid import UUID
@@ -15,7 +16,7 @@ from django.db.models import Max, QuerySet
 from facedb import audit
 from facedb.actions.refiling import move
 from facedb.errors import Refused
-from facedb.models import Centre, Refiling, Scan, Subject, Visit
+from facedb.models import Centre, Refiling, Scan, Study, Subject, Visit
 
 
 @dataclass(frozen=True)
@@ -41,13 +42,22 @@ def repeat(last: Mapping[UUID, Move]) -> list[str]:
         made = last[scan.pk]
         if scan.visit_id != made.visit and (scan.at is None or scan.at < made.refiled_at):
             try:
-                said += _repeat(made, scan)
+                with _unlocked(scan.visit.subject.centre.study):
+                    said += _repeat(made, scan)
             except Refused as refusal:
                 said.append(f"Scan {scan.pk} was refiled after the backup, and could not be again. {refusal}")
     return said
 
 
-@transaction.atomic
+@contextmanager
+def _unlocked(study: Study) -> Iterator[None]:
+    """The backup may be from before the study was unlocked for the move."""
+    with transaction.atomic():
+        Study.objects.filter(pk=study.pk).update(locked_at=None)
+        yield
+        Study.objects.filter(pk=study.pk).update(locked_at=study.locked_at)
+
+
 def _repeat(made: Move, scan: Scan) -> list[str]:
     """A subject who is newer than the backup gets a stand-in with their id, and no consent."""
     centre = Centre.objects.filter(pk=made.centre).first() or scan.visit.subject.centre

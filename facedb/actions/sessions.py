@@ -9,6 +9,7 @@ from django.utils import timezone
 
 from facedb import access, audit
 from facedb.access import sessions as session_access
+from facedb.actions import qualifications
 from facedb.actions.sessions_consensus import lock_scans, settle
 from facedb.actions.sessions_planning import Dealer, add_redos, check_qualified, one_for_each_visit
 from facedb.errors import Refused
@@ -48,6 +49,10 @@ def _pass_on(session: AnnotationSession) -> None:
 def close_session(session: AnnotationSession, *, by: User) -> None:
     """End the round and lift its blind. Unsubmitted work is withdrawn; adjudication goes on."""
     access.require(session_access.managed_sessions(by), session)
+    if session.mode == Mode.QUALIFICATION and not session.closed_at:
+        # Someone's last case may have left their queue with its subject.
+        for annotator in User.objects.filter(assignments__case__session=session).distinct():
+            qualifications.grade(session, annotator)
     if not AnnotationSession.objects.filter(pk=session.pk, closed_at=None).update(closed_at=timezone.now()):
         raise Refused("This session is closed already.")
     left = Assignment.objects.filter(case__session=session, submitted_at=None, cancelled_at=None)

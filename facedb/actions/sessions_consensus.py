@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cache, partial
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any
 from uuid import UUID
@@ -156,7 +157,7 @@ def _agree(case: Case, record: Record, finals: list[Annotation]) -> tuple[Placem
 
     for at, decided, correction in sorted(_decisions(case, record, finals), key=lambda decision: decision[0]):
         rows = decided.statuses != PointStatus.MISSING
-        if correction:  # which holds every landmark, but decides those that it moved
+        if correction:
             rows &= _differs(decided, consensus)
             stands |= bool(case.consensus)
             used.append(correction)
@@ -178,16 +179,26 @@ def _agree(case: Case, record: Record, finals: list[Annotation]) -> tuple[Placem
 def _decisions(
     case: Case, record: Record, finals: list[Annotation]
 ) -> Iterator[tuple[datetime, Placement, Annotation | None]]:
-    """The case's adjudications, and the newest correction since it was finished, each with its time."""
+    """The case's adjudications, and what each correction since it was finished has moved, each with its time."""
     protocol = case.session.protocol_version.protocol
     for turn in record.turns[case.session_id]:
         if turn.turn == Turn.ADJUDICATION and turn.submitted_at:
             placement = Placement.empty(protocol)
             placement.fill(current_draft(turn), protocol)
             yield turn.submitted_at, placement, None
-    correction = next((each for each in finals if each.source.name == CORRECTIONS), None)
-    if correction and case.finished_at and correction.created_at > case.finished_at:
-        yield correction.created_at, Placement.of(correction, protocol), correction
+
+    def is_since(each: Annotation) -> bool:
+        return each.source.name == CORRECTIONS and bool(case.finished_at and each.created_at > case.finished_at)
+
+    if any(map(is_since, finals)):
+        track = case.session.protocol_version.track
+        history = case.scan.annotations.filter(source__kind=SourceKind.CONSENSUS, protocol_version__track=track)
+        for start, each in pairwise([None, *history.select_related("source").order_by("created_at")]):
+            if each and is_since(each):
+                moved = Placement.of(each, protocol)
+                if start:
+                    moved.take(Placement.empty(protocol), ~_differs(moved, Placement.of(start, protocol)))
+                yield each.created_at, moved, each
 
 
 def _differs(one: Placement, other: Placement) -> BoolArray:

@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def keep_pending_disputes(apps, schema_editor):
+def keep_pending_disputes(apps: Any, schema_editor: Any) -> None:
     """Nothing tells a coordinator's dispute from the annotators', so all of them stay until they are adjudicated."""
     cases = apps.get_model("facedb", "Case").objects.using(schema_editor.connection.alias)
     cases.filter(state="disputed").update(referred=models.F("disputed"))

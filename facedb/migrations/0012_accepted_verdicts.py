@@ -1,7 +1,9 @@
+from typing import Any
+
 from django.db import migrations, models
 
 
-def mark(apps, schema_editor):
+def mark(apps: Any, schema_editor: Any) -> None:
     apps.get_model("facedb", "Verdict").objects.filter(scan__quality="accepted").update(is_accepted=True)
 
 

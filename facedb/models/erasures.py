@@ -21,6 +21,7 @@ class Erasure(Entity):
     scan_ids = models.JSONField(default=list)
     # See facedb.intake.erased.
     pseudonym_mark = models.CharField(max_length=64, blank=True)
+    file_marks = models.JSONField(default=list)
     # What used the subject.
     datasets = models.ManyToManyField("Dataset", related_name="+")
     model_versions = models.ManyToManyField("ModelVersion", related_name="+")

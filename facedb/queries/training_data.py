@@ -109,7 +109,7 @@ def reference_of(records: Records) -> Records:
     chosen = (rank == best[records.scan]) & counts & ~_is_overruled(records, is_consensus)
     reference = averaged(records.keep(chosen))
     # What is disputed is missing from a consensus. Those are the hardest points, and a model must not be spared them.
-    gaps = np.zeros((len(records.scans), len(records.protocol.names)), dtype=bool)
+    gaps: Any = np.zeros((len(records.scans), len(records.protocol.names)), dtype=bool)
     gaps[records.scan[chosen & is_consensus]] = records.statuses()[chosen & is_consensus] == PointStatus.MISSING
     by_people = (rank == REFERENCES.index(SourceKind.PERSON)) & gaps.any(axis=1)[records.scan]
     if not by_people.any():
@@ -119,12 +119,12 @@ def reference_of(records: Records) -> Records:
     for values, others in ((points, filler.points()), (radii, filler.circle_radii()), (statuses, filler.statuses())):
         values[scans] = np.where(gaps[scans].T, others.T, values[scans].T).T
     circles = [landmark.has_radius for landmark in records.protocol.landmarks]
-    placements = reference.placements.assign(
-        points=[*map(pack, points)],
-        iris_radii=[pack(each[circles]) or None for each in radii],
-        statuses=[each.tobytes() for each in statuses],
-    )
-    return replace(reference, placements=placements)
+    blobs: dict[str, Any] = {
+        "points": [*map(pack, points)],
+        "iris_radii": [pack(each[circles]) or None for each in radii],
+        "statuses": [each.tobytes() for each in statuses],
+    }
+    return replace(reference, placements=reference.placements.assign(**blobs))
 
 
 def _is_overruled(records: Records, is_consensus: BoolArray) -> BoolArray:

@@ -9,7 +9,8 @@ from facedb.access.accounts import live_tokens
 from facedb.actions import accounts, erasure_log, exports, lock, studies
 from facedb.actions.refiling import refile
 from facedb.actions.withdrawals import erase
-from facedb.models import Annotation, Refiling, Scan, Subject, User, Visit
+from facedb.downloads.erasures import log_file
+from facedb.models import Annotation, Refiling, Scan, Study, Subject, User, Visit
 from tests.cast import PASSWORD
 
 
@@ -102,3 +103,18 @@ def test_a_scan_that_went_to_a_newer_subject_is_not_used_under_the_old_ones_cons
     assert f"of refiled-{visit.subject_id.hex[:8]} at B" in said
     assert Scan.objects.get().visit.subject_id == visit.subject_id
     assert not access.usable_annotations(cast.statistician)
+
+
+def test_a_move_to_another_centre_is_repeated_from_the_first_centres_download_though_the_study_is_locked(cast):
+    by, typo = cast.coordinator, cast.subject("P-O17")
+    scan, visit = cast.scan(typo), Visit.objects.create(subject=cast.subject("B-017", cast.b), label="1")
+    lock.set_lock(cast.study, True, "Interim", by=by)
+    with lost_in_a_restore():
+        lock.set_lock(cast.study, False, "A typo", by=by)
+        refile(Scan.objects.get(), visit, "A typo", by=by)
+        erase(Subject.objects.get(pk=typo.pk), "P-O17", by=by)
+        downloaded = log_file(cast.study, by=cast.coordinator_a).getvalue()
+
+    assert erasure_log.apply(downloaded).n_erased == 1
+    assert list(visit.scans.all()) == [scan]
+    assert Study.objects.get(pk=cast.study.pk).locked_at

@@ -18,12 +18,13 @@ from facedb.actions.datasets import freeze
 from facedb.actions.exports import open_export, request_export
 from facedb.actions.grades import submit_grades
 from facedb.actions.refiling import refile
-from facedb.actions.scans import rename_scan, set_scale
-from facedb.actions.withdrawals import erase
+from facedb.actions.scans import rename_scan, review, set_scale
+from facedb.actions.subjects import record_consent
+from facedb.actions.withdrawals import erase, set_policy
 from facedb.downloads.cephalometry import cephalometry_file
 from facedb.errors import Refused
 from facedb.exports.orders import Order
-from facedb.models import Annotation, AuditEvent, DenseFit, Scan, Still, Visit
+from facedb.models import Annotation, AuditEvent, DenseFit, Scan, Still, Subject, UploadOutcome, Visit
 from facedb.queries.analyses import Question, data_version, on_dataset
 from facedb.queries.lineage import withdrawal_notice
 from facedb.queries.model_versions import builtin_model_version
@@ -32,6 +33,7 @@ from facedb.queries.scans import stored_mesh
 from facedb.queries.transfers import Pairing
 from tests.cephalometry.pairs import stored_pair
 from tests.datasets.studies import exported
+from tests.faces import triangle_obj, upload
 from tests.lifecycle import studies
 from tests.palsy import planted
 from tests.sessions import work
@@ -210,3 +212,36 @@ def test_a_live_results_faces_follow_a_scan_that_is_refiled(cast, centre, consen
     assert not face_file_obstacle(by, run)
     refile(scan, visit_of(cast, "Y", getattr(cast, centre), consent=consent), "Wrong folder", by=cast.coordinator)
     assert cause in face_file_obstacle(by, run)
+
+
+def test_an_erased_face_does_not_come_back_under_the_name_that_it_was_first_sent_with(cast, engine):
+    by, batch = cast.coordinator, {"P-017.obj": triangle_obj(1)}
+    upload(cast.a, batch, by=by)
+    scan = refile(Scan.objects.get(), visit_of(cast, "P-071"), "A typo", by=by)
+    erase(scan.visit.subject, "P-071", by=by)
+
+    (outcome,) = upload(cast.a, batch, by=by).values()
+    assert "has been erased" in outcome.message
+    assert not Scan.objects.exists()
+
+
+def test_erasure_reaches_a_note_at_another_centre_and_a_file_refused_for_its_spelling(cast, engine):
+    by, scan = cast.coordinator, cast.scan("004217")
+    subject = scan.visit.subject
+    review(scan, "manual", "Not the face of 004217", by=by)
+    refile(scan, visit_of(cast, "B-1", cast.b), "Wrong folder", by=by)
+    upload(cast.a, {"4217/a name.obj": triangle_obj(2)}, by=by, pattern="{subject}/*")
+    assert UploadOutcome.objects.exists()
+
+    erase(subject, "004217", by=by)
+    assert Scan.objects.get().quality_reason.startswith("Not the face of [erased")
+    assert not UploadOutcome.objects.exists()
+
+
+def test_the_policy_of_keeping_does_not_keep_someone_who_never_consented(cast):
+    by, (scan,) = cast.coordinator, studies.enrol(cast, [1])
+    set_policy(cast.study, "keep", by=by)
+    dataset = studies.frozen(cast)
+    refile(scan, visit_of(cast, "Refuses", consent=()), "Wrong folder", by=by)
+    record_consent(Subject.objects.filter(pseudonym="Refuses"), ["analysis"], False, by=by)
+    assert lapse(dataset)

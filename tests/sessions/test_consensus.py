@@ -195,3 +195,17 @@ def test_reopened_work_that_is_withdrawn_still_goes_into_the_redo(cast, pair, is
     assert redo.cases.get().state == "open"
     hand_in(queue(pair[0])[0], TRUTH)
     assert_stands(scan, shifted(gn=[0, 1, 0]))
+
+
+def test_a_correction_decides_only_what_it_moved_when_an_annotator_amends_later(cast, pair):
+    scan, off = photo(cast), with_offset(48, 5)
+    set_scale(scan, 0.25, by=cast.coordinator)
+    session = round_of(cast, pair, scan, off, off, close=False)
+    correct(scan, PHOTO, cast.coordinator)
+    sessions.reopen(pair[0].assignments.get(), "The chin", by=cast.coordinator)
+    off[8, 1] += 40
+    hand_in(queue(pair[0])[0], off)
+
+    case = session.cases.get()
+    assert case.disputed == ["9"]
+    assert case.consensus.point_array[48] == pytest.approx(PHOTO[48])

@@ -11,8 +11,9 @@ from facedb.actions import annotate, corrections, sessions
 from facedb.actions.protocol_editor import save_protocol
 from facedb.actions.protocols import adopt_protocol
 from facedb.actions.sessions_planning import redo_session
+from facedb.actions.subjects import record_consent
 from facedb.errors import Refused
-from facedb.models import Annotation, PointStatus, Qualification
+from facedb.models import Annotation, PointStatus, Qualification, Subject
 from facedb.queries.analyses_cohort import load_cohort
 from facedb.queries.annotate_tasks import task
 from facedb.queries.protocols import current_protocol
@@ -390,3 +391,15 @@ def test_blind_work_is_not_dealt_to_someone_who_saw_points_without_submitting_an
         with pytest.raises(Refused, match="were shown points on them"):
             session_of(cast, [scan], [user])
     assert session_of(cast, [scan], [user], repeat_gap_days=14 if way == "nothing" else 0).cases.count() == 1
+
+
+def test_closing_grades_practice_whose_last_case_was_withdrawn(cast, pair):
+    cases = scans(cast, 2)
+    (expert,) = {cast.annotation(scan, "Expert", TRUTH).source for scan in cases}
+    session = session_of(cast, cases, pair, mode="qualification", reference=expert)
+    hand_in(queue(pair[0])[0])
+    last = Subject.objects.filter(visits__scans=queue(pair[0])[0].case.scan)
+    record_consent(last, ["analysis"], False, by=cast.coordinator)
+    sessions.close_session(session, by=cast.coordinator)
+
+    assert list(Qualification.objects.values_list("annotator", "passed")) == [(pair[0].pk, True)]
