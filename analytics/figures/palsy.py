@@ -49,7 +49,7 @@ def cohort_recovery(scores: FloatArray, means: Interval) -> Plot:
     mean = {"name": "Mean, with 95% CI", "x": places, "y": means.estimate, "error_y": bars}
     traces = [{"type": "scatter", "mode": "lines+markers"} | trace for trace in (each, mean)]
     traces[1] |= {"line": {"color": COLOURS[0], "width": 3}}
-    x, y = axis("Each subject's visits with a score, in order", dtick=1), axis("Overall score, %", range=[0, 105])
+    x, y = axis("Each subject's visits, in order", dtick=1), axis("Overall score, %", range=[0, 105])
     return plot(traces, xaxis=x, yaxis=y, shapes=[rule("y", 100)], showlegend=True)
 
 

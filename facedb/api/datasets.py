@@ -193,9 +193,7 @@ class OrderSerializer(serializers.Serializer):
     format = serializers.ChoiceField(list(FORMATS), default="archive")
     table = serializers.ChoiceField(list(TABLES), required=False, help_text="By default, the format's usual one.")
     frame = serializers.ChoiceField(list(FRAMES), required=False, help_text="Of coordinates. By default, raw.")
-    with_doubted = serializers.BooleanField(
-        default=False, help_text="Also what a model doubted or failed at. The long table always has it."
-    )
+    with_doubted = serializers.BooleanField(default=False, help_text="Also what a model doubted or failed at.")
     with_scans = serializers.BooleanField(default=False, help_text="Images or meshes. It needs its own permission.")
     with_fits = serializers.BooleanField(default=False, help_text="Dense fits. It needs its own permission.")
 

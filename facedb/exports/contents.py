@@ -59,7 +59,7 @@ class Contents:
             self.notes.append(
                 f"Included: {doubted}. For anything but its accuracy, keep only the rows whose state is used."
                 if with_doubted
-                else f"Left out: {doubted}, so its accuracy from this file is too good. The long table has them."
+                else f"Left out: {doubted}, so its accuracy from this file is too good. Ask for them to score it."
             )
 
     def __len__(self) -> int:

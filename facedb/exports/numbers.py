@@ -7,7 +7,6 @@ import numpy as np
 from analytics.arrays import FloatArray
 from analytics.asymmetry.procrustes_anova import halves, with_mirror_images
 from analytics.cohort import plural
-from analytics.geometry.anatomy import handedness
 from analytics.geometry.procrustes import centroid_size, consensus_of
 from analytics.measurements import measure
 from analytics.population.scores import mean_square
@@ -72,13 +71,10 @@ def measurements(contents: Contents) -> Numbers:
         Column(name, "number", _marked(f"{each.name} ({each.kind} of {', '.join(each.landmarks)})", is_estimate))
         for name, each, is_estimate in zip(names, listed, are_estimates, strict=True)
     ]
-    sided = np.array([each.rule.needs_3d for each in listed], dtype=bool)
 
     def values(rows: Rows) -> FloatArray:
         points = contents.records.points(rows)
-        found = measure(listed, points, protocol.names, contents.mm_per_unit[rows])
-        if sided.any():  # with left and right swapped, a depth or a profile angle would come out reversed
-            found[np.ix_(handedness(points, protocol.names) < 0, sided)] = np.nan
+        found = measure(listed, points, protocol.names, contents.mm_per_unit[rows], protocol.pair_positions)
         return np.where(np.isfinite(found), found, np.nan)
 
     return Numbers(columns, values, 6, frozenset(np.array(names, dtype=object)[are_estimates]))

@@ -47,8 +47,7 @@ FORMATS = {
 class Order:
     """An empty table or frame is the format's usual one.
 
-    with_doubted: also the placements that a model doubted or failed at, which its accuracy must count. The long
-        table always has them, since the dashboards are reproduced from it.
+    with_doubted: also the placements that a model doubted or failed at, which its accuracy must count.
     with_scans, with_fits: an archive also holds the images or meshes, and the dense fits.
     """
 
@@ -83,23 +82,18 @@ class Order:
             raise Refused("Asymmetry needs left and right landmarks, and this dataset's protocol has no pairs.")
         if table == "measurements" and not dataset.protocol_version.protocol.measurements_in_use:
             raise Refused("This dataset's protocol defines no measurements. Choose a table of coordinates.")
-        return replace(self, table=table, frame=frame, with_doubted=self.with_doubted or table == "long")
-
-    @property
-    def _adds_doubted(self) -> bool:
-        return self.with_doubted and self.table != "long"
+        return replace(self, table=table, frame=frame)
 
     def options(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if name != "format"}
 
     def file_name(self, dataset: Dataset) -> str:
         flags = ("simulated" * dataset.study.is_simulated, "faces" * (self.with_scans or self.with_fits))
-        name = slug(dataset.name) or "dataset"
-        words = (flags[0], name, self.table, self.frame, flags[1], "all" * self._adds_doubted)
+        words = (flags[0], slug(dataset.name) or "dataset", self.table, self.frame, flags[1], "all" * self.with_doubted)
         return "-".join(filter(None, words)) + FORMATS[self.format].suffix
 
     def __str__(self) -> str:
-        extras = {"doubted points": self._adds_doubted, "scans": self.with_scans, "dense fits": self.with_fits}
+        extras = {"doubted points": self.with_doubted, "scans": self.with_scans, "dense fits": self.with_fits}
         words = [FORMATS[self.format].title, self.table, self.frame and f"{self.frame} frame"]
         return ", ".join(filter(None, [*words, *(f"with {name}" for name, is_on in extras.items() if is_on)]))
 

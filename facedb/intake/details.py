@@ -7,6 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from analytics.palsy.expressions import expression_named
+from facedb.access.datasets import OWN_CATEGORIES, shown_value
 from facedb.errors import Refused
 from facedb.models import Covariate, Subject, Visit
 from facedb.models.subjects import CovariateType, Sex, Side, Zygosity
@@ -99,6 +100,8 @@ def expression_key(text: str) -> str:
 def _fault(name: str, value: Any) -> str:
     if name in SPELLINGS and value.casefold() not in SPELLINGS[name]:
         return f"is not one of {', '.join(dict.fromkeys(SPELLINGS[name].values()))}"
+    if shown_value(name, value) != value:
+        return f"is not one of {', '.join(OWN_CATEGORIES[name])}"
     if name == "age_years" and not 0 <= value <= 130:
         return "is not an age in years"
     if isinstance(value, str) and not value.isprintable():

@@ -273,7 +273,7 @@ def test_faces_need_their_own_permission_and_each_subjects_consent_to_sharing(ca
         open_export(export, by=cast.statistician)
 
 
-def test_a_doubted_placement_counts_for_accuracy_and_leaves_in_a_wide_table_only_on_request(cast):
+def test_a_doubted_placement_counts_for_accuracy_and_leaves_only_on_request(cast):
     scan, engine = cast.scan(mesh=face(0)), PlantedEngine()
     engine.doubts = [3.0]
     model = annotations.source_of(cast.study, builtin_model_version())
@@ -284,7 +284,7 @@ def test_a_doubted_placement_counts_for_accuracy_and_leaves_in_a_wide_table_only
     dataset = freeze(cast.study, "first", by=cast.statistician)
 
     assert (dataset.n_placements, len(load_dataset(cast.statistician, dataset).cohort)) == (2, 4)
-    assert set(table(cast, dataset, table="wide")["rater_kind"]) == {"person"}
+    assert set(table(cast, dataset)["rater_kind"]) == {"person"}
     assert "Left out: 2 placements that a model doubted" in dataset.exports.get().job.message
     assert sorted(table(cast, dataset, table="wide", with_doubted=True)["state"]) == [
         "doubted",

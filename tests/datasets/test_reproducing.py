@@ -21,9 +21,9 @@ from landmarking.protocols import load_protocol
 from tests.datasets.studies import exported
 
 
-def both(cast, dataset):
+def both(cast, dataset, **order):
     """The dashboards' cohort, and that of the default CSV."""
-    from_file = read_cohort("long.csv", exported(cast.statistician, dataset, "csv"), with_face=False)
+    from_file = read_cohort("long.csv", exported(cast.statistician, dataset, "csv", **order), with_face=False)
     return load_dataset(cast.statistician, dataset).cohort, from_file
 
 
@@ -95,7 +95,7 @@ def test_a_models_doubts_and_failures_count_for_its_accuracy_and_for_nothing_els
     model = annotations.source_of(cast.study, builtin_model_version())
     predictions.record(failed, cast.protocol_version, model, predictions.Failure("No face."))
 
-    for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician)):
+    for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician), with_doubted=True):
         assert mean_error_mm(cohort) == pytest.approx((10 + 1 + 1) / 3, abs=1e-3)
         assert (len(cohort), cohort.is_trusted.sum()) == (8, 7)
         assert not {"state", "quality", "scale_basis"} & set(cohort.scans.factors)
