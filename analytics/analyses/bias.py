@@ -230,20 +230,38 @@ def _drift(work: Work, biased: BoolArray) -> Family:
     if not np.nanmax(day, initial=-np.inf) - np.nanmin(day, initial=np.inf) >= MIN_DAYS:
         raise NotEstimable(f"It takes placements with dates that span {MIN_DAYS} days.")
     cell = groups.codes(placements.annotator, placements.scan)[0]
-    machine = work.machine() if len(cells.scan) == groups.n_distinct(cells.scan) else []
-    yardstick = machine[0][0] if machine else "the other annotators"
+    machine, by_machine = work.machine(), np.zeros(len(work.people), dtype=bool)
+    if machine:
+        n_shared = _n_subjects(work, np.bincount(cells.scan)[cells.scan] > 1)
+        n_modelled = _n_subjects(work, ~np.isnan(machine[0][1]).all(axis=1)[cells.scan])
+        by_machine = (n_modelled > n_shared) & (n_shared < np.maximum(n_modelled / 2, MIN_SUBJECTS))
+    yardsticks = [machine[0][0] if each else "the other annotators" for each in by_machine]
+    rows = by_machine[placements.annotator]
 
     def offsets(trusted: BoolArray, columns: IntArray) -> FloatArray:
+        yardstick = bias.others_mean(cells, trusted & ~biased[:, columns], columns)[cell]
         if machine:
-            return placements.values[:, columns] - machine[0][1][:, columns][placements.scan]
-        return placements.values[:, columns] - bias.others_mean(cells, trusted & ~biased[:, columns], columns)[cell]
+            yardstick[rows] = machine[0][1][:, columns][placements.scan[rows]]
+        return placements.values[:, columns] - yardstick
 
     def sentence(index: int, habit: str) -> str:
-        pair = " With only two annotators, it may be the other who drifted." * (len(work.people) == 2 and not machine)
-        return f"Against {yardstick}, {work.people[index]} has drifted, and now places {habit} than at first.{pair}"
+        drifted = (
+            f"Against {yardsticks[index]}, {work.people[index]} has drifted, and now places {habit} than at first."
+        )
+        is_pair = len(work.people) == 2 and not by_machine[index]
+        return drifted + " With only two annotators, it may be the other who drifted." * is_pair
 
-    note = f"The change in each annotator's offset from {yardstick}, from their first day to their last."
+    usual = machine[0][0] if by_machine.all() else "the other annotators"
+    note = f"The change in each annotator's offset from {usual}, from their first day to their last."
+    if apart := [name for name, each in zip(work.people, yardsticks, strict=True) if each != usual]:
+        note += f" For {in_words(apart)}, with few shared scans, it is from {machine[0][0]}."
     return Family(work.people, bias.drift_test(offsets, placements, day), sentence, note)
+
+
+def _n_subjects(work: Work, among: BoolArray) -> IntArray:
+    """Count each annotator's subjects in some cells."""
+    annotator = work.cells.annotator[among]
+    return np.bincount(annotator[groups.codes(annotator, work.cells.subject[among])[1]], minlength=len(work.people))
 
 
 def _habit(work: Work, test: TTest, offender: BoolArray, index: int) -> str:

@@ -95,3 +95,14 @@ def test_a_small_study_says_how_large_a_bias_it_could_have_missed():
 
     # Three standard errors about the 80% power that the size stands for.
     assert len(found) > 40 and np.mean(found) == pytest.approx(0.8, abs=0.17)
+
+
+def test_a_few_shared_scans_leave_the_model_as_the_yardstick_of_drift():
+    cohort = simulate(n_subjects=120, repeat_share=0)
+    is_second = cohort.is_person & (np.arange(len(cohort)) % 2 == 1)
+    cohort = cohort.select(~is_second | ((cohort.scan < 12) & (cohort.source != 2)))
+    own = cohort.source == 2
+
+    (alert,) = bias.run(shifted(cohort, own, ["n"], Y, 4 * (cohort.placed_on[own] - 110) / 200)).alerts
+
+    assert alert.startswith("Against M0, R2 has drifted")
