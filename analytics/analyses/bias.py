@@ -1,6 +1,6 @@
 """Bias by annotator, centre and device, and drift over time, said in plain words."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -27,12 +27,16 @@ HOME_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Family:
-    """One kind of bias. `sentence` takes a group's position and what it does, such as 'n 2.0 mm lower'."""
+    """One kind of bias. `sentence` takes a group's position and what it does, such as 'n 2.0 mm lower'.
+
+    left_out: groups that are not among `names`, having nothing to be compared by.
+    """
 
     names: list[str]
     test: bias.Test
     sentence: Callable[[int, str], str]
     note: str
+    left_out: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -104,6 +108,8 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
     offsets = [first for kind, first in firsts.items() if kind != "drift"]
     if not alerts and cohort.landmarks and (missed := _may_be_missed(offsets, n_tests)) > tolerance:
         found += f" Where the subjects are fewest, a bias of up to about {missed:.1f}{unit} could have been missed."
+    if untested := [words for kind, family in families.items() if (words := _untested(kind, family, firsts[kind]))]:
+        found += f" Not tested, with too little to compare: {'; '.join(untested)}."
     return r.Section(
         answer=f"Checked {checked}: {found}",
         alerts=alerts,
@@ -116,6 +122,17 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
         f"{tolerance:g}{unit} and significant at 5% after Bonferroni's correction for all {n_tests:,} tests. Offenders "
         "were removed from the comparison one at a time, the largest first.",
     )
+
+
+def _untested(kind: str, family: Family, test: TTest) -> str:
+    names = [*(name for name, p in zip(family.names, test.p, strict=True) if np.isnan(p).all()), *family.left_out]
+    if kind == "drift":
+        return f"drift of {in_words(names)}" * bool(names)
+    return in_words([_named(kind, name) for name in names])
+
+
+def _named(kind: str, name: str) -> str:
+    return name if name.lower().startswith(kind) else f"{kind} {name}"
 
 
 def _may_be_missed(tests: list[TTest], n_tests: int) -> float:
@@ -211,16 +228,17 @@ def _against_yardstick(
     if groups.n_distinct(group[scans]) < 2:
         raise NotEstimable(f"It takes 2 {factor}s with scans that {yardstick} and other annotators have both placed.")
     code, first = groups.codes(group[scans])
-    names = [names[index] for index in group[scans][first]]
+    every, names = names, [names[index] for index in group[scans][first]]
 
     def sentence(index: int, habit: str) -> str:
-        named = [name if name.lower().startswith(factor) else f"{factor} {name}" for name in names]
+        named = [_named(factor, name) for name in names]
         others = named[1 - index] if len(names) == 2 else f"the other {factor}s"
         who = "At" if factor == "centre" else "On scans from"
         return f"{who} {named[index]}, annotators place {habit}, compared with {others}. The yardstick is {yardstick}."
 
     note = f"Each {factor}'s offset from {yardstick}, less the other {factor}s' offset from the same."
-    return Family(names, bias.group_test(offsets[scans], code, work.cohort.scans.subject[scans]), sentence, note)
+    test = bias.group_test(offsets[scans], code, work.cohort.scans.subject[scans])
+    return Family(names, test, sentence, note, [name for name in every if name not in names])
 
 
 def _drift(work: Work, biased: BoolArray) -> Family:

@@ -106,3 +106,14 @@ def test_a_few_shared_scans_leave_the_model_as_the_yardstick_of_drift():
     (alert,) = bias.run(shifted(cohort, own, ["n"], Y, 4 * (cohort.placed_on[own] - 110) / 200)).alerts
 
     assert alert.startswith("Against M0, R2 has drifted")
+
+
+@pytest.mark.parametrize("n_modelled", [0, 4])
+def test_whoever_could_not_be_tested_is_named(n_modelled):
+    cohort = simulate(n_subjects=60, n_annotators=2, local=True)
+    at_c = cohort.subject % 3 == 2
+    cohort = cohort.select(~at_c | (cohort.source == 4) | (~cohort.is_person & (cohort.subject < 3 * n_modelled)))
+
+    answer = bias.run(shifted(cohort, cohort.source == 4, ["n"], Y, 4)).sections[0].answer
+
+    assert answer.endswith("Not tested, with too little to compare: annotator R4; centre C; drift of R4.")
