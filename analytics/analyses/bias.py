@@ -30,6 +30,7 @@ class Family:
     """One kind of bias. `sentence` takes a group's position and what it does, such as 'n 2.0 mm lower'.
 
     left_out: groups that are not among `names`, having nothing to be compared by.
+    astray: (n_groups, n_variables), how far each lies from a common yardstick.
     """
 
     names: list[str]
@@ -37,6 +38,7 @@ class Family:
     sentence: Callable[[int, str], str]
     note: str
     left_out: Sequence[str] = ()
+    astray: FloatArray | float = 0
 
 
 @dataclass(frozen=True)
@@ -95,7 +97,7 @@ def bias_and_drift(cohort: Cohort, options: Options) -> r.Section:
     alerts, tables, figures = [], [], []
     for kind, family in families.items():
         first = bias.trusting_all(family.test, *biased.shape) if kind == "drift" and biased.any() else firsts[kind]
-        test, offender = bias.attribute(family.test, first, alarming)
+        test, offender = bias.attribute(family.test, first, alarming, family.astray)
         if kind == "annotator":
             biased[:] = offender
         alerts += [family.sentence(i, _habit(work, test, offender, i)) for i, row in enumerate(offender) if row.any()]
@@ -234,11 +236,14 @@ def _against_yardstick(
         named = [_named(factor, name) for name in names]
         others = named[1 - index] if len(names) == 2 else f"the other {factor}s"
         who = "At" if factor == "centre" else "On scans from"
-        return f"{who} {named[index]}, annotators place {habit}, compared with {others}. The yardstick is {yardstick}."
+        found = f"{who} {named[index]}, annotators place {habit}, compared with {others}. The yardstick is {yardstick}."
+        undecided = f" Of the two, {named[index]} is further from it, and so is wrong only if the yardstick is right."
+        return found + undecided * (len(names) == 2)
 
     note = f"Each {factor}'s offset from {yardstick}, less the other {factor}s' offset from the same."
     test = bias.group_test(offsets[scans], code, work.cohort.scans.subject[scans])
-    return Family(names, test, sentence, note, [name for name in every if name not in names])
+    left_out = [name for name in every if name not in names]
+    return Family(names, test, sentence, note, left_out, np.abs(groups.means(offsets[scans], code)))
 
 
 def _drift(work: Work, biased: BoolArray) -> Family:

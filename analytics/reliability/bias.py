@@ -88,10 +88,12 @@ def trusting_all(test: Test, n_groups: int, n_columns: int) -> TTest:
     return TTest(**{name: np.concatenate([each[name] for each in tests], axis=1) for name in tests[0]})
 
 
-def attribute(test: Test, first: TTest, alarming: Callable[[TTest], BoolArray]) -> tuple[TTest, BoolArray]:
+def attribute(
+    test: Test, first: TTest, alarming: Callable[[TTest], BoolArray], astray: FloatArray | float
+) -> tuple[TTest, BoolArray]:
     """Return the offsets from those who are not offenders, and who the offenders are.
 
-    first: the test with everyone trusted.
+    first: the test with everyone trusted. astray: of those who tie, whoever has the most is the offender.
     """
     parts = {name: np.array(values) for name, values in vars(first).items()}
     offender = np.zeros(first.estimate.shape, dtype=bool)
@@ -100,7 +102,10 @@ def attribute(test: Test, first: TTest, alarming: Callable[[TTest], BoolArray]) 
         size = np.where(suspect, np.abs(current.estimate), 0)[:, suspect.any(axis=0)]
         columns = columns[suspect.any(axis=0)]
         # Two who are compared only with each other tie, and rounding must not choose between them.
-        offender[(size >= size.max(axis=0) * (1 - 1e-7)).argmax(axis=0), columns] = True
+        is_largest = size >= size.max(axis=0) * (1 - 1e-7)
+        offender[np.where(is_largest, np.broadcast_to(astray, offender.shape)[:, columns], -1).argmax(0), columns] = (
+            True
+        )
         current = test(~offender[:, columns], columns)
         for name, part in parts.items():
             part[:, columns] = np.where(np.isnan(current.se), part[:, columns], getattr(current, name))

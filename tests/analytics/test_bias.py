@@ -117,3 +117,15 @@ def test_whoever_could_not_be_tested_is_named(n_modelled):
     answer = bias.run(shifted(cohort, cohort.source == 4, ["n"], Y, 4)).sections[0].answer
 
     assert answer.endswith("Not tested, with too little to compare: annotator R4; centre C; drift of R4.")
+
+
+@pytest.mark.parametrize("centre", ["A", "B"])
+def test_of_two_centres_the_one_further_from_the_yardstick_is_named(centre):
+    cohort = simulate(n_subjects=60, local=True)
+    cohort = cohort.select(cohort.subject % 3 < 2)
+
+    result = bias.run(shifted(cohort, at(cohort, "centre", centre), ["n"], Y, 2))
+
+    (alert,) = result.alerts
+    assert alert.startswith(f"At centre {centre}") and "higher" in alert and "only if the yardstick is right" in alert
+    assert [row["who"] for row in result.tables["centre_bias"].rows if row["alarm"]] == [centre]
