@@ -145,10 +145,10 @@ def sources(cohort: Cohort, options: Options) -> r.Section:
             answer = f"{first} and {second} cannot be compared. {row['not_estimable']}"
         elif row["p_corrected"] < 0.05:
             better, worse = (first, second) if row["rank_biserial"] < 0 else (second, first)
-            answer = (
-                f"{better} is more accurate than {worse}. Their mean errors differ by {abs(row['difference']):.2f} "
-                f"{unit}."
-            )
+            gap = f"{abs(row['difference']):.2f} {unit}"
+            answer = f"{better} is more accurate than {worse}. Their mean errors differ by {gap}."
+            if row["rank_biserial"] * row["difference"] < 0:
+                answer = f"{better} is usually closer than {worse}, but its mean error is {gap} larger."
         if factors := varying(banded := with_age_groups(cohort)):
             tables.append(subgroup_table("sources_by_subgroup", banded, named, factors))
         reach = max(*(errors.reach() for _, errors in named), *options["thresholds"])

@@ -174,3 +174,12 @@ def test_the_comparison_with_repeats_uses_each_annotators_own():
     found = row(comparison.run(cohort, reference="B"), "own_repeat")
 
     assert (found["source_error"], found["repeat_error"]) == pytest.approx((2, 1))
+
+
+def test_a_model_that_is_mostly_closer_but_sometimes_far_off_is_not_called_more_accurate():
+    cohort = simulate(n_subjects=60, models=(0.3, 0.6))
+
+    result = comparison.run(shifted(cohort, (cohort.source == 3) & (cohort.scan < 4), NAMES, Z, 25))
+
+    assert result.sections[1].answer.startswith("M0 is usually closer than M1, but its mean error is 1.")
+    assert result.sections[1].answer.endswith("mm larger.")
