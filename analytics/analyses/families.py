@@ -23,11 +23,10 @@ def parents(cohort: Cohort, options: Options) -> r.Section:
     traits = traits_of(cohort, options)
     relatives, names = Parents.of(traits.pedigree), traits.names
     tests = relatives.regressions(traits.values)
-    kind = next((kind for kind, test in tests.items() if np.isfinite(test.se).any()), "")
     every = interleaved(list(tests.values()))
     drawn = {kind: test.interval[:MOST_DRAWN] for kind, test in tests.items()}
     return o.section(
-        _answer(f"From the {kind}, in {relatives.words}", names, tests[kind or "midparent"].interval),
+        _answer(f"From the {relatives.best}, in {relatives.words}", names, tests[relatives.best].interval),
         traits.shapes,
         r.Figure("parents", "Heritability", intervals(names[:MOST_DRAWN], {"Heritability": drawn}, rules=(0, 1))),
         r.table(

@@ -118,7 +118,6 @@ class Parents:
     children: IntArray
     family: IntArray
     alerts: list[str]
-    methods = "Heritability is the least-squares slope of the mean of a family's children on the mean of their parents."
 
     @classmethod
     def of(cls, pedigree: Pedigree) -> "Parents":
@@ -131,10 +130,10 @@ class Parents:
         children = np.flatnonzero((pedigree.role == "child") & ((parents >= 0).any(axis=0) & ~is_odd)[family])
         children = children[family[children] >= 0]
         used, position = np.unique(family[children], return_inverse=True)
-        if len(used) < FEWEST_FAMILIES:
+        if (n := (parents[:, used] >= 0).sum(axis=1).max()) < FEWEST_FAMILIES:
             raise NotEstimable(
-                f"This needs {FEWEST_FAMILIES} families with a parent and a child, marked father, mother and child in "
-                f"the covariate {ROLE}; there are {len(used)}."
+                f"This needs {FEWEST_FAMILIES} families with a child and the same parent, marked father, mother and "
+                f"child in the covariate {ROLE}; there are {n}."
             )
         alert = f"Left out {is_odd.sum():,} of the families, for having two fathers or two mothers."
         return cls(
@@ -142,8 +141,28 @@ class Parents:
         )
 
     @property
+    def n_families(self) -> dict[str, int]:
+        father, mother = self.father >= 0, self.mother >= 0
+        return {"midparent": int((father & mother).sum()), "mother": int(mother.sum()), "father": int(father.sum())}
+
+    @property
+    def best(self) -> str:
+        """The regression that should have the smallest standard error: a midparent is worth two single parents.
+
+        It goes by the counts, since the standard error seen in a few families can be small by chance.
+        """
+        worth = {kind: (n - FEWEST_FAMILIES + 0.5) * (1 + (kind == "midparent")) for kind, n in self.n_families.items()}
+        return max(worth, key=worth.__getitem__)
+
+    @property
     def words(self) -> str:
-        return f"{len(self.father):,} families with a parent and a child"
+        whom = "both parents" if self.best == "midparent" else f"a {self.best}"
+        return f"{self.n_families[self.best]:,} families with {whom} and a child"
+
+    @property
+    def methods(self) -> str:
+        times, on = ("", "the mean of their parents") if self.best == "midparent" else ("twice ", f"their {self.best}")
+        return f"Heritability is {times}the least-squares slope of the mean of a family's children on {on}."
 
     @property
     def pairs(self) -> tuple[IntArray, FloatArray]:
@@ -162,9 +181,7 @@ class Parents:
         return self.interval(values).estimate
 
     def interval(self, values: FloatArray) -> Interval:
-        if (n := int(((self.father >= 0) & (self.mother >= 0)).sum())) < FEWEST_FAMILIES:
-            raise NotEstimable(f"This needs {FEWEST_FAMILIES} families with both parents; there are {n}.")
-        return self.regressions(values)["midparent"].interval
+        return self.regressions(values)[self.best].interval
 
 
 @dataclass(frozen=True)

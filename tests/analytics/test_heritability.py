@@ -170,3 +170,16 @@ def test_the_statisticians_explorer_is_blind_to_the_skin_between_the_landmarks(d
 
     statistician, coordinator = (np.abs(a - b)[cheek].max() for a, b in zip(before, after, strict=True))
     assert statistician < 1 and coordinator > 8
+
+
+@pytest.mark.parametrize("n_fathers", [4, 0])
+def test_a_few_fathers_do_not_displace_many_mothers(n_fathers):
+    changes, kin = families(np.random.default_rng(0), 100, (len(NAMES), 3), h2=0.7, n_children=1)
+    kept = (kin["family_role"] != "father") | (kin["family"].astype(int) < n_fathers)
+    cohort = faces(changes[kept], **{key: each[kept] for key, each in kin.items()})
+
+    mapped, listed = (analyses()[name].run(cohort) for name in ("heritability", "families"))
+
+    h2 = frame(mapped, "heritability_by_place").h2
+    assert h2[0] == pytest.approx(0.7, abs=0.1) and h2.max() < 1.2
+    assert all("100 families with a mother and a child" in each.sections[0].answer for each in (mapped, listed))
