@@ -18,6 +18,8 @@ from facedb.queries.model_versions import active_scorer
 
 # Audit verbs that start with these change what an analysis reads.
 DATA = ("annotation", "scan", "subject", "visit", "consent", "protocol", "covariate", "rating", "source", "centre")
+# The default source follows the model in use.
+MODEL_IN_USE = ("model.promoted", "model.rolled_back")
 
 
 @dataclass(frozen=True)
@@ -76,7 +78,8 @@ def standing(user: User, question: Question) -> Standing:
 
 def data_changes(study: Study) -> QuerySet[AuditEvent]:
     """The events that changed what an analysis reads, newest first."""
-    return study.audit_events.filter(reduce(or_, (Q(verb__startswith=f"{noun}.") for noun in DATA))).order_by("-id")
+    changes = reduce(or_, (Q(verb__startswith=f"{noun}.") for noun in DATA), Q(verb__in=MODEL_IN_USE))
+    return study.audit_events.filter(changes).order_by("-id")
 
 
 def data_version(study: Study) -> int:

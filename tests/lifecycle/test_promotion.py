@@ -13,6 +13,7 @@ from facedb.actions.scans import review
 from facedb.actions.subjects import record_consent
 from facedb.errors import Refused
 from facedb.models import Scan, Subject
+from facedb.queries.analyses import data_version
 from facedb.queries.annotate_drafts import current_draft
 from facedb.queries.current_points import current_annotations
 from facedb.queries.model_versions import active_model
@@ -157,3 +158,15 @@ def test_an_acceptance_covers_the_points_that_were_shown_and_comes_back_with_the
     assert after(review, new, "accepted") == ("accepted", {sure.pk, doubter.pk})
     assert after(promote, other_doubter) == ("doubtful", set())
     assert after(roll_back, dataset.protocol_version) == ("accepted", {sure.pk, doubter.pk})
+
+
+def test_a_change_of_the_model_in_use_outdates_stored_results(cast):
+    enrol(cast, range(6))
+    dataset, by = frozen(cast, shares=(70, 30, 0)), cast.coordinator
+    model, versions = trained(cast, dataset), [data_version(cast.study)]
+
+    for action, target in ((promote, model), (roll_back, dataset.protocol_version)):
+        action(target, by=by)
+        versions.append(data_version(cast.study))
+
+    assert len(set(versions)) == 3
