@@ -13,7 +13,7 @@ from analytics.inference import Interval, bonferroni
 from analytics.population import design as d
 from analytics.population.linear import FlipTest
 from analytics.population.sample import pool
-from analytics.population.scores import less_error, mean_square
+from analytics.population.scores import FEWEST_REPLICATED, comparable, less_error, mean_square, measurement_error
 
 OUTCOMES = ("Total asymmetry", "Fluctuating asymmetry", "Size", "Directional asymmetry", "Symmetric shape")
 
@@ -30,9 +30,10 @@ def differences(cohort: Cohort, options: Options) -> r.Section:
     # A subject is part of their group's mean, which makes the members of a small group look more alike than they are.
     about_mean = mean_square(asymmetry - groups.means(asymmetry, design.level)[design.level])
     about_mean *= (sizes / (sizes - 1))[design.level]
-    amounts = np.column_stack(
-        [less_error(mean_square(asymmetry), sample.error), less_error(about_mean, sample.error), sample.size]
-    )
+    error = measurement_error(sample.replicates, sample.scan, design.level)
+    squares = mean_square(asymmetry), about_mean
+    amounts = np.column_stack([*(comparable(each, error, design.level) for each in squares), sample.size])
+    own = np.column_stack([*(less_error(each, error.of_scan) for each in squares), sample.size])
     # A pair counts twice in a Procrustes distance, so the whole test takes both of its landmarks.
     symmetric = groups.means(sample.components[0], sample.scan) * sample.size.mean()
     outcomes = [*amounts.T[:, :, None, None], asymmetry, symmetric - symmetric[0].round(6)]
@@ -66,17 +67,17 @@ def differences(cohort: Cohort, options: Options) -> r.Section:
     ]
     if design.levels:
         means = groups.means(amounts, design.level)
-        sds = np.sqrt(groups.means((amounts - means[design.level]) ** 2, design.level) * (sizes / (sizes - 1))[:, None])
+        sds = np.array([own[design.level == index].std(axis=0, ddof=1) for index in range(len(sizes))])
         columns = [
             r.mean_sd(OUTCOMES[i].split()[0].lower(), f"{OUTCOMES[i]}, {unit}", means[:, i], sds[:, i]) for i in scalars
         ]
         heads = r.text("group", "Group", design.levels), r.count("n_subjects", "Subjects", sizes)
         tables.append(r.table("group_means", "Each group, unadjusted (mean ± SD)", *heads, *columns))
-        samples = {level: amounts[design.level == index, 0] for index, level in enumerate(design.levels)}
+        samples = {level: own[design.level == index, 0] for index, level in enumerate(design.levels)}
         amount = charts.boxes(samples, design.name, f"Total asymmetry, RMS {unit}")
     else:
         number = cohort.scans.numbers[design.name][design.chosen.scans]
-        amount = charts.scatter(number, amounts[:, 0], design.name, f"Total asymmetry, RMS {unit}")
+        amount = charts.scatter(number, own[:, 0], design.name, f"Total asymmetry, RMS {unit}")
     figures = [r.Figure("group_asymmetry", f"Total asymmetry by {design.name}, unadjusted", amount)]
 
     assert named.frame
@@ -100,11 +101,18 @@ def differences(cohort: Cohort, options: Options) -> r.Section:
     if len(design.contrasts) == 1:
         answer += f" In total asymmetry, the difference ({design.contrasts[0]}) is "
         answer += f"{r.phrase(effects[0, 0], unit, digits)}."
+    alerts = d.cancelling(cohort, design.chosen)
+    if few := [level for level, is_borrowed in zip(design.levels, error.is_borrowed, strict=False) if is_borrowed]:
+        alerts.append(
+            f"{'Each of' if len(few) > 1 else 'The group'} {in_words(few)} has under {FEWEST_REPLICATED} scans with "
+            "replicates, so the error of all groups stands in for its own. A difference in the amount of asymmetry "
+            "cannot be told from one in error."
+        )
     return r.Section(
         answer=f"By {design.title}: {design.sizes}. {answer}",
         tables=tables,
         figures=figures,
-        alerts=d.cancelling(cohort, design.chosen),
+        alerts=alerts,
         used=sample.used,
         methods=f"The landmarks of {found.source_name} and their mirrored, relabelled copies entered one partial "
         "Procrustes fit at unit centroid size, which split each face into a symmetric and an asymmetric part, given "

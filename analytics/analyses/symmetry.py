@@ -15,7 +15,7 @@ from analytics.figures.face import covariances, on_face
 from analytics.geometry.procrustes import centroid_size
 from analytics.population import design as d
 from analytics.population.sample import pool
-from analytics.population.scores import scores
+from analytics.population.scores import measurement_error, scores
 from analytics.selection import unrelated
 
 NORM = Parameter(
@@ -141,14 +141,13 @@ def subject_scores(cohort: Cohort, options: Options) -> r.Section:
     if len(reference) < (fewest := FEWEST_IN_REFERENCE if options["norm"] else 2):
         raise NotEstimable(f"A reference cohort needs {fewest} subjects; {among} has {len(reference)}.")
     sample = found.sample(chosen)
-    own = scores(sample.asymmetry, sample.error, subject, reference)
-    has_error, has_rank = bool(np.isfinite(sample.error).any()), len(reference) >= FEWEST_IN_REFERENCE
+    in_reference = np.isin(subject, subject[reference])
+    error = measurement_error(sample.replicates, sample.scan, in_reference.astype(int))
+    own = scores(sample.asymmetry, error.of_scan, subject, reference)
+    has_error, has_rank = error.is_known, len(reference) >= FEWEST_IN_REFERENCE
     order = np.lexsort((-own.fluctuating.round(9), -own.corrected.round(9)))
     largest = np.linalg.norm(own.deviation[:, sample.shown], axis=2).round(9).argmax(axis=1)
-    names, in_reference = (
-        np.array(cohort.landmarks)[found.landmarks[sample.shown]],
-        np.isin(subject, subject[reference]),
-    )
+    names = np.array(cohort.landmarks)[found.landmarks[sample.shown]]
 
     def listed(key: str, title: str, rows: np.ndarray, note: str = "") -> r.Table:
         return r.table(

@@ -7,7 +7,7 @@ import numpy as np
 
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray, IntArray
-from analytics.asymmetry.procrustes_anova import components, fluctuating_variance
+from analytics.asymmetry.procrustes_anova import components
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.anatomy import mirror, swapped_order
@@ -50,11 +50,6 @@ class Sample:
     def asymmetry(self) -> FloatArray:
         """Each scan's displacements from symmetry."""
         return groups.means(self.replicates, self.scan)
-
-    @cached_property
-    def error(self) -> FloatArray:
-        """What measurement error adds to each scan's mean squared displacement; NaN without replicates."""
-        return np.asarray(fluctuating_variance(self.replicates, self.scan)[1].mean() / np.bincount(self.scan))
 
     @property
     def shown(self) -> IntArray:

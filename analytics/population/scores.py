@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics import inference
-from analytics.arrays import FloatArray, IntArray
+from analytics import groups, inference
+from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.inference import Interval
 from analytics.lazy import special
+
+FEWEST_REPLICATED = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,56 @@ class Scores:
 
 def mean_square(displacements: FloatArray) -> FloatArray:
     return np.asarray((displacements**2).sum(axis=-1).mean(axis=-1))
+
+
+@dataclass(frozen=True)
+class Error:
+    """of_scan: what measurement error adds to each scan's mean square; NaN where no scan has replicates.
+
+    doubt: sums to 0 in each group. Added to `of_scan`, it gives the group's mean the uncertainty of a pooled error.
+    is_borrowed: the groups whose scans without replicates took the error of all groups, having too few of their own.
+    """
+
+    of_scan: FloatArray
+    doubt: FloatArray
+    is_borrowed: BoolArray
+
+    @property
+    def is_known(self) -> bool:
+        return bool(np.isfinite(self.of_scan).any())
+
+
+def measurement_error(replicates: FloatArray, scan: IntArray, group: IntArray) -> Error:
+    """Some faces and annotators are noisier than others, so a scan has its own error, or else that of its group.
+
+    replicates: (n_replicates, n_landmarks, d). scan: each one's code from 0. group: each scan's code from 0.
+    """
+    n = np.bincount(scan)
+    squares = np.bincount(scan, mean_square(replicates - groups.means(replicates, scan)[scan]))
+    own = squares / np.where(n > 1, n - 1, np.nan)
+    n_replicated, n_single = np.bincount(group, n > 1), np.bincount(group, n == 1)
+    has_enough = n_replicated >= FEWEST_REPLICATED
+    pooled = np.where(has_enough, groups.means(own, group), inference.mean(own))[group]
+    weight = has_enough * n_single / np.sqrt(np.maximum(n_replicated * (n_replicated - 1), 1))
+    # It rests on few scans, while a test counts them all.
+    weight *= inference.t_quantile(np.maximum(n_replicated - 1, 1)) / inference.Z
+    doubt = np.nan_to_num(own - pooled) * weight[group] * (groups.n_distinct(group) > 1)
+    return Error(np.where(n > 1, own / n, pooled), doubt, ~has_enough & (n_single > 0) & (n > 1).any())
+
+
+def comparable(squares: FloatArray, error: Error, group: IntArray) -> FloatArray:
+    """Return an amount for each scan, whose mean in a group is that group's root mean square less error.
+
+    The root of each scan's own is lower the noisier it is. So with replicates, this is the root's tangent at the group.
+    """
+    if not error.is_known:
+        return np.sqrt(squares)
+    net = squares - error.of_scan - error.doubt
+    mean = groups.means(net, group)[group]
+    se = np.sqrt(groups.means((net - mean) ** 2, group) / np.bincount(group))[group]
+    # Where a group cannot be told from symmetric, the tangent would be upright.
+    slope = 0.5 / np.sqrt(np.maximum(np.maximum(mean, se), 1e-20))
+    return np.asarray(np.sqrt(np.maximum(mean, 0)) + slope * (net - mean))
 
 
 def less_error(squares: FloatArray, error: FloatArray) -> FloatArray:

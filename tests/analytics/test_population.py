@@ -335,3 +335,17 @@ def test_the_same_family_name_at_two_centres_is_two_families(rng):
 
     assert numbered.sections[0].answer == symmetry.run(population(points, centre=centre)).sections[0].answer
     assert "Relatives" not in numbered.methods
+
+
+@pytest.mark.parametrize("n_repeated", [300, 100])
+def test_a_centre_that_places_points_less_precisely_is_not_more_asymmetric(rng, n_repeated):
+    cohort = population(faces(rng, 300), n_repeats=2, centre=np.tile(["A", "B"], 150))
+    errors = np.where(cohort.scan % 2, 1.2, 0.4)[:, None, None] * rng.normal(size=cohort.points.shape)
+    cohort = replace(cohort, points=cohort.points + errors).select((cohort.repeat == 0) | (cohort.scan < n_repeated))
+
+    result = differences.run(cohort, permutations=199)
+
+    effect = row(result, "group_effects", outcome="Total asymmetry")
+    assert effect["difference_lower"] < 0 < effect["difference_upper"] and abs(effect["difference"]) < 0.25
+    assert "No outcome shows a clear effect" in result.sections[0].answer and not result.alerts
+    assert "B has under 5" in differences.run(cohort.select((cohort.repeat == 0) | (cohort.scan % 2 == 0))).alerts[0]
