@@ -19,7 +19,17 @@ OUTCOMES = ("Total asymmetry", "Fluctuating asymmetry", "Size", "Directional asy
 
 
 @part(
-    "differences", "Groups compared", d.COMPARE, d.BASELINE, d.GROUP, d.ADJUST, d.SIDES, SOURCE, d.PERMUTATIONS, d.SEED
+    "differences",
+    "Groups compared",
+    d.COMPARE,
+    d.BASELINE,
+    d.GROUP,
+    d.ADJUST,
+    d.CENTRES,
+    d.SIDES,
+    SOURCE,
+    d.PERMUTATIONS,
+    d.SEED,
 )
 def differences(cohort: Cohort, options: Options) -> r.Section:
     found = pool(cohort, options["source"])
@@ -101,7 +111,7 @@ def differences(cohort: Cohort, options: Options) -> r.Section:
     if len(design.contrasts) == 1:
         answer += f" In total asymmetry, the difference ({design.contrasts[0]}) is "
         answer += f"{r.phrase(effects[0, 0], unit, digits)}."
-    alerts = d.cancelling(cohort, design.chosen)
+    alerts = [*design.alerts, *d.cancelling(cohort, design.chosen)]
     if few := [level for level, is_borrowed in zip(design.levels, error.is_borrowed, strict=False) if is_borrowed]:
         alerts.append(
             f"{'Each of' if len(few) > 1 else 'The group'} {in_words(few)} has under {FEWEST_REPLICATED} scans with "

@@ -146,7 +146,7 @@ def edma(cohort: Cohort, options: Options) -> r.Section:
         f"form, T = {result.t:.3f} (bootstrap p = {result.p:.3f}).",
         tables=tables,
         figures=figures,
-        alerts=d.cancelling(cohort, chosen) if design is None else [],
+        alerts=d.cancelling(cohort, chosen) if design is None else list(design.alerts),
         used=sample.used + why_sides + " Pixels have no common scale, so size was removed." * (unit == "px"),
         methods="Euclidean distance matrix analysis, which depends on no superimposition, compared the mean forms "
         f"({over}) of the landmarks of {found.source_name}{', each face at the mean centroid size' * is_scaled}. Mean "

@@ -46,7 +46,7 @@ def explore(cohort: Cohort, options: Options) -> r.Section:
 def group_means(cohort: Cohort, options: Options) -> r.Section:
     if not cohort.landmarks:
         raise NotEstimable("Mean faces need landmarks.")
-    grouping = grouped(load(cohort, options), options, smallest=SMALLEST_GROUP)
+    grouping = grouped(replace(load(cohort, options), alerts=()), options, smallest=SMALLEST_GROUP)
     first, second = grouping.two(options["baseline"], options["group"])
     keep = np.isin(grouping.group, (first, second))
     shapes = grouping.shapes.where(keep, f"of another {grouping.name}")
@@ -62,7 +62,7 @@ def group_means(cohort: Cohort, options: Options) -> r.Section:
         f"By {grouping.name}{o.adjusted_words(grouping.covariates)}, the mean faces of {names[0]} and {names[1]} "
         f"{o.differ_words(found.test.p)}. Their points lie "
         f"{rms:.3g} {cohort.unit} apart (RMS)." + f" {WITHHELD}" * found.is_withheld,
-        replace(shapes, alerts=()),
+        shapes,
         found.figure("difference_map", f"Difference map: {title}"),
         r.Figure(
             "mean_faces",

@@ -202,7 +202,7 @@ def variability(cohort: Cohort, options: Options) -> r.Section:
     )
 
 
-@part("group_maps", "Groups compared", d.BASELINE, d.GROUP, d.ADJUST)
+@part("group_maps", "Groups compared", d.BASELINE, d.GROUP, d.ADJUST, d.CENTRES)
 def group_maps(cohort: Cohort, options: Options) -> r.Section:
     study = _study(cohort, options)
     design, along = d.design(cohort, study.faces.scans, options, smallest=FEWEST), ALONG[options["direction"]]
@@ -263,6 +263,7 @@ def group_maps(cohort: Cohort, options: Options) -> r.Section:
             ),
         ],
         used=f"Used {plural(len(design.level), 'fit')}.{dropped_words(design.chosen.words)}",
+        alerts=list(design.alerts),
         methods=design.methods(options),
     )
 

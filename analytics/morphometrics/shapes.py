@@ -15,6 +15,7 @@ from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.geometry.procrustes import Consensus
 from analytics.geometry.splines import estimate_missing
+from analytics.population.confounding import confounding
 from analytics.population.design import CONTROLS
 from analytics.population.sample import dropped_words
 from analytics.selection import CENTROID_SIZE, MAX_LEVELS, check_spelling, covariate, is_known, unrelated
@@ -171,6 +172,11 @@ class Shapes:
         found = [name for name in usual if self.varies(name) and is_known(self.column(name)).mean() >= MOSTLY_KNOWN]
         return tuple(name for name in dict.fromkeys([*found, *options.get("adjust", ())]) if name not in besides)
 
+    def checked(self, name: str, outcome: NDArray, covariates: Sequence[str]) -> "Shapes":
+        """Return them with alerts where the outcome goes with the covariates or the centre."""
+        alerts = confounding(self.cohort, self.scans, name, outcome, {each: self.column(each) for each in covariates})
+        return replace(self, alerts=(*self.alerts, *alerts))
+
 
 @dataclass(frozen=True)
 class Grouping:
@@ -222,7 +228,8 @@ def grouped(shapes: Shapes, options: Options, *, smallest: int) -> Grouping:
         found = in_words([f"{level} has {n}" for level, n in zip(levels, counts, strict=True)])
         raise NotEstimable(f"This needs 2 to {MAX_LEVELS} groups of {smallest} subjects. By {name}, {found}.")
     shapes = shapes.where(kept[group], f"in groups of under {smallest} ({in_words(levels[~kept].tolist())})")
-    return Grouping(shapes, name, levels[kept].tolist(), (np.cumsum(kept) - 1)[group[kept[group]]], covariates)
+    group = (np.cumsum(kept) - 1)[group[kept[group]]]
+    return Grouping(shapes.checked(name, group, covariates), name, levels[kept].tolist(), group, covariates)
 
 
 def as_texts(values: NDArray) -> NDArray[np.str_]:

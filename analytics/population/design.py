@@ -11,6 +11,7 @@ from analytics.arrays import BoolArray, FloatArray, IntArray
 from analytics.cohort import Cohort, in_words, plural
 from analytics.errors import NotEstimable
 from analytics.palsy.expressions import are_at_rest
+from analytics.population.confounding import CENTRE, Overlap, confounding
 from analytics.population.linear import Model
 from analytics.selection import MAX_LEVELS, check_spelling, covariate, is_known, named_subjects, unrelated
 
@@ -38,6 +39,13 @@ BASELINE = Parameter(
 )
 GROUP = Parameter("group", "Group", "Compare only this group with the baseline.", offers="levels")
 ADJUST = Parameter("adjust", "Adjust for", "Covariates, such as age and sex.", (), offers="comparisons")
+CENTRES = Parameter(
+    "centres",
+    "Centres",
+    "Where the groups come from the centres in different shares, a centre's habits would pass for an effect.",
+    "adjusted",
+    (("adjusted", "Adjusted for, where the shares differ"), ("ignored", "Ignored")),
+)
 
 USUAL = ("diagnosis", "sex", "centre", "visit", "age", "age_years")
 CONTROLS = frozenset({"control", "controls", "healthy", "normal", "none", "unaffected", "typical"})
@@ -87,6 +95,7 @@ class Design:
     level: IntArray
     model: Model
     covariates: tuple[str, ...]
+    alerts: tuple[str, ...]
 
     @property
     def contrasts(self) -> list[str]:
@@ -228,11 +237,17 @@ def _design(cohort: Cohort, scans: IntArray, name: str, options: Options, smalle
             raise NotEstimable(f"An effect of {name} needs {2 * smallest} subjects; there are {len(chosen.scans)}.")
     rows = chosen.scans
     terms = np.eye(len(levels))[level[rows], 1:] if levels else values[rows, None] - values[rows].mean()
-    columns = [np.ones((len(rows), 1)), *(_columns(each, column[rows]) for each, column in covariates.items())]
+    outcome, adjusted = level[rows] if levels else values[rows], {k: column[rows] for k, column in covariates.items()}
+    if options.get("centres") == "adjusted" and not is_paired:
+        overlap = Overlap.with_centre(cohort, rows, name, outcome)
+        if overlap.is_clear and not overlap.is_whole:
+            adjusted[CENTRE] = cohort.scans.factors[CENTRE][rows]
+    columns = [np.ones((len(rows), 1)), *(_columns(each, column) for each, column in adjusted.items())]
     model = Model(
         terms, np.column_stack(columns), groups.codes(subject[rows])[0] if is_paired else None, unrelated(cohort, rows)
     )
-    return Design(chosen, name, levels, level[rows], model, tuple(covariates))
+    alerts = () if is_paired else confounding(cohort, rows, name, outcome, adjusted)
+    return Design(chosen, name, levels, level[rows], model, tuple(adjusted), alerts)
 
 
 def _groups(
@@ -325,6 +340,6 @@ def _columns(name: str, values: NDArray) -> FloatArray:
     if values.dtype.kind == "f":
         return np.asarray(values[:, None] - values.mean())
     levels, code = np.unique(values, return_inverse=True)
-    if len(levels) > MAX_LEVELS:
+    if len(levels) > MAX_LEVELS and name != CENTRE:
         raise NotEstimable(f"The covariate {name} has {len(levels)} different texts; at most {MAX_LEVELS} are allowed.")
     return np.eye(len(levels))[code, 1:]
