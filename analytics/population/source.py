@@ -5,14 +5,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from analytics import groups
-from analytics.arrays import BoolArray
+from analytics import groups, inference
+from analytics.arrays import BoolArray, lengths
 from analytics.cohort import CORRECTIONS, MEAN_OF_ANNOTATORS, Cohort, Source, plural
 from analytics.population.design import at_first_visit
 from analytics.selection import ANNOTATORS, named_subjects
 
 # Of several corrections on a scan, those with the highest standing are taken.
 ASSISTED, AGREED, FINAL = 1, 2, 3
+# As a share of a face's radius, more than rounding or a fit moves a consensus from the annotators' mean.
+DEPARTURE = 0.002
 
 
 @dataclass(frozen=True)
@@ -52,8 +54,25 @@ def chosen_source(cohort: Cohort, key: str) -> Taken:
 def unused_corrections(cohort: Cohort, taken: BoolArray) -> list[str]:
     """Count, in words, the scans that people have corrected and on which no correction is taken."""
     is_correction = np.array([_standing(each) > 0 for each in cohort.sources])[cohort.source]
+    is_correction |= cohort.once(_adjudications) & np.isin(cohort.scan, cohort.scan[taken & cohort.is_person])
     n_scans = len(np.setdiff1d(cohort.scan[is_correction], cohort.scan[is_correction & taken]))
     return [f"people's corrections of {plural(n_scans, 'scan')}"] * bool(n_scans)
+
+
+def _adjudications(cohort: Cohort) -> BoolArray:
+    """The independent consensus, where it departs from the mean of two or more annotators' first placements.
+
+    Elsewhere it says nothing that they do not, and they show the error too.
+    """
+    is_consensus = np.array([each.kind == "consensus" and not _standing(each) for each in cohort.sources])
+    firsts, n_scans = cohort.is_person & (cohort.repeat == 0), len(cohort.scans.subject)
+    n_people = np.bincount(cohort.scan[firsts], minlength=n_scans)
+    found = np.asarray(is_consensus[cohort.source] & (n_people[cohort.scan] > 1))
+    if found.any():
+        mean = groups.means(cohort.points[firsts], cohort.scan[firsts], n_scans)[cohort.scan[found]].swapaxes(0, 1)
+        radius = inference.mean(lengths(mean - inference.mean(mean)))
+        found[found] = (lengths(cohort.points[found].swapaxes(0, 1) - mean) > DEPARTURE * radius).any(axis=0)
+    return found
 
 
 def _standing(source: Source) -> int:
@@ -80,6 +99,7 @@ def _candidates(cohort: Cohort, placed: BoolArray) -> Iterator[tuple[str, BoolAr
     """Yield each source with its corrections, and then the corrections alone.
 
     Assisted work starts from a model's points, so it replaces no one else's. A coordinator may correct anyone's.
+    An adjudication corrects the annotators'.
     """
     standing = np.array([_standing(each) for each in cohort.sources])[cohort.source] * placed
     highest = np.zeros(len(cohort.scans.subject), dtype=int)
@@ -90,6 +110,8 @@ def _candidates(cohort: Cohort, placed: BoolArray) -> Iterator[tuple[str, BoolAr
     def corrected(name: str, own: BoolArray, *, is_model: bool = False) -> tuple[str, BoolArray]:
         has_own = np.isin(cohort.scan, cohort.scan[own])
         corrections = stands & (has_own | is_assisted if is_model else has_own & (standing == FINAL))
+        is_open = np.isin(cohort.scan, np.setdiff1d(cohort.scan[own & cohort.is_person], cohort.scan[corrections]))
+        corrections |= cohort.once(_adjudications) & is_open
         if not corrections.any():
             return name, own
         if not (own := own & ~np.isin(cohort.scan, cohort.scan[corrections])).any():

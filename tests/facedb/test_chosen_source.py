@@ -69,3 +69,20 @@ def test_a_mean_of_annotators_is_one_source_and_subjects_that_a_source_lacks_are
 
     assert all("8 subjects, by Mean of annotators." in each for each in used(mean))
     assert all("Dropped 2 subjects (s6 and s7) with no points by this source" in each for each in used(live(cast)))
+
+
+@pytest.mark.parametrize("fit", ["scan", "partial-procrustes"])
+def test_an_adjudication_replaces_the_annotators_and_their_plain_mean_does_not(cast, fit):
+    source = annotations.named_source(cast.study, "Consensus", "consensus", by=None)
+    for n in range(8):
+        first, second = face(cast, n), face(cast, 10 + n, droop_mm=30 * (n == 0))
+        cast.annotation(scan := cast.scan(f"s{n}"), "R1", first), cast.annotation(scan, "R2", second)
+        agreed = first if n == 0 else (first + second) / 2
+        annotations.store(annotations.build(scan, cast.protocol_version, source, agreed, by=None), by=None)
+    cohort = live(cast)
+
+    result = analyses()["symmetry"].run(cohort, fit=fit)
+
+    assert max(row["total"] for row in result.tables["scores"].rows) < 0.2
+    assert "15 placements" in result.sections[0].used and "corrections of 1 scan" in result.sections[0].used
+    assert all("Dropped people's corrections of 1 scan" in each for each in used(cohort, source="annotators"))
