@@ -50,6 +50,7 @@ class Scans:
     subject: integer codes. factors: texts such as centre, device and sex, "" where unknown. numbers: such as age.
     keys: what a page needs to link to each scan. pseudonyms: of each scan's subject, unique within a centre.
     is_order_guessed: nothing shows that the scan's visit came after an earlier-listed one of its subject.
+    lacks_first_visit: the subject had an earlier visit than any here, whose scan cannot be used.
     """
 
     subject: IntArray
@@ -59,6 +60,7 @@ class Scans:
     numbers: Mapping[str, FloatArray] = field(default_factory=dict)
     pseudonyms: list[str] | None = None
     is_order_guessed: BoolArray | None = None
+    lacks_first_visit: BoolArray | None = None
 
 
 @dataclass(frozen=True)
@@ -245,6 +247,9 @@ class Cohort:
             placed_on=None if self.placed_on is None else self.placed_on[keep],
             dropped=(*self.dropped, f"{n_dropped} {because}.") if because else self.dropped,
         )
+
+    def lacking_first_visit(self, scans: BoolArray | None) -> "Cohort":
+        return replace(self, scans=replace(self.scans, lacks_first_visit=scans))
 
     def unseen(self) -> "Cohort":
         """Return the cohort on which models can be scored fairly."""

@@ -40,6 +40,7 @@ def select(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
             if not keep.any():
                 raise NotEstimable(f"No scan in the selection has {name} '{wanted}'.")
             cohort = cohort.select(keep, because=f"whose {name} is not {wanted}")
+            cohort = cohort.lacking_first_visit(None) if name == "visit" else cohort
     return cohort
 
 
@@ -174,12 +175,16 @@ def offers(cohort: Cohort) -> dict[str, list[tuple[str, str]]]:
     sources = sorted((cohort.sources[index] for index in cohort.sources_of()), key=lambda source: source.label)
     together = [(ANNOTATORS, "Annotators")] if any(source.kind == "person" for source in sources) else []
     factors = varying(cohort)
+    lacking = cohort.scans.lacks_first_visit
+    # Where only a follow-up has points, it is the one visit, and must still be asked for.
+    is_asked = "visit" in cohort.scans.factors and lacking is not None and lacking.any()
+    visits = levels(cohort, "visit") if is_asked else factors.get("visit", [])
     numbers = [*cohort.scans.numbers, *[CENTROID_SIZE] * (cohort.unit != "px")]
     measurements = [each.name for each in cohort.measurements]
     return {
         "sources": together + [(source.key, source.label) for source in sources],
         "annotators": [(source.key, source.label) for source in sources if source.kind == "person"],
-        "visits": [(level, level) for level in factors.get("visit", [])],
+        "visits": [(level, level) for level in visits],
         "subgroups": [(f"{n}={level}", f"{n}: {level}") for n in factors if n != "visit" for level in factors[n]],
         "covariates": [(name, name) for name in (*factors, *cohort.scans.numbers, *measurements)],
         "comparisons": [(name, name) for name in (*factors, *cohort.scans.numbers)],

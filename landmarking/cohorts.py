@@ -12,6 +12,7 @@ from analytics.cohort import Cohort, Template
 from analytics.geometry.anatomy import pairs_by_suffix, sketch, swapped_order
 from analytics.geometry.procrustes import fit
 from analytics.lazy import pd
+from analytics.population.design import at_first_visit
 from landmarking.errors import UnreadableFile
 from landmarking.formats.landmark_table import COLUMNS, LandmarkTable, Placements, landmark_table, placements
 from landmarking.formats.tables import BadRows, Problem, Table, column_key, read_table
@@ -116,7 +117,15 @@ def usual_unit(mm_per_px: FloatArray) -> str:
 
 def without_unscaled(cohort: Cohort, scales: FloatArray) -> Cohort:
     """scales: of each placement."""
-    return cohort.select(np.isfinite(scales), because="on scans that have no scale in millimetres")
+    return _usable(cohort, np.isfinite(scales), "on scans that have no scale in millimetres")
+
+
+def _usable(cohort: Cohort, keep: BoolArray, because: str) -> Cohort:
+    """Return some placements, and remember whose first visit was among the others."""
+    if keep.all():
+        return cohort
+    having = cohort.subject[keep & at_first_visit(cohort)[cohort.scan]]
+    return cohort.select(keep, because=because).lacking_first_visit(~np.isin(cohort.scans.subject, having))
 
 
 def _scaled(cohort: Cohort) -> Cohort:
@@ -164,7 +173,7 @@ def _with_inferred_unit(cohort: Cohort) -> Cohort:
         )
         return replace(cohort, unit="units", cautions=(*cohort.cautions, caution))
     keep = (human | np.isnan(size))[cohort.scan]
-    return replace(cohort, unit="mm").select(keep, because="on scans that, unlike the rest, cannot be in millimetres")
+    return _usable(replace(cohort, unit="mm"), keep, "on scans that, unlike the rest, cannot be in millimetres")
 
 
 def read_pairs(name: str, data: bytes) -> list[tuple[str, str]]:

@@ -28,7 +28,7 @@ YES = ("1", "true", "yes")
 # Columns that describe a placement or a file rather than a subject.
 NOT_COVARIATES = frozenset(
     {"rater_kind", "assisted", "simulated", "placed_on", "protocol", "protocol_version", "mm_per_px", "radius95_mm"}
-    | {"status", "specimen", "file", "estimate", "has_estimates", "seen_in_training"}
+    | {"status", "specimen", "file", "estimate", "has_estimates", "seen_in_training", "lacks_first_visit"}
 )
 # What FaceDB's own column `state` holds. Another table's may be a place.
 STATES = frozenset({"used", "doubted", "failed"})
@@ -92,8 +92,9 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
     }
     fields["points"] = fields["points"][order]
     fields["values"] = {name: values[order] for name, values in fields.get("values", {}).items()}
+    pseudonyms, lacking = [found.subjects[i] for i in first], _flags(found, "lacks_first_visit")[first]
     return Cohort(
-        Scans(subject[first], labels, None, factors, numbers, [found.subjects[i] for i in first], is_guessed[first]),
+        Scans(subject[first], labels, None, factors, numbers, pseudonyms, is_guessed[first], lacking),
         tuple(sources),
         scan[order],
         source[order],

@@ -135,19 +135,21 @@ def at_rest(cohort: Cohort, scans: IntArray) -> Chosen:
 
 
 def at_first_visit(cohort: Cohort, *keys: IntArray) -> BoolArray:
-    """Which scans are of the visit at which their subject first has any placement, at rest if there is one.
+    """Which scans are of their subject's first visit with a scan, at rest if there is one, among those selected.
 
     keys: for each scan, further groups within which to find a first visit.
     """
     factors, scans = cohort.scans.factors, np.unique(cohort.scan)
+    lacking = cohort.scans.lacks_first_visit
+    has_first = np.ones(len(cohort.scans.subject), dtype=bool) if lacking is None else ~lacking
     if "visit" not in factors:
-        return np.ones(len(cohort.scans.subject), dtype=bool)
+        return has_first
     if "expression" in factors:
         scans = scans[np.argsort(~are_at_rest(factors["expression"][scans]), kind="stable")]
     group = groups.codes(cohort.scans.subject, *keys)[0]
     firsts, first = scans[groups.codes(group[scans])[1]], np.zeros(len(group), dtype=int)
     first[group[firsts]] = firsts
-    return np.asarray(factors["visit"] == factors["visit"][first[group]])
+    return np.asarray(has_first & (factors["visit"] == factors["visit"][first[group]]))
 
 
 def first_scans(cohort: Cohort, chosen: Chosen, *keys: IntArray) -> Chosen:
@@ -217,6 +219,7 @@ def as_affected(cohort: Cohort) -> Cohort:
 def _design(cohort: Cohort, scans: IntArray, name: str, options: Options, smallest: int, two: bool) -> Design:
     values, subject = covariate(cohort, name), cohort.scans.subject
     covariates = {each: covariate(cohort, each) for each in options.get("adjust", ()) if each != name}
+    cohort = cohort.lacking_first_visit(None) if name == "visit" else cohort
     chosen = Chosen.of(scans) if name == "expression" else at_rest(cohort, scans)
     for each, column in {name: values, **covariates}.items():
         chosen = chosen.where((known := is_known(column))[chosen.scans], f"whose {each} is unknown")

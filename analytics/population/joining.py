@@ -30,10 +30,15 @@ def joined(first: Cohort, second: Cohort, names: tuple[str, str]) -> Cohort:
     points = np.full((len(first) + len(second), *first.points.shape[1:]), np.nan)
     kept = [first.landmarks.index(name) for name in shared]
     points[:, kept] = np.concatenate([each.points[:, [each.landmarks.index(name) for name in shared]] for each in both])
+    flags = (each.scans.lacks_first_visit for each in both)
+    lacking = [np.zeros(n, dtype=bool) if each is None else each for each, n in zip(flags, sizes, strict=True)]
     return replace(
         first,
         scans=Scans(
-            subject, first.scans.labels + second.scans.labels, None, factors | {FACTOR: np.repeat(names, sizes)}
+            subject,
+            first.scans.labels + second.scans.labels,
+            factors=factors | {FACTOR: np.repeat(names, sizes)},
+            lacks_first_visit=np.concatenate(lacking),
         ),
         sources=tuple(sources),
         scan=np.append(first.scan, second.scan + sizes[0]),

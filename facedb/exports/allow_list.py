@@ -8,7 +8,7 @@ from typing import Literal
 
 from analytics import groups
 from analytics.lazy import pd
-from facedb.queries.records import Records
+from facedb.queries.records import LACKS_FIRST, Records
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ COLUMNS = {
     "Subject.family": Column("family", "string", "The family's pseudonym"),
     "Subject.zygosity": Column("zygosity", "string", "Of a twin: mz or dz"),
     "DatasetScan.split": Column("split", "string", "train, validation or test; relatives share one"),
+    "DatasetScan.details": Column(LACKS_FIRST, "integer", "1 where the subject's first visit has no usable scan here"),
     "ProtocolVersion.name": Column("protocol", "string", "The protocol whose landmarks these are"),
     "ProtocolVersion.version": Column("protocol_version", "integer", "The protocol's version"),
     "Source.name": Column("rater", "string", "Who or what placed the points"),

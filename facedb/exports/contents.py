@@ -21,7 +21,7 @@ from facedb.exports.orders import slug
 from facedb.exports.superimposed import Superimposed
 from facedb.models import Dataset, ScanKind
 from facedb.queries.analyses_cohort import trained_on
-from facedb.queries.records import Records, Rows
+from facedb.queries.records import LACKS_FIRST, Records, Rows
 from landmarking.cohorts import usual_unit
 
 SPECIMEN = Column("specimen", "string", "The placement's name, the same in every file of this dataset")
@@ -85,6 +85,7 @@ class Contents:
         """Those that say who and what a placement is."""
         absent = {
             "state": not self.with_doubted,
+            LACKS_FIRST: not self.records.scans[LACKS_FIRST].any(),
             "frame": not self.records.placements["frame"].any(),
             "seen_in_training": self.records.sources["model_version"].iloc[self.records.source].isna().all(),
         }
@@ -103,7 +104,7 @@ class Contents:
         scans, covariates = self.records.scans, self.records.covariates
         found = {column.name: scans[column.name].to_numpy() for column in COLUMNS.values() if column.name in scans}
         keys = [f"{k[:8]}-{k[8:12]}-{k[12:16]}-{k[16:20]}-{k[20:]}" for k in scans["id"].tolist()]
-        found["scan"] = np.array(keys, dtype=object)
+        found |= {"scan": np.array(keys, dtype=object), LACKS_FIRST: scans[LACKS_FIRST].to_numpy(dtype=int)}
         return found | {
             name: covariates[own].to_numpy() for name, own in zip(self._covariate_names, covariates, strict=True)
         }

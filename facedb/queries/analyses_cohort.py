@@ -19,7 +19,7 @@ from facedb.models import Centre, Dataset, MemberState, ScanKind, Study, User
 from facedb.queries.datasets import open_records
 from facedb.queries.lineage import seen_subjects
 from facedb.queries.protocols import current_protocol
-from facedb.queries.records import Records, released
+from facedb.queries.records import LACKS_FIRST, Records, released
 from facedb.queries.records_live import CENTRE, live_records
 from facedb.queries.visits import is_order_guessed, ranks_in_time
 from landmarking.cohorts import template_of, usual_unit, without_unscaled
@@ -187,4 +187,5 @@ def _scans(records: Records) -> Scans:
         numbers={name: values for name, values in numbers.items() if np.isfinite(values).any()},
         pseudonyms=parts[0],
         is_order_guessed=scans["is_order_guessed"].to_numpy() if "is_order_guessed" in scans else None,
+        lacks_first_visit=scans[LACKS_FIRST].to_numpy(dtype=bool),
     )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 from uuid import UUID
 
@@ -21,7 +21,7 @@ from facedb.errors import Refused
 from facedb.models import Centre, ProtocolVersion, Purpose, Quality, Scan, ScanKind, SourceKind, Study, User
 from facedb.queries.cohort_criteria import Criteria
 from facedb.queries.protocols import current_protocol
-from facedb.queries.records import Records, frame_of, released
+from facedb.queries.records import LACKS_FIRST, Records, frame_of, released
 from facedb.queries.records_live import live_records
 
 WORDS = {"age_years": "age in years", "scale_basis": "source of the scale"}
@@ -72,9 +72,15 @@ def select(user: User, study: Study, criteria: Criteria, *, blobs: Sequence[str]
     has_points = records.placements["id"].notna().to_numpy()
     kept = np.ones(len(records), dtype=bool)
     steps.append(Step.after(reason, records, has_points))
-    for reason, meets in _rules(user, usable, criteria):
-        kept &= meets
-        steps.append(Step.after(reason, records, kept & has_points))
+
+    def narrow(rules: Iterator[tuple[str, BoolArray]]) -> BoolArray:
+        for reason, meets in rules:
+            kept[~meets] = False
+            steps.append(Step.after(reason, records, kept & has_points))
+        return kept.copy()
+
+    wanted = narrow(_rules_of_scans(user, usable, criteria))
+    narrow(_rules_of_points(user, usable, criteria))
     # A model's doubts and failures stay beside the points of others, where its accuracy must count them.
     used = kept & records.is_used
     if (kept & has_points & ~used).any():
@@ -82,12 +88,14 @@ def select(user: User, study: Study, criteria: Criteria, *, blobs: Sequence[str]
     if criteria.complete:
         used &= records.is_placed.all(axis=1)
         steps.append(Step.after("A landmark is missing", records, used))
+    first, visits = _first_scans(records, used), records.scans["visit"].to_numpy()
+    lacking = records.scans[LACKS_FIRST].to_numpy(dtype=bool) & (not criteria.where.get("visit"))
+    lacking[records.scan] |= visits[first] != visits[_first_scans(records, wanted)]
+    records = replace(records, scans=records.scans.assign(**{LACKS_FIRST: lacking}))
     if criteria.first_scan:
-        first = _first_scans(records, used)
         used &= records.scan == first
         steps.append(Step.after("Not the subject's first scan", records, used))
-        visits = records.scans["visit"].to_numpy()
-        if (is_follow_up := used & (visits[first] != visits[_first_scans(records, kept)])).any():
+        if (is_follow_up := used & lacking[records.scan]).any():
             used &= ~is_follow_up
             steps.append(Step.after("The subject's first visit has no usable scan", records, used))
     aside = kept & ~records.is_used & np.isin(records.scan, records.scan[used])
@@ -125,7 +133,7 @@ def _first_steps(kind: str, centres: Sequence[Centre]) -> list[Step]:
     ]
 
 
-def _rules(user: User, records: Records, criteria: Criteria) -> Iterator[tuple[str, BoolArray]]:
+def _rules_of_scans(user: User, records: Records, criteria: Criteria) -> Iterator[tuple[str, BoolArray]]:
     """Yield each ground for exclusion, and the placements that it spares."""
     scan, study = records.scan, records.version.study
     for purpose in sorted(set(criteria.consent) - {Purpose.ANALYSIS}):
@@ -147,6 +155,11 @@ def _rules(user: User, records: Records, criteria: Criteria) -> Iterator[tuple[s
                 -np.inf if least is None else least, np.inf if greatest is None else greatest
             )
             yield f"The {in_words_of(name)} is {in_words([*ends, 'unknown'], joint='or')}", meets.to_numpy()[scan]
+
+
+def _rules_of_points(user: User, records: Records, criteria: Criteria) -> Iterator[tuple[str, BoolArray]]:
+    """The same for grounds that make a scan unusable, rather than unwanted."""
+    scan, study = records.scan, records.version.study
     if criteria.kind == ScanKind.MESH:
         yield "The scan has no scale in millimetres", records.scans["mm_per_unit"].notna().to_numpy()[scan]
 

@@ -15,7 +15,17 @@ from django.db.models.functions import Cast
 from analytics.lazy import pd
 from facedb.access.datasets import require_open
 from facedb.models import Dataset, DatasetScan, Refiling, User
-from facedb.queries.records import BLOBS, DETAILS, Records, averaged, frame_of, positions, protocols_of, typed
+from facedb.queries.records import (
+    BLOBS,
+    DETAILS,
+    LACKS_FIRST,
+    Records,
+    averaged,
+    frame_of,
+    positions,
+    protocols_of,
+    typed,
+)
 
 CHUNK = 5_000
 
@@ -36,7 +46,8 @@ def frozen_records(dataset: Dataset, blobs: Sequence[str]) -> Records:
         dataset.scans.order_by("pk"), ids=("scan", "subject_id", "scale_id"), values=("scale__mm_per_unit", "split")
     )
     scans = scans.rename(columns={"scan": "id", "scale__mm_per_unit": "mm_per_unit"}).astype({"mm_per_unit": float})
-    details = _columns(dataset, "details", {name: name == "age_years" for name in DETAILS})
+    details = _columns(dataset, "details", {name: name == "age_years" for name in DETAILS} | {LACKS_FIRST: True})
+    details[LACKS_FIRST] = details[LACKS_FIRST] == 1
     kinds = {name: kind == "number" for name, kind in dataset.provenance["covariates"]}
     sources = pd.DataFrame(dataset.provenance["sources"], columns=["id", "name", "kind", "model_version"], dtype=object)
     protocols = protocols_of(dataset.study)
@@ -89,12 +100,12 @@ def known_of_scans(records: Records) -> Iterator[tuple[dict[str, Any], dict[str,
     """Yield each scan's details and covariates as they are stored: without what is unknown."""
     own = list(records.covariates.columns)
     columns = [*(records.scans[name].tolist() for name in DETAILS), *(records.covariates[n].tolist() for n in own)]
-    for row in zip(*columns, strict=True):
+    for row, is_lacking in zip(zip(*columns, strict=True), records.scans[LACKS_FIRST].tolist(), strict=True):
         details, covariates = (
             {name: value for name, value in zip(names, values, strict=False) if value == value and value != ""}
             for names, values in ((DETAILS, row), (own, row[len(DETAILS) :]))
         )
-        yield details, covariates
+        yield details | {LACKS_FIRST: True} if is_lacking else details, covariates
 
 
 def checksums(records: Records, fits: Iterable[str]) -> dict[str, str]:

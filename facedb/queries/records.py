@@ -37,6 +37,8 @@ DETAILS = {
         for name in ("sex", "ancestry", "diagnosis", "affected_side", "family", "zygosity")
     },
 }
+# Of a scan: its subject had an earlier visit than any in the records, whose scan cannot be used.
+LACKS_FIRST = "lacks_first_visit"
 BLOBS = ("points", "statuses", "radii95", "iris_radii")
 MEAN = {"id": "0" * 32, "name": MEAN_OF_ANNOTATORS, "kind": "consensus", "model_version": None}
 
@@ -46,7 +48,7 @@ class Records:
     """Ids are hex text. A subject's scans come together, those at rest first and in the order of the visits.
 
     version: the protocol on whose landmarks the arrays are given. protocols: all that the placements were made under.
-    scans: id, subject_id, scale_id, mm_per_unit, split, and DETAILS. Live data also have is_order_guessed.
+    scans: id, subject_id, scale_id, mm_per_unit, split, LACKS_FIRST and DETAILS. Live data also have is_order_guessed.
     covariates: the study's own and its clinical grades, with a row for each scan. Numbers are float, the rest text.
     sources: id, name, kind, model_version. Of several models, the first is the one that analyses take by default.
     placements: id (None where a model failed), state, repeat, frame, assisted, day, the BLOBS that were read, and the
