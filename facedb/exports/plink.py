@@ -18,6 +18,7 @@ from facedb.exports.orders import slug
 from facedb.exports.table_files import about
 from facedb.exports.tables import Numbers
 from facedb.models import SourceKind
+from facedb.queries.records import LACKS_FIRST
 
 MAX_LEVELS = 30
 MAX_VIF = 50  # PLINK's own limit on collinearity
@@ -59,14 +60,16 @@ def write_plink(contents: Contents, numbers: Numbers, out: IO[bytes]) -> None:
 
 
 def _first_at_rest(contents: Contents) -> IntArray:
-    """Return the placements on each subject's first scan at rest."""
+    """Return the placements on each subject's first scan at rest. A follow-up never stands in for it."""
     records = contents.records
-    at_rest = np.flatnonzero(are_at_rest(records.scans["expression"]))
+    at_rest = np.flatnonzero(are_at_rest(records.scans["expression"]) & ~records.scans[LACKS_FIRST].to_numpy())
     scans = at_rest[np.unique(records.subject_of_scan[at_rest], return_index=True)[1]]
     if not len(scans):
-        raise Refused("Phenotypes are taken from faces at rest, and this dataset has none.")
+        raise Refused(
+            "Phenotypes are taken from faces at rest at a first or a chosen visit, and this dataset has none."
+        )
     if n_lacking := groups.n_distinct(records.subject_of_scan) - len(scans):
-        contents.notes.append(f"Left out: {plural(n_lacking, 'subject')} without a scan at rest.")
+        contents.notes.append(f"Left out: {plural(n_lacking, 'subject')} without a scan at rest at their first visit.")
     return np.flatnonzero(np.isin(records.scan, scans))
 
 

@@ -1,5 +1,8 @@
 """A follow-up never stands in for a first visit: on live data, in a dataset or in its table."""
 
+import io
+import zipfile
+
 import numpy as np
 import pytest
 
@@ -9,6 +12,7 @@ from facedb.models import Scan
 from facedb.queries.cohort_criteria import Criteria
 from landmarking.cohorts import without_unscaled
 from tests.analytics.populations import faces, population
+from tests.datasets.studies import exported
 from tests.datasets.test_reproducing import both
 from tests.facedb.test_chosen_source import face, live
 from tests.sessions.work import model_points
@@ -42,6 +46,8 @@ def test_patients_whose_baseline_is_unusable_are_named_and_left_out(cast):
     for result in (differences.run(live(cast), visit="post"), *map(differences.run, both(cast, later))):
         assert "palsy (n = 8)" in result.sections[0].answer
     assert first.n_subjects == 8
+    phenotypes = zipfile.ZipFile(io.BytesIO(exported(cast.statistician, whole, "plink"))).read("phenotypes.tsv")
+    assert {line.split()[1] for line in phenotypes.decode().splitlines()[1:]} == {f"s{n}" for n in range(4, 12)}
 
 
 def test_nor_does_it_for_a_baseline_that_a_table_gives_no_scale():
