@@ -253,7 +253,8 @@ def _drift(work: Work, biased: BoolArray) -> Family:
     if not np.nanmax(day, initial=-np.inf) - np.nanmin(day, initial=np.inf) >= MIN_DAYS:
         raise NotEstimable(f"It takes placements with dates that span {MIN_DAYS} days.")
     cell = groups.codes(placements.annotator, placements.scan)[0]
-    machine, by_machine = work.machine(), np.zeros(len(work.people), dtype=bool)
+    machine = work.machine()
+    by_machine: BoolArray = np.zeros(len(work.people), dtype=bool)
     if machine:
         n_shared = _n_subjects(work, np.bincount(cells.scan)[cells.scan] > 1)
         n_modelled = _n_subjects(work, ~np.isnan(machine[0][1]).all(axis=1)[cells.scan])
