@@ -253,12 +253,11 @@ def _drift(work: Work, biased: BoolArray) -> Family:
     if not np.nanmax(day, initial=-np.inf) - np.nanmin(day, initial=np.inf) >= MIN_DAYS:
         raise NotEstimable(f"It takes placements with dates that span {MIN_DAYS} days.")
     cell = groups.codes(placements.annotator, placements.scan)[0]
-    machine = work.machine()
-    by_machine: BoolArray = np.zeros(len(work.people), dtype=bool)
+    machine, by_machine = work.machine(), np.zeros(len(work.people), dtype=bool)
     if machine:
         n_shared = _n_subjects(work, np.bincount(cells.scan)[cells.scan] > 1)
-        n_modelled = _n_subjects(work, ~np.isnan(machine[0][1]).all(axis=1)[cells.scan])
-        by_machine = (n_modelled > n_shared) & (n_shared < np.maximum(n_modelled / 2, MIN_SUBJECTS))
+        n_modelled = _n_subjects(work, inference.count(machine[0][1].T)[cells.scan] > 0)
+        by_machine[:] = (n_modelled > n_shared) & (n_shared < np.maximum(n_modelled / 2, MIN_SUBJECTS))
     yardsticks = [machine[0][0] if each else "the other annotators" for each in by_machine]
     rows = by_machine[placements.annotator]
 
