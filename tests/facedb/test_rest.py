@@ -2,7 +2,7 @@
 
 from analytics.analyses import analyses
 from facedb.actions.datasets import freeze
-from facedb.actions.sessions_planning import _one_for_each_visit
+from facedb.actions.sessions_planning import one_for_each_visit
 from facedb.models import Scan
 from facedb.queries.analyses_cohort import load_cohort, load_dataset
 from facedb.queries.cohort_criteria import Criteria
@@ -19,7 +19,7 @@ def test_a_neutral_face_stands_for_its_subject_before_an_earlier_smile(cast):
     assert load_dataset(cast.coordinator, dataset).cohort.scans.factors["expression"].tolist() == ["Neutral"]
     assert exported(cast.coordinator, dataset, "plink")
     assert len(measure_scans(cast.coordinator, cast.study, [cast.a]).first_at_rest) == 1
-    assert _one_for_each_visit(Scan.objects.all()).get().expression == "Neutral"
+    assert one_for_each_visit(Scan.objects.all()).get().expression == "Neutral"
 
 
 def test_neutral_and_rest_are_one_expression_in_order_and_in_comparisons(cast):

@@ -90,7 +90,7 @@ def test_a_scorer_is_trained_carded_compared_promoted_and_rolled_back(cast, run_
         roll_back(cast.protocol_version, by=cast.coordinator)
     client = client_of(cast.coordinator)
     client.post(reverse("model-roll-back", args=[cast.protocol_version.pk]), {"of_scorer": "1"})
-    assert active_scorer(cast.study) == first and scored(cast, run_jobs) == run
+    assert active_scorer(cast.study) == first and scored(cast, run_jobs).inputs["scorer"] == str(first)
     in_use = client.get(f"/api/v1/promotions/in-use/?study={cast.study.pk}").json()
     assert {each["track"]: each["model_version"] for each in in_use}["symmetry"] == str(first.pk)
 
