@@ -15,7 +15,7 @@ from analytics.figures.shapes import colouring, labels_of
 from analytics.morphometrics import choices as c
 from analytics.morphometrics import classifiers
 from analytics.morphometrics import output as o
-from analytics.morphometrics.features import Adjustment, adjusted
+from analytics.morphometrics.features import Adjustment
 from analytics.morphometrics.loading import load
 from analytics.morphometrics.validation import Fold, deal, fold_methods, folds
 from analytics.population.design import SEED
@@ -62,7 +62,8 @@ def prediction(cohort: Cohort, options: Options) -> r.Section:
     errors = predicted - outcome[:, None]
     absolute = inference.mean_test(groups.means(np.abs(errors), shapes.blocks)).interval
     squares = (errors**2).mean(axis=0)
-    r_squared, best = 1 - squares / adjusted(shapes, covariates, outcome[:, None]).var(), int(squares[:-1].argmin())
+    # The covariates' own error on unseen subjects, or their overfitting would be laid at shape's door.
+    r_squared, best = 1 - squares / (squares[-1] if covariates else outcome.var()), int(squares[:-1].argmin())
     given = in_words(list(covariates))
     titles = list((NAMES | {"mean": f"{given.capitalize()} alone"} if given else NAMES).values())
     dots = score_plot(
