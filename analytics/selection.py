@@ -40,7 +40,7 @@ def select(cohort: Cohort, options: Mapping[str, Any]) -> Cohort:
             if not keep.any():
                 raise NotEstimable(f"No scan in the selection has {name} '{wanted}'.")
             cohort = cohort.select(keep, because=f"whose {name} is not {wanted}")
-            cohort = cohort.lacking_first_visit(None) if name == "visit" else cohort
+            cohort = cohort.lacking_first_visit(None) if name in ("visit", "expression") else cohort
     return cohort
 
 

@@ -20,7 +20,9 @@ from analytics.selection import families
 
 ROLE = "family_role"
 ROLES = {"father": "father", "mother": "mother", "": ""}
-ROLES |= dict.fromkeys(("child", "offspring", "son", "daughter", "sibling", "twin", "proband"), "child")
+ROLES |= dict.fromkeys(
+    ("child", "offspring", "son", "daughter", "sibling", "brother", "sister", "twin", "proband"), "child"
+)
 FEWEST_FAMILIES = 3
 
 

@@ -40,7 +40,7 @@ from facedb.queries.cohort_criteria import SPLITS, Criteria, Splitting
 from facedb.queries.cohort_flow import Step, select, variable
 from facedb.queries.datasets import checksums, digest, frozen_records, known_of_scans
 from facedb.queries.records import BLOBS, Records, frame_of, released
-from facedb.queries.visits import RANK, ranks_in_time
+from facedb.queries.visits import RANK, SOLE, UNSURE, ranks_in_time
 
 # Freezing among up to this many annotations takes a second or so, and is not worth a place in the queue.
 SMALL = 5_000
@@ -217,7 +217,8 @@ def _scan_rows(records: Records, centres: Sequence[Centre]) -> pd.DataFrame:
     rows = records.scans[["id", "subject_id", "scale_id", "split"]].rename(columns={"id": "scan_id"})
     ranks, stored = ranks_in_time(centres), []
     for subject, (details, covariates) in zip(rows["subject_id"], known_of_scans(records), strict=True):
-        order = {RANK: rank} if (rank := ranks.get((subject, details["visit"]))) else {}
+        place = ranks.get((subject, details["visit"]), SOLE)
+        order = {name: value for name, value in zip((RANK, UNSURE), place, strict=True) if value}
         stored.append([json.dumps(details | order), json.dumps(covariates)])
     rows[["details", "covariates"]] = stored
     return rows

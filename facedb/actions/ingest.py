@@ -59,7 +59,7 @@ def file_scan(
         outcome.outcome, outcome.twin, outcome.sent_for = Outcome.REFUSED, same, filing.subject
         outcome.message = f"It was not added for subject {filing.subject}. It is on a coordinator's review list."
         return outcome
-    filing = replace(filing, visit=_label(filing, list(subject.visits.all()) if subject else [], options["kind"], same))
+    filing = replace(filing, visit=_label(filing, list(subject.visits.all()) if subject else [], same))
     if same and same.visit.label != filing.visit:
         outcome.scan, outcome.message = same, f"It is already stored, at visit {same.visit.label}."
         return outcome
@@ -94,14 +94,15 @@ def file_scan(
     return outcome
 
 
-def _label(filing: Filing, visits: list[Visit], kind: str, same: Scan | None) -> str:
+def _label(filing: Filing, visits: list[Visit], same: Scan | None) -> str:
     if same and not filing.visit and not (filing.date and same.visit.date):
         return same.visit.label
     label = filing.label_among(visits)
     undated = next((each for each in visits if each.label == label and not each.date), None)
-    if undated and filing.date and not filing.visit and any(each.sha256 for each in _siblings(undated, kind, filing)):
+    is_scanned = undated and undated.scans.exclude(sha256="").exclude(quality=Quality.REJECTED).exists()
+    if filing.date and not filing.visit and is_scanned:
         raise Refused(
-            f"It could be of visit {label}, which has no date and already has such a scan, or of another. "
+            f"It could be of visit {label}, which has no date and already has a scan, or of another. "
             "Give that visit its date, or name this one's visit."
         )
     return label

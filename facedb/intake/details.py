@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
+from analytics.cephalometry.skeleton import CLASSES
 from analytics.palsy.expressions import expression_named
 from facedb.access.datasets import OWN_CATEGORIES, shown_value
 from facedb.errors import Refused
@@ -21,6 +22,12 @@ SPELLINGS = {
     "sex": {**{sex: sex for sex in Sex.values}, "f": "female", "m": "male", "woman": "female", "man": "male"},
     "affected_side": {**{side: side for side in Side.values}, "l": "left", "r": "right", "bilateral": "both"},
     "zygosity": {**{kind: kind for kind in Zygosity.values}, "monozygotic": "mz", "dizygotic": "dz"},
+    "anb_class": {
+        f"{word}{number}": name
+        for digit, name in enumerate(CLASSES, start=1)
+        for number in (digit, name.casefold())
+        for word in ("", "class ")
+    },
 }
 UNKNOWN = frozenset({"unknown", "unk", "not known", "not recorded", "not applicable", "prefer not to say"})
 # field: (whose it is, its type, the headings it goes by)
@@ -93,8 +100,8 @@ def tidy_expression(text: str) -> str:
 
 @lru_cache
 def expression_key(text: str) -> str:
-    """The same for all the names of one expression: Neutral and rest, or Tongue out and tongue_out."""
-    return expression_named(text) or column_key(text)
+    """The same for each spelling of one expression: Neutral and rest, or Tongue out and tongue_out."""
+    return "rest" if expression_named(text) == "rest" else column_key(text)
 
 
 def _fault(name: str, value: Any) -> str:

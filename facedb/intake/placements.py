@@ -3,10 +3,11 @@
 from collections import defaultdict
 from itertools import pairwise
 
+from analytics.palsy.expressions import expression_named
 from facedb.errors import Refused
 from facedb.intake import naming
 from facedb.intake.contact import TOUCHING, Contact
-from facedb.intake.details import Details, expression_key, tidy_expression
+from facedb.intake.details import Details, expression_key
 from facedb.intake.landmark_files import Found
 from facedb.intake.paths import clean_path, stem, tails
 from facedb.intake.roster import Roster, ScanRow, SubjectRow
@@ -103,14 +104,14 @@ class Matcher:
         elif visit_label:
             scans = [scan for scan in scans if scan.visit is self.roster.known_visit(scan.visit.subject, visit_label)]
         if expression:
-            scans = [scan for scan in scans if expression_key(scan.expression) == expression_key(expression)]
+            spelt = [scan for scan in scans if expression_key(scan.expression) == expression_key(expression)]
+            # A palsy set stores a smile as large_smile. But a visit may have both, and two tables two kinds of smile.
+            alike = (scan for scan in scans if scan.file_name and scan.expression == expression_named(expression))
+            scans = [*spelt, *(scan for scan in alike if all(each.visit is not scan.visit for each in spelt))]
         # The files may have been moved since the table was made. Then the points must show which one is meant.
         moved = (scan for scan in scans if scan.file_name and _bare(scan.file_name) == _bare(scan_name))
         found = [scan for scan in scans if _is_called(scan, scan_name)]
-        found = found or [scan for scan in moved if self._gap(scan, index) < TOUCHING]
-        # A visit may have both a smile and a large smile.
-        spelt = [scan for scan in found if tidy_expression(scan.expression) == expression]
-        return spelt if spelt and len({scan.visit for scan in found}) == 1 else found
+        return found or [scan for scan in moved if self._gap(scan, index) < TOUCHING]
 
     def _gap(self, scan: ScanRow, index: int) -> float:
         mm_per_unit = scan.mm_per_unit if self.table.unit == "mm" else 1

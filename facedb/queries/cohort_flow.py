@@ -89,7 +89,7 @@ def select(user: User, study: Study, criteria: Criteria, *, blobs: Sequence[str]
         used &= records.is_placed.all(axis=1)
         steps.append(Step.after("A landmark is missing", records, used))
     first, visits = _first_scans(records, used), records.scans["visit"].to_numpy()
-    lacking = records.scans[LACKS_FIRST].to_numpy(dtype=bool) & (not criteria.where.get("visit"))
+    lacking = records.scans[LACKS_FIRST].to_numpy(dtype=bool) & _wants_first(records, criteria)
     lacking[records.scan] |= visits[first] != visits[_first_scans(records, wanted)]
     records = replace(records, scans=records.scans.assign(**{LACKS_FIRST: lacking}))
     if criteria.first_scan:
@@ -100,6 +100,16 @@ def select(user: User, study: Study, criteria: Criteria, *, blobs: Sequence[str]
             steps.append(Step.after("The subject's first visit has no usable scan", records, used))
     aside = kept & ~records.is_used & np.isin(records.scan, records.scan[used])
     return Selection(list(centres), usable, records.keep(used | aside), steps)
+
+
+def _wants_first(records: Records, criteria: Criteria) -> BoolArray:
+    """For each scan, whether the cohort would take its subject's first. One that it would not is not missed."""
+    wants = np.full(len(records.scans), not criteria.where.get("visit"))
+    if expressions := [each.casefold() for each in criteria.where.get("expression", ())]:
+        wants &= np.array([each.casefold() in expressions for each in records.scans["first_expression"]], dtype=bool)
+    least, greatest = criteria.ranges.get("age_years", (None, None))
+    ages = records.scans["first_age_years"].to_numpy(dtype=float)
+    return np.asarray(wants & ~(ages < (least or -np.inf)) & ~(ages > (np.inf if greatest is None else greatest)))
 
 
 def _first_scans(records: Records, among: BoolArray) -> IntArray:

@@ -39,6 +39,8 @@ DETAILS = {
 }
 # Of a scan: its subject had an earlier visit than any in the records, whose scan cannot be used.
 LACKS_FIRST = "lacks_first_visit"
+# Live data have these of each subject's first scan, placed or not, as first_age_years and so on.
+OF_FIRST = ("age_years", "expression")
 BLOBS = ("points", "statuses", "radii95", "iris_radii")
 MEAN = {"id": "0" * 32, "name": MEAN_OF_ANNOTATORS, "kind": "consensus", "model_version": None}
 

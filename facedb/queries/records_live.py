@@ -21,7 +21,7 @@ from facedb.models import Annotation, Centre, MemberState, ProtocolVersion, Scan
 from facedb.models.sessions import Turn
 from facedb.models.subjects import CovariateType
 from facedb.queries.model_versions import active_first
-from facedb.queries.records import DETAILS, LACKS_FIRST, Records, frame_of, positions, protocols_of, typed
+from facedb.queries.records import DETAILS, LACKS_FIRST, OF_FIRST, Records, frame_of, positions, protocols_of, typed
 from facedb.queries.transfers import outdated_transfers
 from facedb.queries.visits import SOLE, Key, is_order_guessed, places_of
 
@@ -51,9 +51,11 @@ def live_records(
     )
     rows["protocol"] = positions(rows["protocol_version"], list(protocols))
     scans, places = _scans(Scan.objects.filter(**of_scans), study)
-    scans = _with_first_rank(scans, "first_scanned")
-    scans = _with_first_rank(scans[scans["id"].isin(rows["scan"])].reset_index(drop=True), "first_placed")
-    scans[LACKS_FIRST] = (scans["first_placed"] > scans["first_scanned"]).astype(bool)
+    first = scans.drop_duplicates("subject_id").set_index("subject_id")
+    scans = scans[scans["id"].isin(rows["scan"])].reset_index(drop=True)
+    scans = scans.assign(**{f"first_{name}": scans["subject_id"].map(first[name]) for name in ("rank", *OF_FIRST)})
+    first_placed = scans.groupby("subject_id", sort=False)["rank"].transform("first")
+    scans[LACKS_FIRST] = (first_placed > scans["first_rank"]).astype(bool)
     scans["is_order_guessed"] = is_order_guessed(places, scans["subject_id"].tolist(), scans["visit"].tolist())
     sources = _sources(study)
     rows = _with_failures(_newest_versions(rows), sources, chosen, version.track)
@@ -72,10 +74,11 @@ def live_records(
         day=np.where(is_dated, rows["day"].to_numpy(dtype=float), np.nan),
     )
     placements = placements.astype({"protocol": int, "repeat": int, "frame": int})
+    kept = ("id", "subject_id", "scale_id", "mm_per_unit", "split", "is_order_guessed", LACKS_FIRST)
     return Records(
         version,
         list(protocols.values()),
-        scans[["id", "subject_id", "scale_id", "mm_per_unit", "split", "is_order_guessed", LACKS_FIRST, *DETAILS]],
+        scans[[*kept, *DETAILS, *(f"first_{name}" for name in OF_FIRST)]],
         _covariates(scans, study, centres, subjects).assign(**_transfer_flag(scans, rows) if version.track else {}),
         sources.drop(columns="user"),
         placements.sort_values(["scan", "source", "repeat", "frame"], ignore_index=True),
@@ -113,11 +116,6 @@ def _scans(scans: QuerySet[Scan], study: Study) -> tuple[pd.DataFrame, dict[Key,
         rank=[places.get(key, SOLE).rank for key in visits],
     )
     return frame.sort_values(["centre", "subject", "moving", "rank", "created_at", "id"]), places
-
-
-def _with_first_rank(scans: pd.DataFrame, column: str) -> pd.DataFrame:
-    """Add the rank of the visit of each subject's first scan."""
-    return scans.assign(**{column: scans.groupby("subject_id", sort=False)["rank"].transform("first")})
 
 
 def _visit_places(scans: pd.DataFrame) -> dict[Key, Place]:

@@ -11,7 +11,8 @@ from analytics.arrays import BoolArray
 from analytics.visits import Place, places_in_time
 from facedb.models import Centre, Dataset, Visit
 
-RANK = "visit_rank"  # among a dataset's details, since a date corrected later must not reorder it
+# Among a dataset's details, since a date corrected later must not reorder it.
+RANK, UNSURE = "visit_rank", "visit_unsure"
 SOLE = Place()
 Key = tuple[str, str]
 """A subject's id as hex, and the label of their visit."""
@@ -40,7 +41,7 @@ def ranks_in_time(centres: Sequence[Centre], dataset: Dataset | None = None) -> 
     """The place of each visit among its subject's. A first or sole visit may be absent."""
     if dataset:
         frozen = dataset.scans.filter(details__has_key=RANK).values_list("subject_id", "details")
-        return {(subject.hex, details["visit"]): Place(*details[RANK]) for subject, details in frozen}
+        return {(subject.hex, own["visit"]): Place(own[RANK], own.get(UNSURE, ())) for subject, own in frozen}
     there = Visit.objects.filter(subject__centre__in=centres)
     followed = there.values("subject").annotate(n_visits=Count("pk")).filter(n_visits__gt=1).values("subject")
     return places_of((visit.subject_id.hex, visit) for visit in there.filter(subject__in=followed).defer("covariates"))

@@ -6,6 +6,7 @@ from facedb.actions.datasets import freeze
 from facedb.models import Visit
 from facedb.queries.analyses_cohort import load_cohort, load_dataset
 from facedb.queries.cohort_criteria import Criteria
+from facedb.queries.cohort_flow import select
 from facedb.queries.measurements import measure_subject
 from facedb.queries.palsy_cohort import load_palsy_cohort
 from facedb.queries.subject_report import SubjectReport
@@ -90,3 +91,16 @@ def test_a_retake_stands_in_for_an_unusable_baseline_and_a_follow_up_never(cast)
         assert "later visits of 1 subject (s0)" in used
     dataset = freeze(cast.study, "first", Criteria(first_scan=True, complete=True), by=cast.coordinator)
     assert load_dataset(cast.coordinator, dataset).cohort.scans.factors["visit"].tolist() == ["pre"] * 7
+
+
+@pytest.mark.parametrize(("least_age", "n_subjects"), [(18, 2), (5, 1)])
+def test_a_rejected_first_scan_costs_a_subject_only_if_the_cohort_would_take_it(cast, least_age, n_subjects):
+    for name in ("P1", "P2"):
+        for age in (10, 20):
+            cast.annotation(
+                cast.scan(name, visit=str(age), quality="rejected" if (name, age) == ("P1", 10) else "good")
+            )
+            Visit.objects.filter(label=str(age)).update(age_years=age)
+
+    criteria = Criteria(ranges={"age_years": (least_age, None)}, first_scan=True)
+    assert len(select(cast.statistician, cast.study, criteria).records.scans) == n_subjects
