@@ -107,7 +107,7 @@ def expression_key(text: str) -> str:
 def _fault(name: str, value: Any) -> str:
     if name in SPELLINGS and value.casefold() not in SPELLINGS[name]:
         return f"is not one of {', '.join(dict.fromkeys(SPELLINGS[name].values()))}"
-    if shown_value(name, value) != value:
+    if name not in SPELLINGS and shown_value(name, value) != value:
         return f"is not one of {', '.join(OWN_CATEGORIES[name])}"
     if name == "age_years" and not 0 <= value <= 130:
         return "is not an age in years"
