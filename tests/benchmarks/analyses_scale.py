@@ -120,7 +120,9 @@ def page(name):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
-    parser.add_argument("names", nargs="*", default=[name for name, each in analyses().items() if each.tab])
+    parser.add_argument(
+        "names", nargs="*", default=[name for name, each in analyses().items() if each.tab and not each.scans]
+    )
     parser.add_argument("--annotations", type=int, default=100_000)
     arguments = parser.parse_args()
     call_command("migrate", verbosity=0)
