@@ -1,7 +1,7 @@
 """Who placed what on whose scans, and what else a table says of those scans."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, cast, get_args
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from analytics import groups
 from analytics.arrays import BoolArray, FloatArray, IntArray
-from analytics.cohort import Cohort, Scans, Source, SourceKind, in_words
+from analytics.cohort import Cohort, Scans, Source, SourceKind, in_words, plural
 from analytics.lazy import pd
 from analytics.palsy.expressions import are_at_rest
 from analytics.visits import places_in_time
@@ -33,7 +33,7 @@ NOT_COVARIATES = frozenset(
 # What FaceDB's own column `state` holds. Another table's may be a place.
 STATES = frozenset({"used", "doubted", "failed"})
 # As subgroups of such a table, these would add tests to the dashboards', and so change each corrected p.
-NOT_ON_DASHBOARDS = ("state", "quality", "scale_basis")
+NOT_ON_DASHBOARDS = ("quality", "scale_basis")
 # These name groups even where they are coded as numbers, as REDCap and SPSS export them.
 CATEGORIES = frozenset(
     {"centre", "visit", "site", "device", "family", "group", "diagnosis", "sex", "gender", "ancestry", "ethnicity"}
@@ -55,8 +55,10 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
 
     doubted, extra = None, dict(found.extra)
     if "state" in extra and set(extra["state"]) <= STATES:
-        doubted = np.array(extra["state"]) == "doubted"
+        doubted = np.array(extra.pop("state")) == "doubted"
+    if "scale_basis" in extra:  # which only FaceDB's exports have
         extra = {key: texts for key, texts in extra.items() if key not in NOT_ON_DASHBOARDS}
+        cautions = (*cautions, *(_without_doubted(sources, source, scan) if doubted is None else ()))
     factors, numbers = {}, {}
     for key, texts in {"centre": found.centres, "visit": found.visits, **extra}.items():
         column = np.array(texts)
@@ -105,6 +107,15 @@ def placed_cohort(table: Table, found: Placements, tools: Collection[str] | None
         is_simulated="1" in found.extra.get("simulated", ()),
         **fields,
     )
+
+
+def _without_doubted(sources: Sequence[Source], source: IntArray, scan: IntArray) -> Iterator[str]:
+    for index, each in enumerate(sources):
+        if each.kind == "model" and (n_scans := len(np.setdiff1d(scan, scan[source == index]))):
+            yield (
+                f"{each.label} has no points on {plural(n_scans, 'scan')}. If it doubted or failed there, its error "
+                "from this file is too good: export with the doubted points."
+            )
 
 
 def _in_one_spelling(key: str, column: NDArray[np.str_]) -> tuple[NDArray[np.str_], tuple[str, ...]]:

@@ -95,7 +95,11 @@ def test_a_models_doubts_and_failures_count_for_its_accuracy_and_for_nothing_els
     model = annotations.source_of(cast.study, builtin_model_version())
     predictions.record(failed, cast.protocol_version, model, predictions.Failure("No face."))
 
-    for cohort in both(cast, freeze(cast.study, "first", by=cast.statistician), with_doubted=True):
+    dataset = freeze(cast.study, "first", by=cast.statistician)
+    plain = both(cast, dataset)[1]
+    assert "has no points on 2 scans" in plain.cautions[-1]
+    assert not {"quality", "scale_basis"} & set(plain.scans.factors)
+    for cohort in both(cast, dataset, with_doubted=True):
         assert mean_error_mm(cohort) == pytest.approx((10 + 1 + 1) / 3, abs=1e-3)
         assert (len(cohort), cohort.is_trusted.sum()) == (8, 7)
         assert not {"state", "quality", "scale_basis"} & set(cohort.scans.factors)
