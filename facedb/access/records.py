@@ -73,10 +73,19 @@ def is_current(annotation: str = "pk") -> Q:
     return Q(~Exists(Annotation.objects.filter(supersedes=OuterRef(annotation))))
 
 
+@compiled
+def _silent_ids(user: User) -> QuerySet[Any, Any]:
+    """Those with no word on analysis, at the centres that the user reads and does not manage."""
+    there = Subject.objects.filter(centre__in=data_centres(user).exclude(pk__in=managed_centres(user)))
+    return there.filter(~Exists(Consent.objects.filter(subject=OuterRef("pk"), purpose=Purpose.ANALYSIS))).values("pk")
+
+
 def _on_record_for(user: User, path: str = "") -> Q:
-    """Of rows whose subject is at this path. Someone who has withdrawn is left to the coordinators."""
+    """Of rows whose subject is at this path. Someone without consent is left to the coordinators."""
     is_managed = at_centres(f"{path}centre", managed_centres(user))
-    return Q((f"{path}centre__in", data_centres(user))) & (is_managed | ~withdrawn(f"{path}pk"))
+    # Under the OR, PostgreSQL would ask after each row's consent by itself.
+    is_silent = among(f"{path}pk", found_once(_silent_ids(user)))
+    return Q((f"{path}centre__in", data_centres(user))) & (is_managed | ~withdrawn(f"{path}pk")) & ~is_silent
 
 
 def visible_subjects(user: User) -> QuerySet[Subject]:

@@ -45,7 +45,7 @@ def test_a_statistician_gets_the_numbers_of_consenting_subjects_and_never_the_fa
 
     shown = page(client, scan).content
     assert b"0.00 mm (RMS)" in shown and MAP_ON_PAGE not in shown
-    assert b"(RMS)" not in page(client, silent).content and api(client, silent).status_code == 400
+    assert b"(RMS)" not in page(client, silent).content and api(client, silent).status_code == 404
 
 
 def test_a_scan_that_one_annotates_blind_gives_nothing_alone_or_in_a_comparison(cast, client_of):
