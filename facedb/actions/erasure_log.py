@@ -80,6 +80,10 @@ def keep(more: Iterable[bytes] = ()) -> None:
             file.writelines(each.rstrip() + b"\n" for each in lines)
 
 
+def _moment(text: str) -> datetime:
+    return datetime.fromisoformat(text).astimezone(UTC)
+
+
 def read(data: bytes) -> list[Logged]:
     entries: list[Logged] = []
     for number, text in enumerate(data.splitlines(), start=1):
@@ -87,19 +91,19 @@ def read(data: bytes) -> list[Logged]:
             if not text.strip():
                 continue
             if "withdrawn_at" in (given := json.loads(text)):
-                withdrawn_at = datetime.fromisoformat(given["withdrawn_at"]).astimezone(UTC)
+                withdrawn_at = _moment(given["withdrawn_at"])
                 entries.append(Withdrawal(UUID(given["subject"]), Purpose(given["purpose"]).value, withdrawn_at))
             elif "refiled_at" in given:
                 scan, visit, subject, centre = (UUID(given[key]) for key in ("scan", "visit", "subject", "centre"))
-                refiled_at = datetime.fromisoformat(given["refiled_at"]).astimezone(UTC)
+                refiled_at = _moment(given["refiled_at"])
                 entries.append(Move(scan, visit, subject, centre, refiled_at))
             elif "revoked_at" in given and given["verb"] in revocations.VERBS:
-                revoked_at = datetime.fromisoformat(given["revoked_at"]).astimezone(UTC)
+                revoked_at = _moment(given["revoked_at"])
                 ends_on = date.fromisoformat(given["ends_on"]) if given["ends_on"] else None
                 entries.append(Revocation(given["verb"], UUID(given["target"]), revoked_at, ends_on))
             else:
                 ids = UUID(given["subject"]), UUID(given["centre"]), [UUID(each) for each in given["scans"]]
-                erased_at = datetime.fromisoformat(given["erased_at"]).astimezone(UTC)
+                erased_at = _moment(given["erased_at"])
                 marks = (given.get("mark", ""), *given.get("file_marks", ()))
                 mark, *file_marks = (bytes.fromhex(each)[:32].hex() for each in marks)
                 entries.append(Entry(*ids, erased_at, mark, file_marks))

@@ -23,7 +23,7 @@ from facedb.models import (
     Verdict,
 )
 from facedb.models.scans import UNITS
-from facedb.queries.annotate_drafts import LEAST_RULER_PIXELS
+from facedb.queries.annotate_drafts import check_ruler
 from facedb.queries.model_versions import active_first, models_in_use
 
 DECISIONS = (Quality.ACCEPTED, Quality.MANUAL, Quality.REJECTED)
@@ -76,8 +76,7 @@ def rule_scale(scan: Scan, ruler: Sequence[Sequence[float]], distance_mm: float,
         raise Refused("A ruler is for images.")
     if not all(map(scan.holds, ruler)):
         raise Refused("Both ends of the ruler must lie on the image.")
-    if math.dist(*ruler) < LEAST_RULER_PIXELS:
-        raise Refused(f"The ends of the ruler must be at least {LEAST_RULER_PIXELS} pixels apart.")
+    check_ruler(*ruler)
     return set_scale(scan, distance_mm / math.dist(*ruler), ScaleBasis.MEASURED, by=by)
 
 

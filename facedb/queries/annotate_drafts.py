@@ -135,8 +135,7 @@ def checked_marks(draft: Any, protocol: Protocol, scan: Scan, asked: Sequence[st
         if not isinstance(ruler, dict) or scan.n_dimensions != 2:
             raise Refused("A ruler is for images, and has a start, an end and a length in mm.")
         ends = {end: _point(ruler.get(end), scan, "The ruler") for end in ("start", "end")}
-        if math.dist(*ends.values()) < LEAST_RULER_PIXELS:
-            raise Refused(f"The ends of the ruler must be at least {LEAST_RULER_PIXELS} pixels apart.")
+        check_ruler(*ends.values())
         ruler = ends | {"mm": _length(ruler.get("mm"), "The ruler's length")}
     return {"marks": marks, "ruler": ruler}
 
@@ -148,6 +147,11 @@ def check_complete(marks: dict[str, Any], protocol: Protocol, asked: Sequence[st
         mark = marks.get(landmark.name, {})
         if landmark.has_radius and "point" in mark and "radius" not in mark:
             raise Refused(f"The circle of {landmark.name} needs a radius.")
+
+
+def check_ruler(start: Sequence[float], end: Sequence[float]) -> None:
+    if math.dist(start, end) < LEAST_RULER_PIXELS:
+        raise Refused(f"The ends of the ruler must be at least {LEAST_RULER_PIXELS} pixels apart.")
 
 
 def ruler_scale(ruler: dict[str, Any]) -> float:

@@ -28,11 +28,6 @@ LOW, APART = shifted(sbal_l=[0, -2, 0]), shifted(sn=[0, -5, 0])
 PHOTO = np.vstack([PHOTO_TRUTH[:68], np.full((2, 2), np.nan)])  # with the eyes closed
 
 
-@pytest.fixture
-def pair(cast):
-    return cast.annotator_a, cast.annotator_a2
-
-
 def round_of(cast, pair, scan, one, other, *, close=True):
     session = session_of(cast, [scan], pair)
     for user, points in zip(pair, (one, other), strict=True):

@@ -35,11 +35,6 @@ from tests.sessions.work import (
 )
 
 
-@pytest.fixture
-def pair(cast):
-    return cast.annotator_a, cast.annotator_a2
-
-
 def both_place(cast, pair, one, other, n=1, **design):
     session = session_of(cast, scans(cast, n), pair, **design)
     for user, points in zip(pair, (one, other), strict=True):
